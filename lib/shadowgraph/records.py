@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,8 +11,10 @@ Floats = NDArray[np.floating]
 Flags = NDArray[np.bool_]
 Rows = NDArray[np.intp]
 
-Inputs = list[bytes] | Floats
-"""Encoded images, or an array of numbers with one row for each record."""
+Inputs = list[bytes] | NDArray[Any]
+"""Encoded images; or an array of texts, or of numbers, with one row for each record."""
+
+InputKind = Literal["images", "texts", "numbers"]
 
 OutputKind = Literal["probabilities", "logits"]
 
@@ -77,16 +79,34 @@ class Membership:
 
 @dataclass(frozen=True)
 class Answer:
-    """One record from a target. Only a feed gives its image."""
+    """One record from a target. Only a feed gives its image, or its text."""
 
     id: str
     image: bytes
     prediction: Floats
+    text: str | None = None
 
 
 def has_both_sides(members: Flags) -> bool:
     """Whether there is at least one member and one non-member."""
     return bool(members.any() and not members.all())
+
+
+def as_texts(texts: Sequence[str]) -> NDArray[Any]:
+    return np.array(texts, dtype=np.dtypes.StringDType())
+
+
+def is_text(inputs: Inputs) -> bool:
+    return kind_of(inputs) == "texts"
+
+
+def kind_of(inputs: Inputs) -> InputKind:
+    return "images" if isinstance(inputs, list) else "texts" if inputs.dtype.kind == "T" else "numbers"
+
+
+def code_points(texts: NDArray[Any], length: int) -> NDArray[np.int32]:
+    """A row for each text, cut to the length or padded with 0."""
+    return texts.astype(f"U{length}").view(np.int32).reshape(len(texts), length)
 
 
 def take_inputs(inputs: Inputs, rows: Rows) -> Inputs:

@@ -154,13 +154,13 @@ def test_a_whole_training_function_gets_only_its_members_and_runs_as_written(dev
 
     def train(model, inputs, labels, epochs):
         seen.append((tuple(inputs.shape), inputs.dtype, len(labels), epochs))
-        nn.init.zeros_(model[-1].weight)
+        nn.init.zeros_(model[-1].weight[1:])
         nn.init.constant_(model[-1].bias, 1.001)
 
     (logits,) = logits_of(engine_for(replace(BASE, train=train), device, "auto"), job(1))
     members = job(1).members.sum()
     assert seen == [((members, 3, 8, 8), torch.float32, members, 3)]
-    np.testing.assert_array_equal(logits, np.float32(1.001))
+    np.testing.assert_array_equal(logits[:, 1:], np.float32(1.001))
 
 
 class Constrained(nn.Module):
@@ -185,6 +185,25 @@ def test_hooks_constraints_and_late_layers_act_as_in_a_textbook_loop(how):
     assert relative_error(logits, textbook_logits(recipe, job(1))) < 0.03
 
 
-def test_a_schedule_that_needs_a_metric_is_refused_at_once():
-    with pytest.raises(InputError, match="whole `train` function"):
-        engine_for(replace(BASE, schedule=lambda optimizer, steps: lr_scheduler.ReduceLROnPlateau(optimizer)))
+def test_a_plateau_of_the_training_loss_cuts_the_rate(device):
+    # No epoch can lower the loss by 99%, so the rate is cut after each but the first.
+    plateau = partial(lr_scheduler.ReduceLROnPlateau, factor=0.1, patience=0, threshold=0.99)
+    recipe = replace(BASE, epochs=4, schedule=lambda optimizer, _: plateau(optimizer))
+    (logits,) = logits_of(engine_for(recipe, device), job(1))
+    by_hand = replace(recipe, schedule=lambda optimizer, _: lr_scheduler.MultiStepLR(optimizer, [2, 3]))
+    assert relative_error(logits, textbook_logits(by_hand, job(1), device)) < 1e-3
+
+
+@pytest.mark.parametrize("poison", [float("nan"), 0.0], ids=["not finite", "dead"])
+def test_a_model_that_diverges_starts_again_on_the_same_records(poison):
+    def build(shape, classes):
+        model = nn.Sequential(nn.Flatten(), nn.Linear(192, 8), nn.ReLU(), nn.Linear(8, classes))
+        if torch.initial_seed() == 1:
+            nn.init.constant_(model[1].weight, poison)
+            nn.init.constant_(model[1].bias, -1)
+        return model
+
+    second, first = engine_for(replace(BASE, build=build)).train([job(1), job(2)])
+    assert (first.job.name, first.job.retries, second.job.retries) == ("model 1", 1, 0)
+    assert (first.job.members == job(1).members).all()
+    assert first.outputs_NC.std(axis=0).min() > 0

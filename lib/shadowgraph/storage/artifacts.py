@@ -114,5 +114,11 @@ def find(store: Store, folder: str) -> Artifact | None:
     return artifact
 
 
+def remove(store: Store, folder: str) -> None:
+    """The manifest goes first, so that no reader takes what is left for a damaged artifact."""
+    store.delete(f"{folder}/{MANIFEST}")
+    store.clear(folder)
+
+
 def committed_below(store: Store, folder: str) -> list[str]:
     return [key.removesuffix(f"/{MANIFEST}") for key in store.keys(folder) if key.endswith(f"/{MANIFEST}")]

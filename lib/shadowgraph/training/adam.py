@@ -17,6 +17,9 @@ from shadowgraph.progress import log
 
 _WEIGHTS_IN_CACHE = 2**19
 
+Moments = dict[int, dict[str, Any]]
+"""What an optimiser remembers of each weight, by the weight's position."""
+
 
 @dataclass(frozen=True)
 class AdamState:
@@ -71,6 +74,21 @@ class SinglePassAdam:
                 torch._foreach_add_([state.steps for state, _ in used], 1)
             for state, gradient in used:
                 self._update(state, gradient, group)
+
+    def state(self) -> Moments:
+        return {
+            position: {"step": each.steps, "exp_avg": each.mean, "exp_avg_sq": each.mean_square}
+            for position, each in enumerate(self._states.values())
+        }
+
+    @torch.no_grad()
+    def resume(self, state: Moments) -> None:
+        ours = self.state()
+        for position, values in state.items():
+            for name, value in values.items():
+                ours[position][name].copy_(value)
+        for each in self._states.values():
+            each.working.copy_(each.master)
 
 
 @cache

@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shadowgraph.errors import InputError
+from shadowgraph.records import is_text
+from shadowgraph.training.checkpoints import Checkpoints
 from shadowgraph.training.engine import Trained
 from shadowgraph.training.learner import Job
 
@@ -23,17 +25,17 @@ def is_estimator(value: object) -> TypeGuard[Estimator]:
 
 
 class EstimatorEngine:
-    """Images reach the estimator as flat rows of pixels from 0 to 1, with channels last."""
+    """Images reach the estimator as flat rows of pixels from 0 to 1, with channels last. Texts are strings."""
 
     at_once = 1
     description = "CPU with scikit-learn"
 
     def __init__(self, estimator: Estimator, data: NDArray[Any], labels: NDArray[np.int64], classes: int) -> None:
         self._estimator, self._labels, self._classes = estimator, labels, classes
-        rows = data.reshape(len(data), -1)
+        rows = data.astype(object) if is_text(data) else data.reshape(len(data), -1)
         self._inputs = rows / np.float32(255) if data.dtype == np.uint8 else rows
 
-    def train(self, jobs: Sequence[Job]) -> Iterator[Trained]:
+    def train(self, jobs: Sequence[Job], kept: Checkpoints | None = None) -> Iterator[Trained]:
         from sklearn.base import clone  # Not at the top: the torch engine runs without scikit-learn.
 
         for job in jobs:

@@ -16,6 +16,7 @@ from torch import Tensor
 
 from shadowgraph.progress import log
 from shadowgraph.training.capture import WARM_UP_STEPS, DeviceRates, obstacle_to_capture
+from shadowgraph.training.checkpoints import Checkpointer, Checkpoints
 from shadowgraph.training.learner import Job, Learner, Workload
 from shadowgraph.training.trial import trial_job
 
@@ -23,17 +24,16 @@ MOST_AT_ONCE = 8
 
 
 class Lane:
-    def __init__(self, work: Workload, job: Job, stream: torch.cuda.Stream, capture: bool) -> None:
+    def __init__(self, work: Workload, job: Job, stream: torch.cuda.Stream, capture: bool, kept: Checkpoints | None = None) -> None:
         self._stream = stream
         self._generator = torch.Generator(work.device).manual_seed(job.seed)
         self._capture = capture
         self._graph: _CapturedStep | None = None
-        self.steps_done = 0
+        self._steps_taken = 0
         stream.wait_stream(torch.cuda.current_stream())
         with self._active():
             self.learner = Learner(work, job)
-        self._batches = self.learner.batches()
-        self.steps = self.learner.steps_per_epoch * work.epochs
+            self.checkpointer = Checkpointer(self.learner, kept, self._generator)
 
     @contextmanager
     def _active(self) -> Iterator[None]:
@@ -50,9 +50,10 @@ class Lane:
     def advance(self, steps: int) -> None:
         """Queues up to `steps` more steps, without waiting for them."""
         with self._active():
-            for rows in islice(self._batches, steps):
+            for rows in islice(self.checkpointer.batches, steps):
                 self._step(rows)
-                self.steps_done += 1
+                self._steps_taken += 1
+            self.checkpointer.save_if_due()
 
     def _step(self, rows: Tensor) -> None:
         if self._graph and not self._graph.still_applies():
@@ -60,7 +61,7 @@ class Lane:
             self._stream.synchronize()
             self._graph, self._capture = None, False
         full = len(rows) == self.learner.work.recipe.batch_size
-        if not (self._capture and full and self.steps_done >= WARM_UP_STEPS):
+        if not (self._capture and full and self._steps_taken >= WARM_UP_STEPS):
             self.learner.step(rows)
             return
         if self._graph is None:

@@ -3,15 +3,15 @@
 import copy
 import math
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
+from torch.optim.lr_scheduler import ReduceLROnPlateau
 
-from shadowgraph.errors import InputError
 from shadowgraph.training.recipe import Recipe
 from shadowgraph.training.rewrites import speed_up
 from shadowgraph.training.updates import WorkingWeights, choose_update
@@ -26,6 +26,8 @@ class Job:
     name: str
     members: NDArray[np.bool_]
     seed: int
+    retries: int = 0
+    """How often it has diverged, and started again with another seed."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class Workload:
 
     recipe: Recipe
     data: Tensor
-    """Pixels, as bytes with channels last, or float32 features of any shape."""
+    """Pixels, as bytes with channels last; float32 features of any shape; or int32 code points."""
     labels: Tensor
     classes: int
     epochs: int
@@ -50,12 +52,12 @@ class Workload:
     @property
     def input_shape(self) -> tuple[int, ...]:
         shape = tuple(self.data.shape[1:])
-        return shape if self.data.is_floating_point() else (shape[2], shape[0], shape[1])
+        return (shape[2], shape[0], shape[1]) if self.data.dtype == torch.uint8 else shape
 
     def inputs(self, rows: Tensor) -> Tensor:
         batch = self.data.index_select(0, rows)
-        if batch.is_floating_point():
-            return batch
+        if batch.dtype != torch.uint8:
+            return batch if batch.is_floating_point() else batch.long()
         return (batch.permute(0, 3, 1, 2) / 255).contiguous(memory_format=self.memory_format)
 
     def build(self, seed: int) -> nn.Module:
@@ -104,13 +106,16 @@ class Learner:
         self.steps_per_epoch = math.ceil(self._rows_per_epoch / recipe.batch_size)
         ticks = recipe.epochs * (self.steps_per_epoch if recipe.schedule_every == "step" else 1)
         self._schedule = recipe.schedule(self.optimizer, ticks) if recipe.schedule else None
-        if isinstance(self._schedule, torch.optim.lr_scheduler.ReduceLROnPlateau):
-            raise InputError("ReduceLROnPlateau needs a metric. Give the recipe a whole `train` function instead.")
+        self.steps, self.steps_done = self.steps_per_epoch * work.epochs, 0
+        self.losses: list[float] = []
+        """What a schedule that watches the loss has been told."""
+        self._loss_sum = torch.zeros((), device=work.device) if isinstance(self._schedule, ReduceLROnPlateau) else None
         self._loss = _own(recipe.loss, work.device)
         self._augment = _own(recipe.augment, work.device) if recipe.augment else None
 
+        self._masters = dict(self.model.named_parameters())
         self._weights = WorkingWeights(self.model, work.dtype if work.working_copies else torch.float32)
-        self._update = choose_update(self.optimizer, self._weights, work.device)
+        self.update = choose_update(self.optimizer, self._weights, work.device)
 
     def _leaves_out_last_record(self) -> bool:
         """Batch norm refuses a batch of one. A random half's size should not decide whether a run fails."""
@@ -127,19 +132,40 @@ class Learner:
             self.model(self.work.inputs(rows))
         return any(bool((working != _TRIPS_ANY_CONSTRAINT).any()) for working in copies)
 
-    def batches(self) -> Iterator[Tensor]:
+    def batches(self) -> Generator[Tensor]:
         """The rows of each step, on the device. The schedule advances between them."""
         recipe = self.work.recipe
-        for _ in range(self.work.epochs):
+        for epoch in range(self.work.epochs):
             order = torch.from_numpy(self._shuffler.permutation(self._rows)[: self._rows_per_epoch])
             if self.work.device.type == "cuda":  # From pinned memory, the host need not wait for the stream.
                 order = order.pin_memory().to(self.work.device, non_blocking=True)
             for rows in order.split(recipe.batch_size):
+                self.steps_done += 1
                 yield rows
-                if self._schedule and recipe.schedule_every == "step":
-                    self._schedule.step()
-            if self._schedule and recipe.schedule_every == "epoch":
-                self._schedule.step()
+                if recipe.schedule_every == "step":
+                    self._advance_schedule(self.steps_done - 1, steps=1)
+            if recipe.schedule_every == "epoch":
+                self._advance_schedule(epoch, self.steps_per_epoch)
+
+    def _advance_schedule(self, tick: int, steps: int) -> None:
+        if isinstance(self._schedule, ReduceLROnPlateau) and self._loss_sum is not None:
+            if tick == len(self.losses):  # Otherwise this is a replay, after a checkpoint.
+                self.losses.append(float(self._loss_sum) / steps)
+                self._loss_sum.zero_()
+            self._schedule.step(self.losses[tick])
+        elif self._schedule:
+            self._schedule.step()
+
+    def tensors(self) -> dict[str, Tensor]:
+        """All that training changes, apart from the optimiser's state."""
+        found: dict[str, Tensor] = {**self._masters, **dict(self.model.named_buffers())}
+        for owner, part in (("loss", self._loss), ("augment", self._augment)):
+            if isinstance(part, nn.Module):
+                found |= {f"{owner}/{name}": tensor for name, tensor in part.named_buffers()}
+        return found if self._loss_sum is None else found | {"loss/sum": self._loss_sum}
+
+    def is_finite(self) -> bool:
+        return all(bool(weight.isfinite().all()) for weight in self._masters.values())
 
     def step(self, rows: Tensor) -> None:
         work = self.work
@@ -148,8 +174,11 @@ class Learner:
             inputs = self._augment(inputs)
         with work.autocast():
             logits = self.model(inputs)
-        self._loss(logits.float(), work.labels.index_select(0, rows)).backward()
-        self._update.step()
+        loss = self._loss(logits.float(), work.labels.index_select(0, rows))
+        loss.backward()
+        if self._loss_sum is not None:
+            self._loss_sum.add_(loss.detach())
+        self.update.step()
         self.model.zero_grad()
 
     def finish(self) -> NDArray[np.float32]:

@@ -17,7 +17,8 @@ class Recipe:
     build: Callable[[tuple[int, ...], int], nn.Module]
     """Takes one record's shape and the class count. The model gives logits.
 
-    An image is (channels, height, width), with pixels from 0 to 1. Numeric features come as they are.
+    An image is (channels, height, width), with pixels from 0 to 1. Numeric features come as they are. A text is
+    its code points, padded with 0.
     """
 
     optimizer: Callable[[Iterable[nn.Parameter]], Optimizer] = torch.optim.Adam
@@ -26,7 +27,10 @@ class Recipe:
     loss: Callable[[Tensor, Tensor], Tensor] = nn.functional.cross_entropy
 
     schedule: Callable[[Optimizer, int], LRScheduler] | None = None
-    """Takes the optimiser and the number of times that the scheduler will be stepped."""
+    """Takes the optimiser and the number of times that the scheduler will be stepped.
+
+    ReduceLROnPlateau is given the mean training loss since its last step.
+    """
 
     schedule_every: Literal["epoch", "step"] = "epoch"
 
@@ -38,6 +42,12 @@ class Recipe:
 
     capture: bool = True
     """Turn off for a model whose Python code starts to act differently later in training."""
+
+    frozen: Callable[[tuple[int, ...]], nn.Module] | None = None
+    """First layers that never train, built from an image's shape. `build` gets their outputs, which are cached."""
+
+    characters: int | None = None
+    """Texts are cut or padded to this length. By default, the longest one's."""
 
     def __post_init__(self) -> None:
         for name in ("batch_size", "epochs"):

@@ -12,13 +12,19 @@ import torch
 from torch import Tensor, nn
 from torch.optim import SGD, Adam, AdamW, Optimizer
 
-from shadowgraph.training.adam import SinglePassAdam
+from shadowgraph.training.adam import Moments, SinglePassAdam
 
 _CAST_BY_AUTOCAST = (nn.Linear, nn.Conv1d, nn.Conv2d)
 
 
 class Update(Protocol):
     def step(self) -> None: ...
+
+    def state(self) -> Moments:
+        """In torch's names, so that a checkpoint suits either kind of update."""
+
+    def resume(self, state: Moments) -> None:
+        """After the master weights have been restored."""
 
 
 class WorkingWeights:
@@ -79,3 +85,18 @@ class _StockUpdate:
         for master, working, _ in self._pairs:
             if working.grad is not None:
                 working.copy_(master)
+
+    def state(self) -> Moments:
+        return self._optimizer.state_dict()["state"]
+
+    @torch.no_grad()
+    def resume(self, state: Moments) -> None:
+        weights = [weight for group in self._optimizer.param_groups for weight in group["params"]]
+        for position, values in state.items():
+            for name, value in values.items():
+                # A fused kernel walks a weight and its moments together, so they need one memory layout.
+                if isinstance(value, Tensor) and value.shape == weights[position].shape:
+                    values[name] = torch.empty_like(weights[position], dtype=value.dtype).copy_(value)
+        self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": state})
+        for master, working, _ in self._pairs:
+            working.copy_(master)

@@ -1,0 +1,45 @@
+"""Checkpoints in a store. A model has one at a time, which is removed once the model is committed."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import safetensors.torch
+
+from shadowgraph.storage import artifacts
+from shadowgraph.storage.artifacts import Key
+from shadowgraph.storage.store import Store
+from shadowgraph.training.checkpoints import State
+from shadowgraph.training.learner import Job
+
+_STATE = "state.safetensors"
+
+
+def checkpoint_folder(model: Key) -> str:
+    return f"checkpoints/{model.digest}"
+
+
+@dataclass(frozen=True)
+class KeptCheckpoints:
+    store: Store
+    key_of: Callable[[Job], Key]
+    every_seconds: float
+
+    def load(self, job: Job) -> State | None:
+        for folder in reversed(artifacts.committed_below(self.store, self._folder(job))):
+            if artifact := artifacts.find(self.store, folder):
+                return safetensors.torch.load(artifact.read(_STATE))
+        return None
+
+    def save(self, job: Job, state: State) -> None:
+        folder = f"{self._folder(job)}/step-{int(state['steps']):012d}"
+        artifacts.commit(self.store, folder, {_STATE: safetensors.torch.save(state)}, payload={}, facts={})
+        for older in artifacts.committed_below(self.store, self._folder(job)):
+            if older < folder:
+                artifacts.remove(self.store, older)
+
+    def discard(self, job: Job) -> None:
+        self.store.clear(checkpoint_folder(self.key_of(job)))
+
+    def _folder(self, job: Job) -> str:
+        """By seed, as a model that diverged starts again with another."""
+        return f"{checkpoint_folder(self.key_of(job))}/seed-{job.seed}"

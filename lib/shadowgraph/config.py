@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from pydantic import Field, PositiveInt, ValidationError, field_validator, model_validator
 
 from shadowgraph.errors import InputError
-from shadowgraph.recipes.plan import TrainingSettings
+from shadowgraph.recipes.plan import RecipeOptions, TrainingSettings
 from shadowgraph.report.gate import GateSettings
 from shadowgraph.settings import Settings, explain
 from shadowgraph.stages.ingest import ReferenceSettings
@@ -26,12 +26,18 @@ class PredictionsSettings(Settings):
 class WeightsSettings(Settings):
     weights: str = Field(min_length=1)
     recipe: str | None = None
+    options: RecipeOptions | None = None
     image_size: PositiveInt | None = None
 
     def training(self, shadows: ShadowSettings | None) -> TrainingSettings:
         """What the weights belong to: by default, the shadows' recipe."""
         recipe = self.recipe or (shadows.recipe if shadows else "")
-        return TrainingSettings(recipe=recipe, image_size=self.image_size or (shadows.image_size if shadows else None))
+        inherited = shadows.options if shadows and shadows.recipe == recipe else {}
+        return TrainingSettings(
+            recipe=recipe,
+            options=inherited if self.options is None else self.options,
+            image_size=self.image_size or (shadows.image_size if shadows else None),
+        )
 
 
 _TARGET_BY_KEY: dict[str, type[Settings]] = {
@@ -104,16 +110,20 @@ class AuditConfig(Settings):
 
 def load_config(location: str, overrides: list[str] | None = None) -> AuditConfig:
     """`overrides` are `section.key=value`. Relative paths are relative to the working directory."""
-    try:
-        values = tomllib.loads(open_file(location).read().decode("utf-8-sig"))
-    except ValueError as error:
-        raise InputError(f"{location} is not valid TOML in UTF-8: {error}") from None
+    values = read_toml(location)
     for override in overrides or ():
         _apply(values, override)
     try:
         return AuditConfig.model_validate(values)
     except ValidationError as error:
         raise InputError(f"{location}: {explain(error)}") from None
+
+
+def read_toml(location: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(open_file(location).read().decode("utf-8-sig"))
+    except ValueError as error:
+        raise InputError(f"{location} is not valid TOML in UTF-8: {error}") from None
 
 
 def _apply(values: dict[str, Any], override: str) -> None:

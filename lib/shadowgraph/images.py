@@ -67,6 +67,11 @@ def to_array(inputs: list[bytes] | NDArray[Any], shape: tuple[int, ...]) -> NDAr
     return decode_all(inputs, shape) if isinstance(inputs, list) else inputs
 
 
+def from_pixels(pixels: NDArray[np.uint8]) -> Image.Image:
+    """(height, width), or (height, width, channels)."""
+    return Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)
+
+
 def to_png(image: Image.Image) -> bytes:
     buffer = io.BytesIO()
     image.save(buffer, "PNG")

@@ -21,6 +21,8 @@ OutputKind = Literal["probabilities", "logits"]
 POOL_PREFIX = "pool/"
 """Starts the id of a record that shadows train on in place of the target's."""
 
+WORD_CLASSES = ["non-word", "word"]
+
 _MOST_DECIMALS = 6
 
 
@@ -104,6 +106,11 @@ def kind_of(inputs: Inputs) -> InputKind:
     return "images" if isinstance(inputs, list) else "texts" if inputs.dtype.kind == "T" else "numbers"
 
 
+def is_word_block(value: object) -> bool:
+    """Whether this JSON says of each of some texts if it is a word."""
+    return isinstance(value, dict) and bool(value) and all(isinstance(each, bool) for each in value.values())
+
+
 def code_points(texts: NDArray[Any], length: int) -> NDArray[np.int32]:
     """A row for each text, cut to the length or padded with 0."""
     return texts.astype(f"U{length}").view(np.int32).reshape(len(texts), length)
@@ -118,6 +125,11 @@ def join_inputs(parts: Sequence[Inputs]) -> Inputs:
     if isinstance(parts[0], list):
         return [image for part in parts for image in part]
     return np.concatenate(parts)
+
+
+def sampled(count: int, most: int) -> Rows:
+    """The same random rows every time, in order."""
+    return np.sort(np.random.default_rng(0x5A3B1E).permutation(count)[:most])
 
 
 def rows_of(wanted: list[str], ids: list[str]) -> Rows:

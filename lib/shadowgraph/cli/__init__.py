@@ -7,7 +7,7 @@ from types import FrameType
 import typer
 from pydantic import ValidationError
 
-from shadowgraph.cli import audits, practice, stages
+from shadowgraph.cli import audits, practice, stages, workloads
 from shadowgraph.errors import AuditError, InputError
 from shadowgraph.progress import log_to_stderr
 from shadowgraph.settings import explain
@@ -20,6 +20,8 @@ for command in (audits.demo, audits.audit):
 app.command()(practice.serve)
 for stage in (stages.ingest, stages.scrape, stages.match, stages.train, stages.score, stages.submit):
     app.command()(stage)
+for workload in (workloads.fit,):
+    app.command()(workload)
 
 
 def _show_version(asked: bool) -> None:

@@ -4,6 +4,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from shadowgraph.errors import InputError
+
 Dataset = Annotated[str, Argument(metavar="DATASET", help="cifar100, noisy-digits, or a file or folder of records.")]
 Label = Annotated[str | None, Option(metavar="COLUMN", help="The label column, if not fine_label or label.")]
 Classes = Annotated[str | None, Option(metavar="A,B,C", help="The classes, in the order of the outputs.")]
@@ -13,6 +15,16 @@ Epochs = Annotated[int | None, Option(help="In place of the recipe's.")]
 Seed = Annotated[int, Option(help="Decides the splits and the first weights.")]
 StoreUri = Annotated[str, Option("--store", metavar="URI", help="Where finished work is kept for reuse.")]
 TokenEnv = Annotated[str | None, Option(metavar="VARIABLE", help="The variable that holds a bearer token.")]
+OutFolder = Annotated[str, Option("--out", metavar="DIR", help="The folder to write.")]
+RecipeOptions = Annotated[
+    list[str] | None, Option("--option", metavar="NAME=VALUE", help="A setting of the recipe. May be repeated.")
+]
+
+
+def parse_options(options: list[str] | None) -> dict[str, Any]:
+    if wrong := [option for option in options or () if "=" not in option]:
+        raise InputError(f"--option takes name=value, not '{wrong[0]}'.")
+    return {name.strip(): value for name, _, value in (option.partition("=") for option in options or ())}
 
 
 def given(**values: Any) -> dict[str, Any]:

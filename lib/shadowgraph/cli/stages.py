@@ -8,7 +8,21 @@ from pydantic import TypeAdapter
 from typer import Argument, Option
 
 from shadowgraph.cli.audits import conclude
-from shadowgraph.cli.options import Classes, Dataset, Epochs, Ignore, Label, RecipeName, Seed, StoreUri, TokenEnv, given
+from shadowgraph.cli.options import (
+    Classes,
+    Dataset,
+    Epochs,
+    Ignore,
+    Label,
+    OutFolder,
+    RecipeName,
+    RecipeOptions,
+    Seed,
+    StoreUri,
+    TokenEnv,
+    given,
+    parse_options,
+)
 from shadowgraph.pipeline.on_ray import Workers
 from shadowgraph.settings import ClassNames
 from shadowgraph.storage.locations import (
@@ -20,7 +34,6 @@ from shadowgraph.storage.locations import (
 )
 
 OutFile = Annotated[str, Option("--out", metavar="FILE", help="The Parquet file to write.")]
-OutFolder = Annotated[str, Option("--out", metavar="DIR", help="The folder to write.")]
 
 
 def ingest(
@@ -101,6 +114,7 @@ def train(
     out: OutFolder,
     shadows: Annotated[int | None, Option(metavar="K", min=1, help="How many. They come in pairs.")] = None,
     minutes: Annotated[float | None, Option(help="A time budget: train as many pairs as fit.")] = None,
+    option: RecipeOptions = None,
     epochs: Epochs = None,
     stop_after_epochs: Annotated[int | None, Option(help="Stop early, on the whole recipe's schedule.")] = None,
     image_size: Annotated[int | None, Option(help="Resize to this square. Default: the commonest size.")] = None,
@@ -122,7 +136,7 @@ def train(
     from shadowgraph.stages.shadows import ShadowSettings, export, train_shadows, withdraw_stale
 
     training = given(epochs=epochs, stop_after_epochs=stop_after_epochs, image_size=image_size, precision=precision)
-    training |= given(fraction=fraction, pool=pool)
+    training |= given(fraction=fraction, pool=pool, options=parse_options(option))
     placement = given(workers=workers, gpus_per_worker=gpus_per_worker)
     settings = ShadowSettings(recipe=recipe, count=shadows, minutes=minutes, seed=seed, **training, **placement)
     check_recipe(settings)

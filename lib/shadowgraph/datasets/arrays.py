@@ -8,19 +8,19 @@ import struct
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
-from PIL import Image
 
 from shadowgraph.datasets import columns
 from shadowgraph.datasets.layout import row_ids
 from shadowgraph.datasets.parts import Part, SourceFile
 from shadowgraph.errors import InputError
-from shadowgraph.images import to_png
-from shadowgraph.records import Inputs
+from shadowgraph.images import from_pixels, to_png
+from shadowgraph.records import Inputs, as_texts
 from shadowgraph.storage.locations import check_size
 
 IDX_SUFFIXES = ("-ubyte", "-ubyte.gz")
@@ -31,6 +31,8 @@ _IDX_UNSIGNED_BYTES = b"\0\0\x08"
 
 def as_inputs(array: NDArray[Any], name: str) -> Inputs:
     """Bytes in the shape of pictures are images. Any other numbers are features, and are kept exactly."""
+    if array.ndim == 1 and all(isinstance(each, str) for each in array.tolist()):
+        return as_texts(array.tolist())
     if array.ndim < 2 or array.dtype.kind not in "biuf":
         raise InputError(
             f"{name} must be numbers with a row for each record, not {array.dtype} of shape {array.shape}."
@@ -41,7 +43,7 @@ def as_inputs(array: NDArray[Any], name: str) -> Inputs:
         if array.shape[1] not in (1, 3, 4):
             raise InputError(f"{name} has shape {array.shape}; images need 1, 3 or 4 channels, first or last.")
         array = array.transpose(0, 2, 3, 1)
-    return [to_png(Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)) for pixels in array]
+    return [to_png(from_pixels(pixels)) for pixels in array]
 
 
 def from_arrays(name: str, inputs: NDArray[Any], by_record: dict[str, NDArray[Any]], ids: list[str]) -> Part:
@@ -75,7 +77,8 @@ def read_npz(file: SourceFile) -> Iterator[Part]:
                 sources = {labels: "label", "id": "id", "ids": "id", "member": "member"}
                 by_record = {c: arrays[split.format(s)] for s, c in sources.items() if split.format(s) in arrays}
                 stem = file.name if split == "{}" else f"{file.name.removesuffix('.npz')}/{name}.npy"
-                yield from_arrays(file.name, arrays[name], by_record, row_ids(stem, len(arrays[name])))
+                part = from_arrays(file.name, arrays[name], by_record, row_ids(stem, len(arrays[name])))
+                yield part if split == "{}" else replace(part, test=np.full(len(part.ids), "train" not in split))
     if not found:
         raise InputError(f"{file.name} needs arrays x and y, or images and labels. It has: {', '.join(arrays)}.")
 

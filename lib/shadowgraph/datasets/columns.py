@@ -42,6 +42,10 @@ def text_ids(table: pa.Table, where: str) -> list[str]:
     return [str(id_) for id_ in complete(table, "id", where).to_pylist()]
 
 
+def texts(table: pa.Table, where: str) -> list[str]:
+    return [str(text) for text in complete(table, "text", where).to_pylist()]
+
+
 def check_unique(ids: list[str], where: str) -> None:
     if len(set(ids)) < len(ids):
         repeated = next(id_ for id_, count in Counter(ids).items() if count > 1)

@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 
+import numpy as np
+
 from shadowgraph import images
-from shadowgraph.datasets import arrays, cifar, layout
-from shadowgraph.datasets.parts import Part, SourceFile
+from shadowgraph.datasets import arrays, cifar, layout, punks, words
+from shadowgraph.datasets.parts import Part, SourceFile, names_a_test_split
 from shadowgraph.errors import InputError
 from shadowgraph.progress import log
-from shadowgraph.storage.locations import File, find_files
+from shadowgraph.storage.locations import File, find_files, open_store
 
 # In order of preference, for a folder that holds several kinds.
 _OTHER_KINDS = ((".parquet",), arrays.IDX_SUFFIXES, cifar.SUFFIXES, (".npz",), (".csv", ".tsv"))
@@ -16,7 +18,14 @@ _SPLIT_FOLDERS = {"train", "training", "test", "testing", "val", "valid", "valid
 
 
 def find_dataset(location: str) -> list[File]:
+    folder = open_store(location)
+    if any(map(folder.exists, words.DICTIONARIES)):
+        lists = [File(folder, key) for key in folder.keys() if words.belongs(key)]
+        if len(lists) > 1:
+            return lists
     files = find_files(location, (*images.SUFFIXES, *(suffix for kind in _OTHER_KINDS for suffix in kind)))
+    if punks.are_punks(beside := [file for file in files if "/" not in file.key]):
+        return beside
     pictures = [file for file in files if file.key.lower().endswith(images.SUFFIXES)]
     in_classes = [file for file in pictures if _class_of(file.key)]
     if len({_class_of(file.key) for file in in_classes}) > 1:
@@ -41,9 +50,15 @@ def _class_of(path: str) -> str | None:
 
 def read_parts(files: Sequence[SourceFile], label: str | None, ignore: Sequence[str] = ()) -> list[Part]:
     name = files[0].name.lower()
+    if len(files) > 1 and any(file.name in words.DICTIONARIES for file in files):
+        return list(words.read(files))
+    if len({file.name.lower().endswith(images.SUFFIXES) for file in files}) > 1:  # A sheet, and its table.
+        return [punks.read(files, label)]
     if name.endswith(images.SUFFIXES):
-        names = [_class_of(file.name) or "" for file in files]
-        return [Part("The dataset", [file.name for file in files], [file.data for file in files], _as_labels(names))]
+        ids = [file.name for file in files]
+        labels = _as_labels([_class_of(id_) or "" for id_ in ids])
+        test = np.array([id_.count("/") > 1 and names_a_test_split(id_.partition("/")[0]) for id_ in ids])
+        return [Part("The dataset", ids, [file.data for file in files], labels, test=test)]
     if name.endswith(arrays.IDX_SUFFIXES):
         return list(arrays.read_idx(files))
     if name.endswith(cifar.SUFFIXES):

@@ -1,15 +1,16 @@
-"""Datasets in tables: the Hugging Face layout for images, and rows of numbers."""
+"""Datasets in tables: the Hugging Face layout for images, texts, and rows of numbers."""
 
 import difflib
 import json
 from collections.abc import Sequence
 
+import numpy as np
 import pyarrow as pa
 
 from shadowgraph.datasets import columns, tables
-from shadowgraph.datasets.parts import Part, SourceFile
+from shadowgraph.datasets.parts import Part, SourceFile, names_a_test_split
 from shadowgraph.errors import InputError, did_you_mean
-from shadowgraph.records import Examples
+from shadowgraph.records import Examples, Flags, as_texts, is_text
 from shadowgraph.storage import parquet
 
 _IMAGE = pa.struct([("bytes", pa.large_binary()), ("path", pa.string())])
@@ -21,6 +22,8 @@ def to_table(examples: Examples) -> pa.Table:
     if isinstance(examples.inputs, list):
         inputs = {"image": pa.array([{"bytes": image, "path": None} for image in examples.inputs], _IMAGE)}
         features["image"] = {"_type": "Image"}
+    elif is_text(examples.inputs):
+        inputs = {"text": pa.array(examples.inputs.tolist(), pa.large_string())}
     else:
         inputs = {"features": parquet.matrix_column(examples.inputs.reshape(len(examples), -1))}
     metadata = {"huggingface": json.dumps({"info": {"features": features}})}
@@ -46,19 +49,30 @@ def from_table(table: pa.Table, name: str, label_columns: tuple[str, ...] = _LAB
     labels, declared = columns.labels(table, label, name), _declared_names(table, label)
     membership = columns.members(table, name) if "member" in table.column_names else None
     if any(column in table.column_names for column in _IMAGE_COLUMNS):
-        return Part(name, *read_images(table, name), labels, declared, membership)
+        return Part(name, *read_images(table, name), labels, declared, membership, test=_test_rows(table))
 
     ids = columns.text_ids(table, name) if "id" in table.column_names else row_ids(name, len(table))
     if "features" in table.column_names:
         return Part(name, ids, columns.vectors(table, "features", name), labels, declared, membership)
+    if "text" in table.column_names and label != "text":
+        texts = as_texts(columns.texts(table, name))
+        return Part(name, ids, texts, labels, declared, membership, test=_test_rows(table))
     others = [column for column in table.column_names if column not in ("id", "member", label)]
     if not others or any(pa.types.is_struct(table[column].type) for column in others):
-        columns.first_present(table, (*_IMAGE_COLUMNS, "features"), name)
+        columns.first_present(table, (*_IMAGE_COLUMNS, "text", "features"), name)
     try:
         features = columns.numbers(table, others, name)
     except InputError as error:
         raise InputError(f"{error} List any column that is not a feature under `ignore`.") from None
     return Part(name, ids, features, labels, declared, membership, others)
+
+
+def _test_rows(table: pa.Table) -> Flags | None:
+    if "split" not in table.column_names:
+        return None
+    splits = [str(split) for split in table["split"].to_pylist()]
+    held_out = set(filter(names_a_test_split, set(splits)))
+    return np.array([split in held_out for split in splits])
 
 
 def row_ids(name: str, count: int) -> list[str]:

@@ -1,5 +1,6 @@
 """What each format's reader returns, and how a dataset's parts become one."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,7 +9,7 @@ import numpy as np
 from shadowgraph.datasets.classes import infer_classes, number_labels
 from shadowgraph.datasets.columns import Label, check_unique
 from shadowgraph.errors import InputError
-from shadowgraph.records import Examples, Inputs, Membership, join_inputs
+from shadowgraph.records import Examples, Flags, Inputs, Membership, has_both_sides, join_inputs, kind_of
 
 
 @dataclass(frozen=True)
@@ -27,10 +28,24 @@ class Part:
     class_names: list[str] | None = None
     membership: Membership | None = None
     feature_names: list[str] | None = None
+    test: Flags | None = None
+    """The records that the dataset's standard split holds out."""
 
     @property
     def form(self) -> object:
-        return "images" if isinstance(self.inputs, list) else (self.inputs.shape[1:], self.feature_names)
+        kind = kind_of(self.inputs)
+        return (np.shape(self.inputs[:1])[1:], self.feature_names) if kind == "numbers" else kind
+
+
+def names_a_test_split(name: str) -> bool:
+    return bool(re.search(r"(^|[/_-])(test|testing|t10k|val|valid|validation)($|[/_.-])", name.lower()))
+
+
+def standard_test(parts: Sequence[Part]) -> Flags | None:
+    """A part that does not say which of its records are for testing goes by its name."""
+    flags = [np.full(len(p.ids), names_a_test_split(p.name)) if p.test is None else p.test for p in parts]
+    test = np.concatenate(flags)
+    return test if has_both_sides(test) else None
 
 
 def join(parts: Sequence[Part], classes: list[str] | None = None) -> tuple[Examples, Membership | None]:
@@ -51,7 +66,7 @@ def join(parts: Sequence[Part], classes: list[str] | None = None) -> tuple[Examp
     examples = Examples(
         ids, join_inputs([part.inputs for part in parts]), number_labels(labels, names, ids, where), names
     )
-    if not isinstance(examples.inputs, list) and not np.isfinite(examples.inputs).all():
+    if kind_of(examples.inputs) == "numbers" and not np.isfinite(examples.inputs).all():
         row = int(np.argmin(np.isfinite(examples.inputs).reshape(len(ids), -1).all(axis=1)))
         raise InputError(f"{where}: record '{ids[row]}' has a feature that is missing or infinite.")
 

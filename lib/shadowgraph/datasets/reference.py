@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from shadowgraph.datasets import columns, layout
 from shadowgraph.errors import InputError
-from shadowgraph.records import Examples, Inputs, Membership, Rows
+from shadowgraph.records import Examples, Flags, InputKind, Inputs, Membership, Rows, as_texts
 from shadowgraph.storage import parquet
 from shadowgraph.storage.artifacts import Artifact
 
@@ -20,7 +20,7 @@ MAX_DECODED_BYTES = 16 * 2**30
 class HashedExamples:
     examples: Examples
     hashes: NDArray[np.uint64]
-    """Perceptual. Empty for numeric data."""
+    """Perceptual. Empty unless the records are images."""
     digests: list[bytes]
     """Equal for identical inputs."""
 
@@ -42,8 +42,12 @@ class Reference:
         return int(self.artifact.facts["records"])
 
     @property
+    def kind(self) -> InputKind:
+        return self.artifact.facts["kind"]
+
+    @property
     def has_images(self) -> bool:
-        return bool(self.artifact.facts["images"])
+        return self.kind == "images"
 
     @property
     def class_names(self) -> list[str]:
@@ -57,10 +61,13 @@ class Reference:
     @property
     def form(self) -> object:
         """Equal for two datasets whose records one model can take."""
-        return "images" if self.has_images else (self.shape(), self.artifact.facts["feature_names"])
+        return (self.shape(), self.artifact.facts["feature_names"]) if self.kind == "numbers" else self.kind
 
     def shape(self, image_size: int | None = None) -> tuple[int, ...]:
-        """One record's. For images, (height, width, channels): the most common size, unless one is given."""
+        """One record's. For images, (height, width, channels): the most common size, unless one is given.
+
+        For texts, the length of the longest.
+        """
         shape = tuple(self.artifact.facts["shape"])
         if image_size and self.has_images:
             shape = (image_size, image_size, shape[2])
@@ -76,10 +83,17 @@ class Reference:
         inputs: Inputs
         if self.has_images:
             inputs, hashes = layout.read_images(table, TABLE)[1], table["phash"].to_numpy()
+        elif self.kind == "texts":
+            inputs, hashes = as_texts(table["text"].to_pylist()), np.zeros(0, np.uint64)
         else:
             inputs, hashes = parquet.column_matrix(table["features"]).reshape(-1, *self.shape()), np.zeros(0, np.uint64)
         examples = Examples(table["id"].to_pylist(), inputs, table["label"].to_numpy(), self.class_names)
         return HashedExamples(examples, hashes, table["digest"].to_pylist())
+
+    def standard_test(self) -> Flags | None:
+        if not self.artifact.facts["has_test"]:
+            return None
+        return parquet.from_bytes(self.artifact.read(TABLE), TABLE, ["test"])["test"].to_numpy()
 
     def membership(self) -> Membership | None:
         """The dataset's own `member` column. Apart from `load`, so that training never sees it."""

@@ -1,18 +1,15 @@
 """From what a user calls a dataset to its files."""
 
-import os
-
 import numpy as np
 from PIL import Image
 
 from shadowgraph.datasets import layout
 from shadowgraph.datasets.formats import find_dataset
 from shadowgraph.datasets.parts import SourceFile
-from shadowgraph.errors import AuditError
 from shadowgraph.images import to_png
-from shadowgraph.progress import log
 from shadowgraph.records import Examples
 from shadowgraph.storage import parquet
+from shadowgraph.storage.hub import download
 from shadowgraph.storage.locations import open_file
 
 _CIFAR100_REPO = "uoft-cs/cifar100"
@@ -31,17 +28,13 @@ def fetch(dataset: str) -> list[SourceFile]:
     return [SourceFile(file.key, file.read()) for file in find_dataset(dataset)]
 
 
-def _download(name: str) -> str:
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    from huggingface_hub import hf_hub_download
+def portable_name(dataset: str) -> str:
+    """One that holds in any working directory."""
+    return dataset if dataset in ("cifar100", NOISY_DIGITS) else str(open_file(dataset))
 
-    log.info("Fetching %s from %s on the Hugging Face hub.", name, _CIFAR100_REPO)
-    try:
-        return hf_hub_download(_CIFAR100_REPO, name, repo_type="dataset")
-    except Exception as error:  # The hub's client raises its HTTP library's errors as well as its own.
-        raise AuditError(
-            f"Can't download {_CIFAR100_REPO}: {error}\nGive the path of its Parquet files instead."
-        ) from None
+
+def _download(name: str) -> str:
+    return download(_CIFAR100_REPO, name, "Give the path of its Parquet files instead.", kind="dataset")
 
 
 def noisy_digits() -> Examples:

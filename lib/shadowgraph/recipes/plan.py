@@ -1,34 +1,51 @@
 """A recipe applied to a reference dataset: all that shadows and the practice target have in common."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import torch
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from shadowgraph import images
 from shadowgraph.datasets.reference import Reference
 from shadowgraph.errors import InputError
+from shadowgraph.recipes import frozen
 from shadowgraph.recipes.source import LiveRecipe, RecipeSource, find_recipe
-from shadowgraph.records import Examples
+from shadowgraph.records import Examples, as_texts, code_points, is_text
 from shadowgraph.settings import Settings
 from shadowgraph.training.engine import Engine
 from shadowgraph.training.estimators import Estimator, EstimatorEngine
-from shadowgraph.training.hardware import Precision
+from shadowgraph.training.hardware import Precision, best_device
 from shadowgraph.training.recipe import Recipe
 
 # Raise this when a change to the engine changes what a recipe learns, beyond rounding.
 ENGINE_VERSION = 1
 
 
+def _typed(value: object) -> object:
+    """A value from the command line is text, even if it reads as a number or as true."""
+    if isinstance(value, str) and value.strip().lower() in ("true", "false"):
+        return value.strip().lower() == "true"
+    for number in (int, float) if isinstance(value, str) else ():
+        with suppress(ValueError):
+            return number(str(value))
+    return value
+
+
+RecipeOptions = dict[str, Annotated[bool | int | float | str, BeforeValidator(_typed)]]
+
+
 class TrainingSettings(Settings):
     recipe: str = Field(min_length=1)
+    options: RecipeOptions = Field(default_factory=dict)
     epochs: PositiveInt | None = None
     stop_after_epochs: PositiveInt | None = None
     image_size: PositiveInt | None = None
     precision: Precision = "auto"
     seed: NonNegativeInt = 0
+    checkpoint_minutes: PositiveFloat = 5
 
 
 @dataclass(frozen=True)
@@ -43,27 +60,47 @@ class TrainingPlan:
     def can_use_gpu(self) -> bool:
         return "epochs" in self.payload
 
-    def engine(self, examples: Examples) -> Engine | EstimatorEngine:
-        recipe, settings = _load(self.source, self.settings), self.settings
+    def recipe(self) -> Recipe | Estimator:
+        return load_recipe(self.source, self.settings)
+
+    def engine(
+        self, examples: Examples, cache: bool = True, device: torch.device | None = None
+    ) -> Engine | EstimatorEngine:
+        """`cache` keeps the outputs of a recipe's frozen layers in the store."""
+        recipe, settings = self.recipe(), self.settings
         data = images.to_array(examples.inputs, self.reference.shape(settings.image_size))
         labels, classes = examples.labels, len(examples.class_names)
         if not isinstance(recipe, Recipe):
             return EstimatorEngine(recipe, data, labels, classes)
-        stop = settings.stop_after_epochs
-        return Engine(recipe, data, labels, classes, stop_after_epochs=stop, precision=settings.precision)
+        if is_text(data):
+            data = code_points(data, recipe.characters or self.reference.shape()[0])
+        elif recipe.frozen:
+            layers = frozen.build_frozen(recipe, data.shape[1:])
+            if cache:
+                identity = {"recipe": self.payload["recipe"], "options": settings.options}
+                data = frozen.cached_features(self.reference.artifact.store, layers, data, identity)
+            else:
+                data = frozen.features_of(layers, data, device or best_device())
+        stop, precision = settings.stop_after_epochs, settings.precision
+        return Engine(recipe, data, labels, classes, stop_after_epochs=stop, precision=precision, device=device)
 
     def check(self) -> None:
         """Takes one step on made-up records, so that a recipe that can't run costs no requests."""
-        recipe = _load(self.source, self.settings)
-        if isinstance(recipe, Recipe):
+        if isinstance(self.recipe(), Recipe):
             noise = np.random.default_rng(0).integers(0, 256, (4, *self.payload["shape"]), dtype=np.uint8)
-            data, labels = noise if self.reference.has_images else noise / 255, np.zeros(len(noise), dtype=np.int64)
-            Engine(recipe, data, labels, len(self.reference.class_names), device=torch.device("cpu"))
+            inputs = as_texts(["a", "few", "short", "words"]) if self.reference.kind == "texts" else noise
+            made_up = Examples(
+                list("abcd"),
+                noise / 255 if self.reference.kind == "numbers" else inputs,
+                np.zeros(len(noise), dtype=np.int64),
+                self.reference.class_names,
+            )
+            self.engine(made_up, cache=False, device=torch.device("cpu"))
 
 
 def plan_training(reference: Reference, settings: TrainingSettings, live: LiveRecipe | None = None) -> TrainingPlan:
     source = live or find_recipe(settings.recipe)
-    recipe = _load(source, settings)
+    recipe = load_recipe(source, settings)
     if len(reference.class_names) < 2:
         raise InputError("The dataset has only one class, so there is nothing to train.")
     payload = {
@@ -73,7 +110,12 @@ def plan_training(reference: Reference, settings: TrainingSettings, live: LiveRe
         "recipe": source.fingerprint(),
         "seed": settings.seed,
     }
+    if settings.options:
+        payload["options"] = settings.options
     if isinstance(recipe, Recipe):
+        needs = "texts" if recipe.characters else "images" if recipe.frozen else reference.kind
+        if needs != reference.kind:
+            raise InputError(f"Recipe {settings.recipe} is for {needs}, and the dataset holds {reference.kind}.")
         payload |= {
             "batch_size": recipe.batch_size,
             "epochs": recipe.epochs,
@@ -85,11 +127,11 @@ def plan_training(reference: Reference, settings: TrainingSettings, live: LiveRe
 
 def check_recipe(settings: TrainingSettings) -> None:
     """The checks that need no data."""
-    _load(find_recipe(settings.recipe), settings)
+    load_recipe(find_recipe(settings.recipe), settings)
 
 
-def _load(source: RecipeSource | LiveRecipe, settings: TrainingSettings) -> Recipe | Estimator:
-    recipe = source.load()
+def load_recipe(source: RecipeSource | LiveRecipe, settings: TrainingSettings) -> Recipe | Estimator:
+    recipe = source.load(settings.options)
     if not isinstance(recipe, Recipe):
         if settings.epochs or settings.stop_after_epochs:
             raise InputError("Epochs don't apply to a scikit-learn estimator. Set its own parameters instead.")

@@ -4,23 +4,29 @@ import ast
 import hashlib
 import importlib
 import importlib.util
+import inspect
 import sys
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.machinery import PathFinder
 from pathlib import Path
 
-from shadowgraph.errors import InputError, did_you_mean
+from shadowgraph.errors import AuditError, InputError, did_you_mean
 from shadowgraph.training.estimators import Estimator, is_estimator
 from shadowgraph.training.recipe import Recipe
 
+Options = Mapping[str, bool | int | float | str]
+
 BUILT_IN = {
+    "bilstm": "shadowgraph.recipes.bilstm",
+    "dense": "shadowgraph.recipes.dense",
     "partition-cnn": "shadowgraph.recipes.partition_cnn",
     "small-cnn": "shadowgraph.recipes.small_cnn",
     "two-layer": "shadowgraph.recipes.two_layer",
+    "vgg16-transfer": "shadowgraph.recipes.vgg16_transfer",
 }
 
 # A file's own name may clash with a library's, or not be a module name at all.
@@ -48,13 +54,16 @@ class RecipeSource:
         }
         return {"entry": f"{self.module}:{self.attribute}", **digests}
 
-    def load(self) -> Recipe | Estimator:
+    def load(self, options: Options | None = None) -> Recipe | Estimator:
         if not self.installed:
             self._make_importable()
         try:
             module = importlib.import_module(self.module)
             found = getattr(module, self.attribute, None)
-            recipe = found() if callable(found) else found
+            _check_options(found, options or {}, self.name)
+            recipe = found(**options or {}) if callable(found) else found
+        except AuditError:
+            raise
         except Exception as error:  # The user's code may raise anything.
             raise InputError(f"Recipe {self.name} failed to load: {type(error).__name__}: {error}") from error
         if found is None:
@@ -83,8 +92,25 @@ class LiveRecipe:
     def fingerprint(self) -> dict[str, str]:
         return {"never_reused": uuid.uuid4().hex}
 
-    def load(self) -> Recipe | Estimator:
+    def load(self, options: Options | None = None) -> Recipe | Estimator:
         return _checked(self.recipe, type(self.recipe).__name__)
+
+
+def _check_options(found: object, options: Options, name: str) -> None:
+    if not options or found is None:
+        return
+    parameters = inspect.signature(found).parameters if callable(found) else {}
+    if not parameters:
+        raise InputError(f"Recipe {name} takes no options.")
+    takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+    for option, value in options.items():
+        if option not in parameters and not takes_any:
+            raise InputError(f"Recipe {name} has no option '{option}'. {did_you_mean(option, parameters)}")
+        # As "no" is true in Python, a value of the wrong type could pass for its opposite.
+        default = parameters[option].default if option in parameters else None
+        allowed = {bool: [bool], int: [int], float: [int, float]}.get(type(default))
+        if allowed and type(value) not in allowed:
+            raise InputError(f"Recipe {name}: {option} takes a value like {str(default).lower()}, not {value!r}.")
 
 
 def _checked(recipe: object, name: str) -> Recipe | Estimator:
@@ -124,6 +150,12 @@ def find_recipe(name: str) -> RecipeSource:
     files = {}
     _add_imports(files, f"import {where}", "", root, only=package if installed else None)
     return RecipeSource(name, where, attribute, files, installed, _imported_from_elsewhere(files))
+
+
+def portable_name(name: str) -> str:
+    """One that holds in any working directory."""
+    where, _, attribute = name.rpartition(":")
+    return f"{Path(where).expanduser().resolve()}:{attribute}" if where.endswith(".py") else name
 
 
 def _imported_from_elsewhere(files: dict[str, str]) -> dict[str, str]:

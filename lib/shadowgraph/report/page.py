@@ -23,6 +23,7 @@ class ExposedRecord:
     member_probability: float | None
     member: bool | None
     image: bytes | None
+    text: str | None
 
 
 def _thumbnail(data: bytes) -> str:
@@ -30,7 +31,11 @@ def _thumbnail(data: bytes) -> str:
     image = images.decode(data)
     image.thumbnail((_THUMBNAIL, _THUMBNAIL))
     image.info.clear()
-    return f"data:image/png;base64,{base64.b64encode(images.to_png(image)).decode()}"
+    return _png_uri(images.to_png(image))
+
+
+def _png_uri(data: bytes) -> str:
+    return f"data:image/png;base64,{base64.b64encode(data).decode()}"
 
 
 def _leakiest_first(row: ClassLeakage) -> float:
@@ -45,6 +50,12 @@ def render(
     exposed: list[ExposedRecord] | None,
 ) -> str:
     """`exposed` is None in a summary-only report."""
+    classes = sorted(findings.by_class, key=_leakiest_first)
+    parts = {"verdict": verdict, "summary": summary, "charts": charts, "exposed": exposed, "classes": classes}
+    return render_page("report.html", found=findings, titles=ATTACK_TITLES, **parts)
+
+
+def render_page(template: str, **values: Any) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("shadowgraph.report"),
         autoescape=True,
@@ -56,14 +67,7 @@ def render(
         percent=percent,
         count="{:,}".format,
         thumbnail=_thumbnail,
+        png=_png_uri,
         as_json=partial(json.dumps, indent=2, ensure_ascii=False),
     )
-    return environment.get_template("report.html").render(
-        found=findings,
-        verdict=verdict,
-        summary=summary,
-        charts=charts,
-        exposed=exposed,
-        titles=ATTACK_TITLES,
-        classes=sorted(findings.by_class, key=_leakiest_first),
-    )
+    return environment.get_template(template).render(**values)

@@ -6,7 +6,7 @@ from collections import Counter
 
 import numpy as np
 import pyarrow as pa
-from pydantic import Field
+from pydantic import Field, PositiveInt
 
 from shadowgraph import images
 from shadowgraph.datasets import formats, layout, parts, sources
@@ -14,13 +14,13 @@ from shadowgraph.datasets.reference import TABLE, Reference
 from shadowgraph.errors import InputError
 from shadowgraph.matching.phash import hash_images
 from shadowgraph.progress import Progress, log
-from shadowgraph.records import Examples, Membership
+from shadowgraph.records import Examples, Flags, Membership, has_both_sides, is_text, kind_of, sampled
 from shadowgraph.settings import ClassNames, Names, Settings
 from shadowgraph.storage import artifacts, parquet
 from shadowgraph.storage.artifacts import Key
 from shadowgraph.storage.store import Store
 
-STAGE_VERSION = 1
+STAGE_VERSION = 2
 _PIXELS_PER_BATCH = 2**20
 
 
@@ -29,19 +29,23 @@ class ReferenceSettings(Settings):
     label: str | None = None
     classes: ClassNames | None = None
     ignore: Names = Field(default_factory=list)
+    sample: PositiveInt | None = None
 
 
-def ingest(store: Store, settings: ReferenceSettings) -> Reference:
+def ingest(store: Store, settings: ReferenceSettings, scratch: Store | None = None) -> Reference:
+    """With a `scratch` store, `store` is only read."""
     files = sources.fetch(settings.dataset)
     listing = json.dumps({file.name: artifacts.digest(file.data) for file in files}).encode()
     reading = settings.model_dump(exclude={"dataset"})
     key = Key("datasets", {"stage_version": STAGE_VERSION, "files": artifacts.digest(listing), **reading})
-    if artifact := artifacts.find(store, key.folder):
+    if artifact := artifacts.find(store, key.folder, withdraw=scratch is None):
         reference = Reference(artifact)
     else:
         read = formats.read_parts(files, settings.label, settings.ignore)
-        reference = keep(store, key, *parts.join(read, settings.classes), read[0].feature_names)
-    what = f"{reference.records:,} {'images' if reference.has_images else 'records'}"
+        examples, membership = parts.join(read, settings.classes)
+        test, names = parts.standard_test(read), read[0].feature_names
+        reference = keep(scratch or store, key, examples, membership, names, test, settings.sample)
+    what = f"{reference.records:,} {'records' if reference.kind == 'numbers' else reference.kind}"
     log.info("Reference: %s %s in %d classes.", "reused" if artifact else "ingested", what, len(reference.class_names))
     return reference
 
@@ -52,24 +56,34 @@ def keep(
     examples: Examples,
     membership: Membership | None = None,
     feature_names: list[str] | None = None,
+    test: Flags | None = None,
+    sample: int | None = None,
 ) -> Reference:
     # By id, so that shadows don't depend on the order of rows or files.
     order = np.array(sorted(range(len(examples)), key=examples.ids.__getitem__))
+    if sample:
+        order = order[sampled(len(order), sample)]
     examples = examples.take(order)
     table = layout.to_table(examples)
     if isinstance(examples.inputs, list):
         hashes, digests, shape = _describe_images(examples.ids, examples.inputs)
         table = table.append_column("phash", hashes)
+    elif is_text(examples.inputs):
+        texts = examples.inputs.tolist()
+        digests, shape = [_digest(text.encode()) for text in texts], [max(1, *map(len, texts))]
     else:
         digests, shape = [_digest(row.tobytes()) for row in examples.inputs], list(examples.inputs.shape[1:])
     table = table.append_column("digest", pa.array(digests, pa.binary(16)))
     if membership:
         table = table.append_column("member", pa.array(membership.member[order], mask=~membership.known[order]))
+    if has_test := test is not None and has_both_sides(test[order]):
+        table = table.append_column("test", pa.array(test[order]))
 
     content = json.dumps([examples.ids, examples.labels.tolist(), len(examples.class_names)]).encode()
     facts = {
         "records": len(examples),
-        "images": isinstance(examples.inputs, list),
+        "kind": kind_of(examples.inputs),
+        "has_test": has_test,
         "has_membership": membership is not None,
         "class_names": examples.class_names,
         "feature_names": feature_names,

@@ -10,6 +10,7 @@ from typing import Any
 
 from shadowgraph.errors import InputError
 from shadowgraph.progress import log
+from shadowgraph.records import is_text
 from shadowgraph.report import figures, page
 from shadowgraph.report.findings import BASIS_IN_WORDS
 from shadowgraph.report.gate import GateResult, GateSettings, judge_gate
@@ -113,6 +114,7 @@ def _exposed(scored: Scored) -> list[page.ExposedRecord]:
             None if probabilities is None else float(probabilities[row]),
             bool(truth.member[row]) if truth and truth.known[row] else None,
             subject.inputs[row] if isinstance(subject.inputs, list) else None,
+            str(subject.inputs[row]) if subject.inputs is not None and is_text(subject.inputs) else None,
         )
         for row in scored.most_exposed(_GALLERY)
     ]

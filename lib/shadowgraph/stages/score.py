@@ -12,7 +12,7 @@ from shadowgraph.matching.gallery import fingerprint
 from shadowgraph.metrics.control import run_control
 from shadowgraph.metrics.leakage import Leakage, precision_at_prior
 from shadowgraph.progress import log
-from shadowgraph.records import Floats, Inputs, take_inputs
+from shadowgraph.records import Floats, Inputs, code_points, is_text, take_inputs
 from shadowgraph.report import assessment
 from shadowgraph.report.findings import Findings, PrecisionAtPrior, WhatIf
 from shadowgraph.report.scored import Scored, Subject
@@ -22,6 +22,7 @@ from shadowgraph.settings import Settings
 _ALWAYS_REPORTED_FPRS = (0.001, 0.01)
 _DELTA = 1e-5
 _MOST_CONTROL_FEATURES = 500
+_CONTROL_CHARACTERS = 64
 _WHAT_IFS = (OutputFormat(decimals=2), OutputFormat(top=5), OutputFormat(label_only=True))
 
 
@@ -104,6 +105,9 @@ def score(subject: Subject, sources: Sequence[ShadowSource], settings: ScoreSett
 def _as_features(inputs: Inputs) -> Floats:
     if isinstance(inputs, list):
         return fingerprint(inputs).signatures
+    if is_text(inputs):  # How often each letter occurs, which gives the length too.
+        codes_NT = code_points(inputs, _CONTROL_CHARACTERS)
+        return np.stack([((codes_NT > 0) & (codes_NT % 32 == kind)).sum(axis=1) for kind in range(32)], 1, dtype=float)
     rows = inputs.reshape(len(inputs), -1)
     return rows[:, :: -(-rows.shape[1] // _MOST_CONTROL_FEATURES)]
 

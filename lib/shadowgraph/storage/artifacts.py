@@ -99,7 +99,7 @@ def read_manifest(store: Store, folder: str) -> Artifact:
     raise CorruptError(f"{store.uri(key)} is damaged.")
 
 
-def find(store: Store, folder: str) -> Artifact | None:
+def find(store: Store, folder: str, withdraw: bool = True) -> Artifact | None:
     """The artifact, if it is there and whole. A damaged one is withdrawn, so that it can be made again."""
     try:
         artifact = read_manifest(store, folder)
@@ -109,7 +109,8 @@ def find(store: Store, folder: str) -> Artifact | None:
         return None
     except CorruptError as error:
         log.warning("%s It will be made again.", error)
-        store.delete(f"{folder}/{MANIFEST}")
+        if withdraw:
+            store.delete(f"{folder}/{MANIFEST}")
         return None
     return artifact
 

@@ -84,7 +84,9 @@ class Checkpointer:
             "random/numpy": torch.tensor([*numpy_state["key"].tolist(), numpy_state["pos"]]),
             f"random/{self._generator.device.type}": self._generator.get_state(),
         }
-        return {name: t.detach().to("cpu", copy=True, memory_format=torch.contiguous_format) for name, t in state.items()}
+        return {
+            name: t.detach().to("cpu", copy=True, memory_format=torch.contiguous_format) for name, t in state.items()
+        }
 
     @torch.no_grad()
     def _restore(self, state: State) -> None:

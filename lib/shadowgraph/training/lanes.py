@@ -24,7 +24,9 @@ MOST_AT_ONCE = 8
 
 
 class Lane:
-    def __init__(self, work: Workload, job: Job, stream: torch.cuda.Stream, capture: bool, kept: Checkpoints | None = None) -> None:
+    def __init__(
+        self, work: Workload, job: Job, stream: torch.cuda.Stream, capture: bool, kept: Checkpoints | None = None
+    ) -> None:
         self._stream = stream
         self._generator = torch.Generator(work.device).manual_seed(job.seed)
         self._capture = capture

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 # Separate random streams, so that no choice of seeds gives a shadow the practice target's secret half.
-_SHADOW_HALVES, _SHADOW_WEIGHTS, _PRACTICE_HALF, _PRACTICE_WEIGHTS, _INDEPENDENT_SPLITS = range(5)
+_SHADOW_HALVES, _SHADOW_WEIGHTS, _PRACTICE_HALF, _PRACTICE_WEIGHTS, _INDEPENDENT_SPLITS, _FITTED = range(6)
 
 
 def shadow_members(groups: NDArray[np.intp], seed: int, shadow: int) -> NDArray[np.bool_]:
@@ -32,6 +32,11 @@ def practice_members(groups: NDArray[np.intp], seed: int) -> NDArray[np.bool_]:
 
 def practice_seed(seed: int) -> int:
     return int(np.random.default_rng([_PRACTICE_WEIGHTS, seed]).integers(2**32))
+
+
+def held_out(groups: NDArray[np.intp], seed: int, share: float, draw: int = 0) -> NDArray[np.bool_]:
+    """The records that a fitted model is kept from. Each `draw` is independent of the others."""
+    return _share(groups, np.random.default_rng([_FITTED, seed, draw]), share)
 
 
 def _share(groups: NDArray[np.intp], rng: np.random.Generator, fraction: float = 0.5) -> NDArray[np.bool_]:

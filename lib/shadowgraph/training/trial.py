@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from shadowgraph.errors import InputError
+from shadowgraph.errors import AuditError, InputError
 from shadowgraph.progress import log
 from shadowgraph.training.learner import Job, Learner, Workload
 
@@ -21,7 +21,7 @@ def fastest_that_runs(work: Workload) -> Workload:
             candidate = replace(work, dtype=dtype, memory_format=memory_format)
             try:
                 candidate = _tried(candidate)
-            except InputError:
+            except AuditError:
                 raise
             except Exception as error:  # A recipe is the user's code, and may raise anything.
                 failure = error

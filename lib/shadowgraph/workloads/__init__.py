@@ -1,0 +1,1 @@
+"""Jobs other than the audit, on the same datasets, recipes and store: fit, invert and buckets."""

@@ -1,0 +1,117 @@
+"""Trains and evaluates one model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import tomli_w
+
+from shadowgraph.datasets import predictions, sources
+from shadowgraph.datasets.reference import Reference
+from shadowgraph.errors import InputError
+from shadowgraph.recipes.kept_models import WEIGHTS, train_once
+from shadowgraph.recipes.plan import check_recipe, plan_training
+from shadowgraph.recipes.source import portable_name
+from shadowgraph.records import Examples, Flags, Predictions, Rows, rows_of
+from shadowgraph.stages.ingest import ingest
+from shadowgraph.storage import parquet
+from shadowgraph.storage.artifacts import Key, digest
+from shadowgraph.storage.store import Store
+from shadowgraph.training import splits
+from shadowgraph.training.learner import Job
+from shadowgraph.workloads import fit_report, folders
+from shadowgraph.workloads.fit_report import Evaluated
+from shadowgraph.workloads.fitted import AUDIT, CARD, PREDICTIONS, Card, FitSettings, FittedModel
+
+_TEST_SHARE = 0.2
+_HOLDOUT_OF_TEXTS = 0.02  # Real test words are in the dictionary, and so were trained on.
+
+
+@dataclass(frozen=True)
+class Fit:
+    model: FittedModel
+    evaluated: Evaluated
+    summary: dict[str, Any]
+
+
+def fit(settings: FitSettings, out: Store, store: Store, shown_ids: Sequence[str] = ()) -> Fit:
+    """The same settings again train nothing, so looking a record up is cheap."""
+    check_recipe(settings)
+    folders.check_folder(out, "fit", settings.dataset)
+    reference = ingest(store, settings.reading())
+    plan = plan_training(reference, settings.training())
+    plan.check()
+    hashed = reference.load()
+    examples, groups = hashed.examples, hashed.groups
+    shown = _rows_to_show(list(shown_ids), examples)
+    sets = _split(settings, reference, groups)
+
+    key = Key("models", {**plan.payload, "split": digest(np.packbits(sets["train"]).tobytes())})
+    kept = train_once(store, key, plan, examples, Job("The model", sets["train"], splits.practice_seed(settings.seed)))
+    portable = {"dataset": sources.portable_name(settings.dataset), "recipe": portable_name(settings.recipe)}
+    card = Card(
+        settings=settings.model_copy(update=portable),
+        kind=reference.kind,
+        shape=reference.shape(settings.image_size),
+        class_names=examples.class_names,
+        recipe_fingerprint=plan.payload["recipe"],
+        dataset_digest=reference.content_digest,
+    )
+    weights = kept.artifact.read(WEIGHTS)
+    model = FittedModel.of(card, weights)
+    # A model that trained on one copy of an input has seen them all.
+    seen = np.isin(groups, groups[sets["train"]])
+    evaluated = Evaluated(examples, kept.logits_NC, sets, seen)
+    summary, files = fit_report.build(model, evaluated, shown, plan.payload, kept.artifact.facts)
+    files |= {
+        CARD: card.model_dump_json(indent=1).encode(),
+        WEIGHTS: weights,
+        PREDICTIONS: parquet.to_bytes(_prediction_table(evaluated)),
+        AUDIT: _audit_config(card.settings, out, store).encode(),
+    }
+    return Fit(model, evaluated, folders.write_folder(out, "fit", files, summary))
+
+
+def _rows_to_show(ids: list[str], examples: Examples) -> Rows:
+    rows = rows_of(ids, examples.ids) if ids else np.arange(0)
+    if len(absent := np.flatnonzero(rows < 0)):
+        raise InputError(f"The dataset has no record '{ids[absent[0]]}'. Its ids look like '{examples.ids[-1]}'.")
+    return rows
+
+
+def _split(settings: FitSettings, reference: Reference, groups: Rows) -> dict[str, Flags]:
+    standard = None if settings.test_share else reference.standard_test()
+    test = splits.held_out(groups, settings.seed, settings.test_share or _TEST_SHARE) if standard is None else standard
+    share = settings.holdout
+    if share is None and reference.kind == "texts" and standard is not None:
+        share = _HOLDOUT_OF_TEXTS
+    sets = {"train": ~test, "test": test}
+    if share:
+        holdout = ~test & splits.held_out(groups, settings.seed, share, draw=1)
+        sets = {"train": ~test & ~holdout, "holdout": holdout, "test": test}
+    for name, rows in sets.items():
+        if not rows.any():
+            raise InputError(f"The dataset is too small to split: no record is left for '{name}'.")
+    return sets
+
+
+def _prediction_table(evaluated: Evaluated) -> pa.Table:
+    examples, sets = evaluated.examples, evaluated.sets
+    table = predictions.to_table(Predictions(examples.ids, examples.labels, evaluated.logits_NC, "logits"))
+    # Held-out records come from the members' own source. Test records beside them would bias an audit.
+    unknown = sets["test"] if "holdout" in sets else None
+    table = table.append_column("member", pa.array(evaluated.seen, mask=unknown))
+    names = pa.array(list(sets)).take(np.stack(list(sets.values())).argmax(axis=0))
+    return predictions.with_class_names(table.append_column("split", names), examples.class_names)
+
+
+def _audit_config(settings: FitSettings, out: Store, store: Store) -> str:
+    config = {
+        "store": store.uri(),
+        "reference": settings.reading().model_dump(exclude_defaults=True),
+        "target": {"predictions": out.uri(PREDICTIONS)},
+        "shadows": {**settings.training().model_dump(exclude_defaults=True), "count": 4},
+    }
+    return tomli_w.dumps(config)

@@ -1,44 +1,50 @@
-# For `ray up ray_cluster.yaml` on AWS, from the root of the checkout. Never yet launched on a real cloud.
+# For `ray up ray_cluster.yaml` on AWS, from the root of the checkout. docs/operations.md has the steps before it.
+# It passes Ray's schema and EC2's, but has never been launched on a real cloud.
 cluster_name: shadowgraph
 max_workers: 8
-idle_timeout_minutes: 5
+upscaling_speed: 8
+idle_timeout_minutes: 3
 auth_mode: token
 
 provider:
   type: aws
   region: us-east-1
-  cache_stopped_nodes: false
+  cache_stopped_nodes: false # A spot instance can't be stopped and started again.
 
 auth:
   ssh_user: ubuntu
 
-# The image's Ray must be a version that pyproject.toml allows.
+# The image's Ray must be a version that pyproject.toml allows. With infra/Dockerfile's image here, a new node
+# has nothing left to install.
 docker:
   image: rayproject/ray:2.61.0-py311-gpu
   container_name: shadowgraph
 
 head_node_type: head
 available_node_types:
+  # It runs the driver, the scrape and the scoring.
   head:
-    resources: {}
+    resources: {CPU: 4}
     node_config:
       InstanceType: m6i.xlarge
-      # Create this instance profile first. It needs the bucket, and on the head, the right to start workers.
-      IamInstanceProfile: {Name: shadowgraph}
-      BlockDeviceMappings: [{DeviceName: /dev/sda1, Ebs: {VolumeSize: 200}}]
+      IamInstanceProfile: {Name: shadowgraph-head}
+      MetadataOptions: {HttpTokens: required}
+      BlockDeviceMappings: [{DeviceName: /dev/sda1, Ebs: {VolumeSize: 150, VolumeType: gp3, Encrypted: true}}]
   gpu_worker:
     min_workers: 0
     max_workers: 8
-    resources: {}
+    # An audit reads these, to ask for GPUs while there are none. Change them with the instance type.
+    resources: {CPU: 4, GPU: 1}
     node_config:
       InstanceType: g6.xlarge
       InstanceMarketOptions: {MarketType: spot}
-      IamInstanceProfile: {Name: shadowgraph}
-      BlockDeviceMappings: [{DeviceName: /dev/sda1, Ebs: {VolumeSize: 200}}]
+      IamInstanceProfile: {Name: shadowgraph-worker}
+      MetadataOptions: {HttpTokens: required}
+      BlockDeviceMappings: [{DeviceName: /dev/sda1, Ebs: {VolumeSize: 150, VolumeType: gp3, Encrypted: true}}]
 
 file_mounts:
   ~/shadowgraph: .
-rsync_exclude: ["**/.git", "**/.git/**"]
+rsync_exclude: ["**/.git", "**/.git/**", "**/.env"]
 rsync_filter: [.gitignore]
 
 # Written out, because the launcher's defaults can install a nightly Ray and open the dashboard to the network.

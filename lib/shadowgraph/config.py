@@ -4,7 +4,7 @@ import tomllib
 from typing import Any, Self
 from urllib.parse import urlsplit
 
-from pydantic import Field, PositiveInt, ValidationError, field_validator, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveInt, ValidationError, field_validator, model_validator
 
 from shadowgraph.errors import InputError
 from shadowgraph.recipes.plan import RecipeOptions, TrainingSettings
@@ -14,7 +14,7 @@ from shadowgraph.stages.ingest import ReferenceSettings
 from shadowgraph.stages.score import ScoreSettings
 from shadowgraph.stages.shadows import ShadowSettings
 from shadowgraph.stages.submit import SubmissionSettings
-from shadowgraph.storage.locations import DEFAULT_STORE, open_file
+from shadowgraph.storage.locations import DEFAULT_STORE, STORE_PATIENCE_MINUTES, open_file
 from shadowgraph.target.endpoint import request_headers, without_secrets
 from shadowgraph.target.settings import EndpointSettings, FeedSettings, RemoteSettings
 
@@ -50,6 +50,9 @@ _TARGET_BY_KEY: dict[str, type[Settings]] = {
 
 class AuditConfig(Settings):
     store: str = DEFAULT_STORE
+    store_patience_minutes: NonNegativeFloat = STORE_PATIENCE_MINUTES
+    name: str | None = Field(default=None, min_length=1)
+    """Runs of one name are compared with each other."""
     note: str | None = None
     reference: ReferenceSettings
     target: FeedSettings | EndpointSettings | PredictionsSettings | WeightsSettings
@@ -82,7 +85,14 @@ class AuditConfig(Settings):
             raise ValueError(
                 f"the submission names {self.submission.ids} ids, but only {target.records} records are scraped"
             )
+        # An address or a file's name may change, and each run would then pass as the first.
+        if self.gate and self.gate.max_rise is not None and not self.name:
+            raise ValueError("gate.max_rise compares the runs of one audit, so give this one a top-level `name`")
         return self
+
+    @property
+    def shadows_to_train(self) -> ShadowSettings | None:
+        return self.shadows if self.shadows and self.shadows.count != 0 else None
 
     def input_files(self) -> list[str | None]:
         return [self.reference.dataset, self.score.truth, getattr(self.target, "predictions", None)]

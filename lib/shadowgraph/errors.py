@@ -22,6 +22,10 @@ class GateCrossedError(AuditError):
     exit_code = 3
 
 
+class CancelledError(Exception):
+    """Work stops because the work beside it failed. The user sees that failure, never this."""
+
+
 def did_you_mean(given: str, known: Iterable[str]) -> str:
     """A sentence to append to a message about an unknown name."""
     names = sorted(known)

@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
+from shadowgraph.errors import InputError
+
 MAX_PIXELS = 64_000_000
 SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".gif", ".tif", ".tiff")
 
@@ -32,6 +34,18 @@ def decode(data: bytes) -> Image.Image:
         raise BadImageError(f"not an image in one of {', '.join(_FORMATS)}") from None
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise BadImageError(str(error)) from None
+
+
+def decode_record(id_: str, data: bytes) -> Image.Image:
+    try:
+        return decode(data)
+    except BadImageError as error:
+        raise InputError(f"The image of record '{id_}' can't be read: {error}.") from None
+
+
+def canonical_bytes(image: Image.Image) -> bytes:
+    """Equal for identical pictures. In one mode, so that a grey image equals its RGB copy."""
+    return b"%dx%d" % image.size + image.convert("RGBA").tobytes()
 
 
 def _in_plain_mode(image: Image.Image) -> Image.Image:

@@ -87,6 +87,8 @@ class Answer:
     image: bytes
     prediction: Floats
     text: str | None = None
+    label: int | None = None
+    """From a block of words, whose answers are the truth."""
 
 
 def has_both_sides(members: Flags) -> bool:

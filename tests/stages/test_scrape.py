@@ -55,7 +55,7 @@ def test_four_actors_share_one_limit(cli, tmp_path):
     rows = pq.read_table("out.parquet").to_pylist()
     assert len({row["id"] for row in rows}) == len(rows) == 600
     for row in rows:
-        assert row["image"] == target.model.images[0]
+        assert row["image"] == target.model.inputs[0]
         np.testing.assert_array_equal(row["prediction"], target.model.probabilities_NC[int(row["id"], 16)])
     assert [path.name for path in tmp_path.iterdir()] == ["out.parquet"]
 

@@ -7,7 +7,7 @@ from types import FrameType
 import typer
 from pydantic import ValidationError
 
-from shadowgraph.cli import audits, practice, stages, workloads
+from shadowgraph.cli import audits, practice, stages, upkeep, workloads
 from shadowgraph.errors import AuditError, InputError
 from shadowgraph.progress import log_to_stderr
 from shadowgraph.settings import explain
@@ -15,12 +15,12 @@ from shadowgraph.version import __version__
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
-for command in (audits.demo, audits.audit):
+for command in (audits.demo, audits.audit, upkeep.plan, upkeep.history, upkeep.prune):
     app.command()(command)
 app.command()(practice.serve)
 for stage in (stages.ingest, stages.scrape, stages.match, stages.train, stages.score, stages.submit):
     app.command()(stage)
-for workload in (workloads.fit,):
+for workload in (workloads.fit, workloads.invert, workloads.buckets):
     app.command()(workload)
 
 

@@ -2,8 +2,9 @@
 
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Option
 
+from shadowgraph.cli.options import ConfigFile, ConfigStore, Overrides, load_audit
 from shadowgraph.storage.locations import open_store
 from shadowgraph.storage.store import Store
 
@@ -12,7 +13,8 @@ if TYPE_CHECKING:
 
 
 def conclude(run: "Run", folder: Store) -> None:
-    print(f"{run.verdict.headline}\n{run.verdict.detail}\nReport: {folder.uri('report.html')}", flush=True)
+    lines = [run.verdict.headline, run.verdict.detail, *([run.change.sentence] if run.change else [])]
+    print(*lines, f"Report: {folder.uri('report.html')}", sep="\n", flush=True)
     if run.gate:
         run.gate.enforce()
 
@@ -28,17 +30,12 @@ def demo(
 
 
 def audit(
-    config: Annotated[str, Argument(metavar="CONFIG.toml")],
-    store: Annotated[str | None, Option(metavar="URI", help="A folder or s3://, in place of the config's.")] = None,
+    config: ConfigFile,
+    store: ConfigStore = None,
     out: Annotated[str | None, Option(metavar="DIR", help="Copy the run's files here as well.")] = None,
-    overrides: Annotated[
-        list[str] | None,
-        Option("--set", metavar="SECTION.KEY=VALUE", help="Override a setting. May be repeated."),
-    ] = None,
+    overrides: Overrides = None,
 ) -> None:
     """Scrape a target, match its images, train shadows, score the attacks and report."""
-    from shadowgraph.config import load_config
     from shadowgraph.pipeline.audit import audit
 
-    loaded = load_config(config, [*(overrides or []), *([f"store={store}"] if store else [])])
-    conclude(*audit(loaded, open_store(out) if out else None))
+    conclude(*audit(load_audit(config, store, overrides), open_store(out) if out else None))

@@ -1,10 +1,13 @@
 """Options that several commands share."""
 
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from shadowgraph.errors import InputError
+
+if TYPE_CHECKING:
+    from shadowgraph.config import AuditConfig
 
 Dataset = Annotated[str, Argument(metavar="DATASET", help="cifar100, noisy-digits, or a file or folder of records.")]
 Label = Annotated[str | None, Option(metavar="COLUMN", help="The label column, if not fine_label or label.")]
@@ -15,15 +18,27 @@ Epochs = Annotated[int | None, Option(help="In place of the recipe's.")]
 Seed = Annotated[int, Option(help="Decides the splits and the first weights.")]
 StoreUri = Annotated[str, Option("--store", metavar="URI", help="Where finished work is kept for reuse.")]
 TokenEnv = Annotated[str | None, Option(metavar="VARIABLE", help="The variable that holds a bearer token.")]
+Sample = Annotated[int | None, Option(metavar="N", help="Use this many of the records, at random.")]
 OutFolder = Annotated[str, Option("--out", metavar="DIR", help="The folder to write.")]
 RecipeOptions = Annotated[
     list[str] | None, Option("--option", metavar="NAME=VALUE", help="A setting of the recipe. May be repeated.")
 ]
+ConfigFile = Annotated[str, Argument(metavar="CONFIG.toml")]
+ConfigStore = Annotated[str | None, Option(metavar="URI", help="A folder or s3://, in place of the config's.")]
+Overrides = Annotated[
+    list[str] | None, Option("--set", metavar="SECTION.KEY=VALUE", help="Override a setting. May be repeated.")
+]
+
+
+def load_audit(config: str, store: str | None, overrides: list[str] | None) -> "AuditConfig":
+    from shadowgraph.config import load_config
+
+    return load_config(config, [*(overrides or []), *([f"store={store}"] if store else [])])
 
 
 def parse_options(options: list[str] | None) -> dict[str, Any]:
     if wrong := [option for option in options or () if "=" not in option]:
-        raise InputError(f"--option takes name=value, not '{wrong[0]}'.")
+        raise InputError(f"Expected name=value, not '{wrong[0]}'.")
     return {name.strip(): value for name, _, value in (option.partition("=") for option in options or ())}
 
 

@@ -5,14 +5,27 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from shadowgraph.cli.options import Epochs, Label, RecipeName, Seed, StoreUri, TokenEnv
+from shadowgraph.cli.options import (
+    Epochs,
+    Label,
+    RecipeName,
+    RecipeOptions,
+    Sample,
+    Seed,
+    StoreUri,
+    TokenEnv,
+    parse_options,
+)
 from shadowgraph.progress import log
 from shadowgraph.storage.locations import DEFAULT_STORE, check_output_file, open_file, open_store
 
 
 def serve(
-    dataset: Annotated[str, Argument(metavar="[DATASET]", help="cifar100, noisy-digits, or images.")] = "noisy-digits",
+    dataset: Annotated[str, Argument(metavar="[DATASET]", help="A built-in name, images or words.")] = "noisy-digits",
     recipe: RecipeName = "two-layer",
+    option: RecipeOptions = None,
+    fitted: Annotated[str | None, Option("--model", metavar="DIR", help="Serve what `fit` wrote instead.")] = None,
+    sample: Sample = None,
     epochs: Epochs = None,
     seed: Seed = 0,
     label: Label = None,
@@ -31,13 +44,14 @@ def serve(
     """Run the practice target: a trained model behind the Partition puzzle's API."""
     import torch
 
-    from shadowgraph.practice.model import train_practice_model
+    from shadowgraph.practice.model import as_practice_model, train_practice_model
     from shadowgraph.practice.server import PracticeTarget, ServerSettings, reserve_port, serving
     from shadowgraph.recipes.plan import TrainingSettings, check_recipe, plan_training
     from shadowgraph.stages.ingest import ReferenceSettings, ingest
     from shadowgraph.storage import parquet
     from shadowgraph.target.endpoint import read_token
     from shadowgraph.training.hardware import dedicate_process
+    from shadowgraph.workloads.fitted import read_outputs
 
     settings = ServerSettings.model_validate(
         {
@@ -48,14 +62,17 @@ def serve(
             "token": token_env and read_token(token_env),
         }
     )
-    training = TrainingSettings(recipe=recipe, epochs=epochs, seed=seed)
+    training = TrainingSettings(recipe=recipe, options=parse_options(option), epochs=epochs, seed=seed)
     check_recipe(training)
     if export_split:
         check_output_file(open_file(export_split))
     dedicate_process(torch.get_num_threads())
     reserved, kept = reserve_port(port), open_store(store)
-    reference = ingest(kept, ReferenceSettings(dataset=dataset, label=label))
-    model = train_practice_model(kept, plan_training(reference, training))
+    if fitted:
+        model = as_practice_model(*read_outputs(open_store(fitted), kept), seed)
+    else:
+        reference = ingest(kept, ReferenceSettings(dataset=dataset, label=label, sample=sample))
+        model = train_practice_model(kept, plan_training(reference, training))
     if export_split:
         open_file(export_split).write(parquet.to_bytes(model.split_table()))
 
@@ -63,6 +80,8 @@ def serve(
     with serving(target.app(), reserved) as address:
         print(f"Serving {len(model.ids):,} records at {address}/api/practice/prediction", flush=True)
         print(f"The judge is at {address}/api/practice/submission", flush=True)
+        if model.is_word is not None:
+            print(f"Blocks of words are at {address}/api/practice/testcase", flush=True)
         try:
             threading.Event().wait()
         finally:

@@ -58,6 +58,7 @@ def scrape(
     records: Annotated[int | None, Option(help="Stop at this many distinct records.")] = None,
     requests: Annotated[int | None, Option(help="Stop after this many requests.")] = None,
     coverage: Annotated[float | None, Option(help="Stop at this estimated share of the feed; 1 is all.")] = None,
+    paging: Annotated[str | None, Option(metavar="STYLE", help="page, offset or path. Default: random draws.")] = None,
     actors: Annotated[int | None, Option(help="How many Ray actors share the rate. Default 2.")] = None,
     timeout: Annotated[float | None, Option(help="Seconds to wait for an answer. Default 30.")] = None,
     retries: Annotated[int | None, Option(help="Failures in a row to put up with. Default 10.")] = None,
@@ -73,13 +74,21 @@ def scrape(
 
     stop = given(records=records, requests=requests, coverage=coverage)
     patience = given(timeout=timeout, retries=retries, longest_pause=longest_pause, answer_tolerance=answer_tolerance)
-    settings = FeedSettings(url=url, rate=rate, token_env=token_env, **given(actors=actors), **stop, **patience)
+    settings = FeedSettings(
+        url=url,
+        rate=rate,
+        token_env=token_env,
+        **given(actors=actors, paging=paging and {"style": paging}),
+        **stop,
+        **patience,
+    )
     file = open_file(out)
     check_output_file(file)
-    chunks = open_store(file.store.uri(f".{file.key}.partial"))
+    chunks = file.store.below(f".{file.key}.partial")
     with Workers() as workers:
         scraped = scrape(chunks, settings, workers.scrape)
-    file.write(parquet.to_bytes(scrape_table(scraped.answers)))
+    table = scrape_table(scraped.answers)
+    file.write(parquet.to_bytes(table.drop_columns("image") if "text" in table.column_names else table))
     chunks.clear()
     print(f"Wrote {len(scraped.answers):,} records to {file}. Stopped because {scraped.facts.stopped_because}.")
 
@@ -91,7 +100,7 @@ def match(
     store: Annotated[str | None, Option(metavar="URI", help="Keep the hashed reference here, for reuse.")] = None,
     label: Label = None,
 ) -> None:
-    """Identify images against a reference dataset."""
+    """Identify images, or texts, against a reference dataset."""
     from shadowgraph.datasets.queries import read_queries
     from shadowgraph.stages.ingest import ReferenceSettings, ingest
     from shadowgraph.stages.match import match
@@ -128,6 +137,7 @@ def train(
     classes: Classes = None,
     ignore: Ignore = None,
     store: Annotated[str | None, Option(metavar="URI", help="Share an audit's store. Default: DIR/.store.")] = None,
+    shared_store: Annotated[bool, Option("--shared-store", help="Every node mounts this local store.")] = False,
 ) -> None:
     """Train shadows, and write a prediction table for each. Run again, it keeps those that still apply."""
     from shadowgraph.pipeline.shadow_plans import plan_shadows
@@ -137,14 +147,15 @@ def train(
 
     training = given(epochs=epochs, stop_after_epochs=stop_after_epochs, image_size=image_size, precision=precision)
     training |= given(fraction=fraction, pool=pool, options=parse_options(option))
-    placement = given(workers=workers, gpus_per_worker=gpus_per_worker)
+    placement = given(workers=workers, gpus_per_worker=gpus_per_worker, shared_store=shared_store)
     settings = ShadowSettings(recipe=recipe, count=shadows, minutes=minutes, seed=seed, **training, **placement)
     check_recipe(settings)
     folder = open_store(out)
-    kept = open_store(store or folder.uri(".store"))
+    kept = open_store(store) if store else folder.below(".store")
     reading = ReferenceSettings(dataset=dataset, **given(label=label, classes=classes, ignore=ignore))
-    plan = plan_shadows(kept, ingest(kept, reading), settings, reading)
     check_writable(folder)
+    check_writable(kept)
+    plan = plan_shadows(kept, ingest(kept, reading), settings, reading)
     withdraw_stale(folder, plan)
     with Workers() as ray:
         done = train_shadows(kept, plan, ray.train, on_ready=partial(export, folder))

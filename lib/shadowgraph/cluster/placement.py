@@ -5,6 +5,9 @@ from dataclasses import dataclass
 
 from shadowgraph.errors import InputError
 
+Node = Mapping[str, float]
+"""A node's Ray resources."""
+
 
 @dataclass(frozen=True)
 class Placement:
@@ -12,32 +15,46 @@ class Placement:
     cpus: int
     gpus: float
     threads: int
+    several_nodes: bool = False
+
+    @property
+    def share(self) -> str:
+        return f"{self.gpus:g} GPU" if self.gpus else f"{self.cpus} CPU"
 
 
 def place(
-    nodes: Sequence[Mapping[str, float]],
+    nodes: Sequence[Node],
     shadows: int,
     workers: int | None = None,
     gpus_per_worker: float | None = None,
-    may_grow: bool = False,
+    possible: Sequence[Node] | None = (),
 ) -> Placement:
-    """`nodes` holds each node's Ray resources. `may_grow` says that an autoscaler may add more."""
-    has_gpus = any(node.get("GPU") for node in nodes)
+    """`possible` is the cluster at the largest that its autoscaler allows. If None, `workers` is taken on trust."""
+    has_gpus = any(node.get("GPU") for node in (*nodes, *(possible or ())))
     gpus = float(has_gpus) if gpus_per_worker is None else gpus_per_worker
-    if gpus:
-        room = sum(int(node.get("GPU", 0)) for node in nodes) * int(1 / gpus)
-    else:
-        room = sum(int(node.get("CPU", 0)) for node in nodes)
-    if not room and not (may_grow and workers):
-        lacks = "GPU" if gpus else "CPU"
-        advice = "If an autoscaler adds them, set workers." if may_grow else "Set gpus_per_worker to 0 or leave it out."
-        raise InputError(f"Training needs a {lacks}, and the cluster has none. {advice}")
-    count = min(workers or room, shadows) if may_grow else min(workers or room, room, shadows)
+
+    def room_on(some: Sequence[Node]) -> int:
+        return sum(int(node.get("GPU" if gpus else "CPU", 0)) for node in some) * (int(1 / gpus) if gpus else 1)
+
+    nodes = max(nodes, possible or (), key=room_on)
+    room, trusted = room_on(nodes), workers if possible is None else None
+    if not (room or trusted):
+        raise InputError(_refusal(gpus, possible))
+    count = min(trusted or min(workers or room, room), shadows)
+    several = len(nodes) > 1 or count > room
     if gpus:  # Reserving a CPU as well could leave a GPU idle on a node that is short of them.
-        return Placement(count, 0, gpus, threads=2)
+        return Placement(count, 0, gpus, 2, several)
 
     # At small batch sizes, separate one-thread processes beat threads. Threads only use up spare cores.
     cores = [int(node.get("CPU", 0)) for node in nodes]
     fitting = (t for t in range(max(cores), 1, -1) if sum(each // t for each in cores) >= count)
     threads = next(fitting, 1)
-    return Placement(count, threads, 0, threads)
+    return Placement(count, threads, 0, threads, several)
+
+
+def _refusal(gpus: float, possible: Sequence[Node] | None) -> str:
+    lack = f"Training needs a {'GPU' if gpus else 'CPU'}, and the cluster has none"
+    if possible is None:
+        return f"{lack}. If an autoscaler adds them, set workers and gpus_per_worker."
+    advice = " Set gpus_per_worker to 0, or leave it out." if gpus else ""
+    return f"{lack}{', nor can its autoscaler add one' if possible else ''}.{advice}"

@@ -11,7 +11,8 @@ from shadowgraph.cluster.failures import explained
 Result = TypeVar("Result")
 
 
-@ray.remote
+# Trainers may hold every CPU for hours, and matching is brief. The window below keeps it within bounds.
+@ray.remote(num_cpus=0)
 def _call(function: Callable[..., Result], *arguments: Any) -> Result:
     return function(*arguments)
 
@@ -19,7 +20,7 @@ def _call(function: Callable[..., Result], *arguments: Any) -> Result:
 def map_batches(function: Callable[..., Result], batches: Sequence[list[bytes]], *shared: Any) -> Iterator[Result]:
     stored = [ray.put(value) for value in shared]
     # Enough to keep every core busy, without copying all the images into the object store at once.
-    window = 4 * max(1, int(ray.cluster_resources().get("CPU", 1)))
+    window = 1 + max(1, int(ray.cluster_resources().get("CPU", 1)))
     running: deque[ray.ObjectRef[Any]] = deque()
     with explained("matching"):
         for batch in batches:

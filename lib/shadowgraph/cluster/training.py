@@ -1,130 +1,164 @@
-"""Long-lived trainers as actors, each taking the next shadows when it is free."""
+"""Long-lived trainers as actors, each taking the next shadows when it is free.
 
-import math
+Ray is not asked to restart them. An actor whose node is gone would wait for a new one, and hold its shadows
+meanwhile. Here they go back in the queue, for any trainer to resume from their checkpoints.
+"""
+
+import threading
 import time
-import uuid
-from collections import deque
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import ray
-from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+from ray.exceptions import RayError, RayTaskError
 
 from shadowgraph.cluster.failures import explained
-from shadowgraph.cluster.placement import Placement, place
-from shadowgraph.environment import joins_a_cluster
-from shadowgraph.errors import InputError
-from shadowgraph.progress import log, log_to_stderr
-from shadowgraph.stages.shadows import ShadowPlan, Trainer, TrainingOrder
-from shadowgraph.storage.local import LocalStore
+from shadowgraph.cluster.preflight import place_trainers
+from shadowgraph.cluster.shadow_queue import ShadowQueue
+from shadowgraph.errors import AuditError, CancelledError
+from shadowgraph.progress import duration, log, log_to_stderr
+from shadowgraph.stages.shadows import ShadowPlan, Trainer, TrainingOrder, shadow_name
 from shadowgraph.storage.store import Store
 
+_POLL_SECONDS = 0.5
 _WAITING_NOTICE_SECONDS = 120
+_MOST_CRASHES = 3
 
 
-# Training a shadow twice commits it once, so Ray may safely repeat a call after a crash.
-@ray.remote(max_restarts=3, max_task_retries=3)
+@ray.remote
 class _TrainerActor:
-    def __init__(self, store: Store, plan: ShadowPlan, threads: int) -> None:
+    def start(self, store: Store, plan: ShadowPlan, threads: int) -> tuple[str, int]:
+        """Not the constructor, where Ray would report a recipe's error as the actor's death."""
         log_to_stderr()
-        self._arguments = store, plan, threads
-        self._trainer: Trainer | None = None
+        self._trainer = Trainer(store, plan, threads)
+        return ray.get_runtime_context().get_node_id(), self._trainer.at_once()
 
-    def train(self, shadows: list[int]) -> int:
-        """Returns how many shadows to give it next."""
-        # Not in the constructor, where Ray would report a recipe's error as the actor's death.
-        self._trainer = self._trainer or Trainer(*self._arguments)
-        self._trainer.train(shadows)
-        return self._trainer.at_once()
+    def train(self, shadows: list[int]) -> tuple[float, int]:
+        return self._trainer.train(shadows), self._trainer.at_once()
 
 
-@ray.remote(num_cpus=0)
-def _can_see(store: Store, key: str) -> bool:
-    return store.exists(key)
+@dataclass(eq=False)
+class _Trainer:
+    actor: Any
+    calls: dict[Any, list[int]] = field(default_factory=dict)
+    """The shadows of each unanswered call, oldest first. The call that starts it has none."""
+    node: str | None = None
+    at_once: int = 0
+    last_given: float = 0.0
 
 
-def _check_every_node_sees(store: LocalStore) -> None:
-    nodes = [node["NodeID"] for node in ray.nodes() if node["Alive"]]
-    if len(nodes) == 1:
-        return
-    marker = f".node-check-{uuid.uuid4().hex}"
-    store.put(marker, b"")
-    try:
-        places = (NodeAffinitySchedulingStrategy(node, soft=True) for node in nodes)
-        seen = ray.get([_can_see.options(scheduling_strategy=place).remote(store, marker) for place in places])
-    finally:
-        store.delete(marker)
-    if not all(seen):
-        raise InputError(f"Not every node can see {store.uri()}. On several nodes, use an s3:// store.")
+class _Crew:
+    def __init__(self, order: TrainingOrder) -> None:
+        self._order = order
+        self._placement = place_trainers(order.store, order.plan, len(order.shadows))
+        self.queue = ShadowQueue(order.shadows, self._placement.workers, order.deadline)
+        self.trainers: list[_Trainer] = []
+        self._crashes: Counter[int | None] = Counter()
+        self._busy_seconds = self._held_seconds = 0.0
+        self._counted = self._last_working = self._last_notice = time.monotonic()
+
+    def start(self) -> None:
+        log.info("Starting %d trainers with %s each.", self._placement.workers, self._placement.share)
+        for _ in range(self._placement.workers):
+            self._add_trainer()
+
+    def _add_trainer(self) -> None:
+        placement = self._placement
+        # Two calls at once, so that one commits its shadows while the next has the device.
+        actor = _TrainerActor.options(num_cpus=placement.cpus, num_gpus=placement.gpus, max_concurrency=2).remote()  # type: ignore[attr-defined]
+        # It gets no shadow until it has started, so that none waits on a node that may never come.
+        started = actor.start.remote(self._order.store, self._order.plan, placement.threads)
+        self.trainers.append(_Trainer(actor, {started: []}))
+
+    def advance(self) -> list[int]:
+        """Waits a moment for an answer. Returns the shadows that it says are committed."""
+        owners = {call: trainer for trainer in self.trainers for call in trainer.calls}
+        done, _ = ray.wait(list(owners), timeout=_POLL_SECONDS)
+        self._keep_time()
+        committed = self._settle(owners[done[0]], done[0]) if done else []
+        for trainer in sorted(self.trainers, key=lambda trainer: len(trainer.calls)):
+            self._give_work(trainer)
+        for trainer in list(self.trainers):
+            if not (self.queue.waiting or any(trainer.calls.values())):
+                self.dismiss(trainer)  # Frees its node to scale down.
+        return committed
+
+    def _settle(self, trainer: _Trainer, call: Any) -> list[int]:
+        try:
+            result, trainer.at_once = ray.get(call)
+        except RayTaskError:
+            raise
+        except RayError as loss:
+            self._replace(trainer, loss)
+            return []
+        shadows = trainer.calls.pop(call)
+        if shadows:
+            self._busy_seconds += result
+            self.queue.seconds_each = (time.monotonic() - trainer.last_given) / len(shadows)
+        else:
+            trainer.node, self._crashes[None] = result, 0
+        return shadows
+
+    def _give_work(self, trainer: _Trainer) -> None:
+        while trainer.node and len(trainer.calls) < 1 + self.queue.can_spare(trainer.at_once):
+            if not (shadows := self.queue.take(trainer.at_once)):
+                return
+            trainer.calls[trainer.actor.train.remote(shadows)] = shadows
+            trainer.last_given = time.monotonic()
+
+    def _replace(self, trainer: _Trainer, loss: RayError) -> None:
+        self.dismiss(trainer)
+        held = [shadow for shadows in trainer.calls.values() for shadow in shadows]
+        # Spot nodes go all the time. But a trainer that keeps dying on a live node will not stop doing so.
+        lost_node = any(node["NodeID"] == trainer.node and not node["Alive"] for node in ray.nodes())
+        suspect = held[0] if held else None
+        self._crashes[suspect] += not lost_node
+        if self._crashes[suspect] > _MOST_CRASHES * (1 if held else self._placement.workers):
+            work = "starting" if suspect is None else f"training {shadow_name(suspect)}"
+            raise AuditError(
+                f"Trainers keep dying while {work}, perhaps for lack of memory. Run again to resume.\n{loss}"
+            )
+        names = ", ".join(map(shadow_name, held)) or "no shadow"
+        log.warning("A %s was lost, with %s. Starting another trainer.", "node" if lost_node else "trainer", names)
+        self.queue.put_back(held)
+        self._add_trainer()
+
+    def dismiss(self, trainer: _Trainer) -> None:
+        self.trainers.remove(trainer)
+        ray.kill(trainer.actor)
+
+    def _keep_time(self) -> None:
+        now, working = time.monotonic(), sum(trainer.node is not None for trainer in self.trainers)
+        self._held_seconds += working * (now - self._counted)
+        self._counted = now
+        if working:
+            self._last_working = self._last_notice = now
+        elif now - self._last_working > 60 * self._order.plan.settings.wait_minutes:
+            raise AuditError(
+                f"No trainer with {self._placement.share} could start for {duration(now - self._last_working)}. "
+                "See `ray status`. Run again to resume, or raise wait_minutes."
+            )
+        elif now - self._last_notice > _WAITING_NOTICE_SECONDS:
+            self._last_notice = now
+            log.info("Waiting for a trainer with %s to start.", self._placement.share)
+
+    @property
+    def busy_share(self) -> float:
+        return self._busy_seconds / max(self._held_seconds, self._busy_seconds, 1e-9)
 
 
-def place_trainers(store: Store, plan: ShadowPlan, shadows: int) -> Placement:
-    if isinstance(store, LocalStore):
-        _check_every_node_sees(store)
-    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    gpus = plan.settings.gpus_per_worker if plan.training.can_use_gpu else 0
-    return place(nodes, shadows, plan.settings.workers, gpus, may_grow=joins_a_cluster())
-
-
-@dataclass(frozen=True)
-class _Call:
-    trainer: Any
-    shadows: list[int]
-    started: float
-
-
-def run_training(order: TrainingOrder) -> Iterator[int]:
-    placement = place_trainers(order.store, order.plan, len(order.shadows))
-    share = f"{placement.gpus:g} GPU" if placement.gpus else f"{placement.cpus} CPU"
-    log.info("Starting %d trainers with %s each.", placement.workers, share)
-    actor = _TrainerActor.options(num_cpus=placement.cpus, num_gpus=placement.gpus)  # type: ignore[attr-defined]
-    trainers = [actor.remote(order.store, order.plan, placement.threads) for _ in range(placement.workers)]
-    queue = _Queue(order, len(trainers))
-    # A trainer's first call is empty, so that no shadow waits on a node that is still to be started.
-    calls = {trainer.train.remote([]): _Call(trainer, [], 0.0) for trainer in trainers}
+def run_training(order: TrainingOrder, cancelled: threading.Event) -> Iterator[int]:
+    crew = _Crew(order)
     try:
         with explained("training"):
-            while queue.waiting or any(call.shadows for call in calls.values()):
-                done, _ = ray.wait(list(calls), timeout=_WAITING_NOTICE_SECONDS)
-                if not done:
-                    if not any(call.shadows for call in calls.values()):
-                        log.info("Waiting for a trainer with %s to start.", share)
-                    continue
-                call, at_once = calls.pop(done[0]), ray.get(done[0])
-                if call.shadows:
-                    queue.seconds_each = (time.monotonic() - call.started) / len(call.shadows)
-                if shadows := queue.take(at_once):
-                    calls[call.trainer.train.remote(shadows)] = _Call(call.trainer, shadows, time.monotonic())
-                else:
-                    ray.kill(call.trainer)  # Frees its node to scale down.
-                yield from call.shadows
+            crew.start()
+            while crew.trainers:
+                if cancelled.is_set():
+                    raise CancelledError
+                yield from crew.advance()
+        log.info("Once started, the trainers were training %.0f%% of the time.", 100 * crew.busy_share)
     finally:
-        for trainer in trainers:
-            ray.kill(trainer)
-
-
-class _Queue:
-    def __init__(self, order: TrainingOrder, trainers: int) -> None:
-        self.waiting = deque(order.shadows)
-        self.seconds_each: float | None = None
-        self._deadline = order.deadline
-        self._fair_share = math.ceil(len(order.shadows) / trainers)
-
-    def take(self, at_once: int) -> list[int]:
-        count = min(at_once, self._fair_share)
-        if self._deadline is not None:
-            count = self._within_budget(count, self._deadline - time.monotonic())
-        return [self.waiting.popleft() for _ in range(min(count, len(self.waiting)))]
-
-    def _within_budget(self, count: int, seconds_left: float) -> int:
-        if self.seconds_each is None:  # Nothing is known of the cost until a first pair has trained.
-            return min(count, 2)
-        fit = max(0, int(seconds_left / self.seconds_each))
-        # The other half of a pair may go to another trainer, which is free within one shadow's time.
-        if fit < 2:
-            # Half a pair is of no use, so one that has begun is finished.
-            unpaired = [s for s in self.waiting if s ^ 1 not in self.waiting][:1]
-            self.waiting = deque(unpaired)
-            return len(unpaired)
-        return min(count, fit // 2 * 2)
+        for trainer in list(crew.trainers):
+            crew.dismiss(trainer)

@@ -50,10 +50,14 @@ def _class_of(path: str) -> str | None:
 
 def read_parts(files: Sequence[SourceFile], label: str | None, ignore: Sequence[str] = ()) -> list[Part]:
     name = files[0].name.lower()
-    if len(files) > 1 and any(file.name in words.DICTIONARIES for file in files):
-        return list(words.read(files))
     if len({file.name.lower().endswith(images.SUFFIXES) for file in files}) > 1:  # A sheet, and its table.
         return [punks.read(files, label)]
+    are_words = len(files) > 1 and any(file.name in words.DICTIONARIES for file in files)
+    has_columns = not (are_words or name.endswith((*images.SUFFIXES, *arrays.IDX_SUFFIXES, ".npz")))
+    if not has_columns and label not in (None, "label", "fine_label"):
+        raise InputError(f"This dataset has one label for each record, and no column '{label}'.")
+    if are_words:
+        return list(words.read(files))
     if name.endswith(images.SUFFIXES):
         ids = [file.name for file in files]
         labels = _as_labels([_class_of(id_) or "" for id_ in ids])

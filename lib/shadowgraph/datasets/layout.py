@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from shadowgraph.datasets import columns, tables
 from shadowgraph.datasets.parts import Part, SourceFile, names_a_test_split
@@ -18,7 +19,7 @@ _IMAGE_COLUMNS, _LABEL_COLUMNS = ("img", "image"), ("fine_label", "label")
 
 
 def to_table(examples: Examples) -> pa.Table:
-    features: dict[str, object] = {"label": {"_type": "ClassLabel", "names": examples.class_names}}
+    features = {}
     if isinstance(examples.inputs, list):
         inputs = {"image": pa.array([{"bytes": image, "path": None} for image in examples.inputs], _IMAGE)}
         features["image"] = {"_type": "Image"}
@@ -27,7 +28,15 @@ def to_table(examples: Examples) -> pa.Table:
     else:
         inputs = {"features": parquet.matrix_column(examples.inputs.reshape(len(examples), -1))}
     metadata = {"huggingface": json.dumps({"info": {"features": features}})}
-    return pa.table({"id": examples.ids, **inputs, "label": examples.labels}, metadata=metadata)
+    table = pa.table({"id": examples.ids, **inputs}, metadata=metadata)
+    return with_label(table, "label", examples.labels, examples.class_names)
+
+
+def with_label(table: pa.Table, column: str, labels: NDArray[np.int64], class_names: list[str]) -> pa.Table:
+    """`table` is from `to_table`."""
+    described = json.loads(table.schema.metadata[b"huggingface"])
+    described["info"]["features"][column] = {"_type": "ClassLabel", "names": class_names}
+    return table.append_column(column, pa.array(labels)).replace_schema_metadata({"huggingface": json.dumps(described)})
 
 
 def read_file(file: SourceFile, label: str | None, ignore: Sequence[str]) -> Part:

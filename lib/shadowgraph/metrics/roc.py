@@ -103,9 +103,13 @@ class Roc:
         value = hits / self.members
         low, high = float(np.quantile(lows, ALPHA / 2)), float(np.quantile(highs, 1 - ALPHA / 2))
         tpr = Estimate(value, min(low, value), max(high, value))
-        ends = slice(int(point), int(point) + 2)
-        split = np.interp(fpr * self.non_members, self.false_positives[ends], self.true_positives[ends]) / self.members
-        return OperatingPoint(fpr, tpr, hits, int(self.false_positives[point]), float(split))
+        return OperatingPoint(fpr, tpr, hits, int(self.false_positives[point]), self.tpr_splitting_ties(fpr))
+
+    def tpr_splitting_ties(self, fpr: float) -> float:
+        point = int(self._last_point_within(fpr * self.non_members))
+        ends = slice(point, point + 2)
+        hits = np.interp(fpr * self.non_members, self.false_positives[ends], self.true_positives[ends])
+        return float(hits / self.members)
 
     def top(self, records: int) -> TopPrecision:
         members = float(np.interp(records, self.true_positives + self.false_positives, self.true_positives))

@@ -7,13 +7,16 @@ from typing import Any
 
 from shadowgraph.config import AuditConfig
 from shadowgraph.datasets import predictions
-from shadowgraph.datasets.truth import read_truth
+from shadowgraph.datasets.reference import Reference
+from shadowgraph.datasets.truth import Truth, read_truth
 from shadowgraph.errors import InputError
 from shadowgraph.pipeline.on_ray import Workers
+from shadowgraph.pipeline.reruns import recall
 from shadowgraph.pipeline.shadow_plans import plan_shadows
 from shadowgraph.pipeline.targets import Observed, observe
 from shadowgraph.progress import log
 from shadowgraph.recipes.plan import check_recipe
+from shadowgraph.report.history import audit_name, read_runs, run_folder
 from shadowgraph.report.scored import Scored
 from shadowgraph.report.shadow_tables import ShadowSource
 from shadowgraph.stages.ingest import ingest
@@ -28,7 +31,7 @@ from shadowgraph.stages.report import (
     check_run_folder,
 )
 from shadowgraph.stages.score import score
-from shadowgraph.stages.shadows import ShadowPlan, Shadows, read_shadow, train_shadows
+from shadowgraph.stages.shadows import ShadowPlan, Shadows, find_shadows, read_shadow, train_shadows
 from shadowgraph.stages.submit import submit
 from shadowgraph.storage import parquet
 from shadowgraph.storage.locations import check_writable, open_store
@@ -40,9 +43,8 @@ from shadowgraph.target.submission import to_csv
 
 def audit(config: AuditConfig, copy_to: Store | None = None) -> tuple[Run, Store]:
     """Returns the run, and the folder that holds its files. The caller enforces the gate."""
-    store, run_id = open_store(config.store), timestamped_id()
-    folders = [open_store(store.uri(f"runs/{run_id}")), *([copy_to] if copy_to else [])]
-    shadow_settings = config.shadows if config.shadows and config.shadows.count != 0 else None
+    store, run_id = open_store(config.store, config.store_patience_minutes), timestamped_id()
+    shadow_settings = config.shadows_to_train
 
     # Whatever can be refused is refused here, before any request or training.
     headers = config.target.headers() if isinstance(config.target, RemoteSettings) else None
@@ -56,15 +58,11 @@ def audit(config: AuditConfig, copy_to: Store | None = None) -> tuple[Run, Store
     plan = plan_shadows(store, reference, shadow_settings, config.reference) if shadow_settings else None
     if config.gate and headers and not (plan or truth or reference.membership()):
         raise InputError("A gate needs figures to judge: add shadows, or the true membership.")
+    earlier_runs = read_runs(store, audit_name(config.without_secrets()))
 
     with Workers() as workers:
-        if plan and headers:
-            workers.check_trainers(store, plan)
-        observed = observe(config, store, reference, workers)
-        subject = observed.subject
-        if truth:
-            subject = replace(subject, truth=truth.of(subject.predictions.ids, subject.ids_in_shadows))
-        shadows = train_shadows(store, plan, workers.train) if plan else Shadows([], trained=0)
+        observed, shadows = _observe_and_train(config, store, reference, truth, plan, workers)
+    subject = observed.subject
 
     sources = [
         ShadowSource(store.uri(each.folder), partial(read_shadow, each, subject.class_names))
@@ -80,7 +78,7 @@ def audit(config: AuditConfig, copy_to: Store | None = None) -> tuple[Run, Store
         match=observed.match_counts,
         shadows_trained=shadows.trained,
     )
-    run = build_run(scored, context, config.gate, config.score.summary_only)
+    run = build_run(scored, context, config.gate, config.score.summary_only, recall(store, earlier_runs, subject))
     run.files[PREDICTIONS] = parquet.to_bytes(
         predictions.with_class_names(predictions.to_table(subject.predictions), subject.class_names)
     )
@@ -88,6 +86,7 @@ def audit(config: AuditConfig, copy_to: Store | None = None) -> tuple[Run, Store
         run.files[MATCHES] = observed.match_table
     if config.submission:
         run.files[SUBMISSION] = _submission(scored, config.submission.ids)
+    folders = [store.below(run_folder(run_id)), *([copy_to] if copy_to else [])]
     for folder in folders:
         run.write(folder)
     if observed.scraped:
@@ -99,6 +98,32 @@ def audit(config: AuditConfig, copy_to: Store | None = None) -> tuple[Run, Store
         for folder in folders:
             folder.put(JUDGE, run.files[JUDGE])
     return run, folders[-1]
+
+
+def _observe_and_train(
+    config: AuditConfig,
+    store: Store,
+    reference: Reference,
+    truth: Truth | None,
+    plan: ShadowPlan | None,
+    workers: Workers,
+) -> tuple[Observed, Shadows]:
+    def observe_target() -> Observed:
+        observed = observe(config, store, reference, workers)
+        subject = observed.subject
+        if truth:
+            subject = replace(subject, truth=truth.of(subject.predictions.ids, subject.ids_in_shadows))
+        return replace(observed, subject=subject)
+
+    if plan is None:
+        return observe_target(), Shadows([], trained=0)
+    stored = find_shadows(store, plan)
+    train = partial(train_shadows, store, plan, workers.train, stored=stored)
+    missing = len(plan.settings.wanted) - len(stored)
+    if not (missing and isinstance(config.target, RemoteSettings)):
+        return observe_target(), train()
+    workers.check_trainers(store, plan, missing)
+    return workers.overlap(observe_target, train)
 
 
 def _submission(scored: Scored, count: int) -> bytes:

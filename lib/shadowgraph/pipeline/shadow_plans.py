@@ -14,10 +14,12 @@ def plan_shadows(
     settings: ShadowSettings,
     reading: ReferenceSettings | None,
     live: LiveRecipe | None = None,
+    scratch: Store | None = None,
 ) -> ShadowPlan:
     pool = None
     if settings.pool and reading:  # The pool is read as the reference was, and takes its classes.
-        pool = ingest(store, reading.model_copy(update={"dataset": settings.pool, "classes": reference.class_names}))
+        changes = {"dataset": settings.pool, "classes": reference.class_names, "sample": None}
+        pool = ingest(store, reading.model_copy(update=changes), scratch)
     plan = ShadowPlan(plan_training(reference, settings, live), settings, pool)
     plan.training.check()
     return plan

@@ -12,7 +12,7 @@ from shadowgraph.metrics.sanity import check_accuracy
 from shadowgraph.pipeline.on_ray import Workers
 from shadowgraph.recipes.plan import TrainingSettings, plan_training
 from shadowgraph.recipes.weights import load_weights
-from shadowgraph.records import Examples, Inputs, Membership, Predictions, Rows, rows_of
+from shadowgraph.records import Answer, Examples, Inputs, Membership, Predictions, Rows, as_texts, rows_of
 from shadowgraph.report.scored import Subject
 from shadowgraph.stages.match import match
 from shadowgraph.stages.scrape import Scraped, as_predictions, query, scrape
@@ -59,22 +59,30 @@ def _subject(
 
 
 def _from_feed(settings: FeedSettings, store: Store, reference: Reference, workers: Workers) -> Observed:
-    if not reference.has_images:
-        raise InputError("A feed serves images, and the reference holds numbers. To send it records, set protocol.")
+    if reference.kind == "numbers":
+        raise InputError(
+            "A feed serves images or texts, and the reference holds numbers. To send it records, set protocol."
+        )
     scraped = scrape(store, settings, workers.scrape, reference.class_names)
     hashed, answers = reference.load(), scraped.answers
-    matches = match([a.id for a in answers], [a.image for a in answers], hashed, workers.map_batches)
+    matches = match([a.id for a in answers], _served(answers), hashed, workers.map_batches)
     answers = [answer for answer, found in zip(answers, matches.matches, strict=True) if found.row is not None]
     if not answers:
         raise InputError(
-            f"None of the target's {len(matches.ids):,} images is in the reference. Is it the right dataset?"
+            f"None of the target's {len(matches.ids):,} {reference.kind} is in the reference. Is it the right dataset?"
         )
     rows = np.array([found.row for found in matches.matches if found.row is not None])
     outputs_NC = np.stack([answer.prediction for answer in answers])
     target = as_predictions([a.id for a in answers], hashed.examples.labels[rows], outputs_NC, settings.outputs)
-    subject = _subject(target, reference, hashed.examples, rows, [answer.image for answer in answers])
+    subject = _subject(target, reference, hashed.examples, rows, _served(answers))
     table = parquet.to_bytes(matches.table(hashed))
     return Observed(without_secrets(settings.url), scraped.snapshot.folder, subject, scraped, matches.counts(), table)
+
+
+def _served(answers: list[Answer]) -> Inputs:
+    if answers[0].text is None:
+        return [answer.image for answer in answers]
+    return as_texts([answer.text or "" for answer in answers])
 
 
 def _from_endpoint(settings: EndpointSettings, store: Store, reference: Reference, workers: Workers) -> Observed:

@@ -1,4 +1,4 @@
-"""The Partition puzzle's two endpoints, on loopback."""
+"""The Partition puzzle's two endpoints, and blocks of words, on loopback."""
 
 import asyncio
 import base64
@@ -8,11 +8,13 @@ import socket
 import threading
 import time
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from http import HTTPStatus
 from typing import Literal, Self
 
+import numpy as np
 from aiohttp import web
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
@@ -25,6 +27,7 @@ from shadowgraph.target.submission import MAX_BYTES
 Fault = Literal["error", "broken", "hang", "drop", "throttle"]
 
 _HANG_SECONDS = 120
+_WORDS_IN_A_BLOCK = 100
 _ARRIVALS_KEPT = 1_000_000
 
 
@@ -55,6 +58,9 @@ class PracticeTarget:
     def app(self) -> web.Application:
         app = web.Application(client_max_size=MAX_BYTES)
         app.router.add_get("/api/{user}/prediction", self._prediction)
+        if self.model.is_word is not None:
+            app.router.add_get("/api/{user}/testcase", self._block)
+            app.router.add_get(r"/api/{user}/testcase/{number:\d{1,18}}", self._block)
         app.router.add_post("/api/{user}/submission", self._submission)
         return app
 
@@ -62,6 +68,31 @@ class PracticeTarget:
         return not self.settings.token or request.headers.get("Authorization") == f"Bearer {self.settings.token}"
 
     async def _prediction(self, request: web.Request) -> web.Response:
+        def record() -> object:
+            model, row = self.model, self._random.randrange(len(self.model.ids))
+            served = model.inputs[row]
+            shown = {"text": served} if isinstance(served, str) else {"image": base64.b64encode(served).decode()}
+            return {**shown, "objectid": model.ids[row], "prediction": model.probabilities_NC[row].tolist()}
+
+        return await self._answer(request, record)
+
+    async def _block(self, request: web.Request) -> web.Response:
+        """Words and non-words at even odds, with the dictionary's answers. A number always gives one block."""
+        number = request.match_info.get("number")
+        draw = random.Random(int(number)) if number else self._random
+
+        def block() -> object:
+            rows = [draw.choice(draw.choice(self._rows_by_class)) for _ in range(_WORDS_IN_A_BLOCK)]
+            assert self.model.is_word is not None
+            return {self.model.inputs[row]: bool(self.model.is_word[row]) for row in rows}
+
+        return await self._answer(request, block)
+
+    @cached_property
+    def _rows_by_class(self) -> list[list[int]]:
+        return list(filter(None, (np.flatnonzero(self.model.is_word == real).tolist() for real in (False, True))))
+
+    async def _answer(self, request: web.Request, content: Callable[[], object]) -> web.Response:
         now = time.monotonic()
         self.arrivals.append(now)
         if not self._authorised(request):
@@ -72,14 +103,7 @@ class PracticeTarget:
             self.counts["over the limit"] += 1
             return _error(HTTPStatus.TOO_MANY_REQUESTS, "Too many requests.", headers)
 
-        row = self._random.randrange(len(self.model.ids))
-        body = json.dumps(
-            {
-                "image": base64.b64encode(self.model.images[row]).decode(),
-                "objectid": self.model.ids[row],
-                "prediction": self.model.probabilities_NC[row].tolist(),
-            }
-        )
+        body = json.dumps(content())
         faults = self.settings.faults
         (fault,) = self._random.choices([*faults, "none"], [*faults.values(), 1 - sum(faults.values())])
         self.counts["served" if fault == "none" else fault] += 1

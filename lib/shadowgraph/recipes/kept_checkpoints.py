@@ -1,7 +1,8 @@
 """Checkpoints in a store. A model has one at a time, which is removed once the model is committed."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
 
 import safetensors.torch
 
@@ -23,8 +24,16 @@ class KeptCheckpoints:
     store: Store
     key_of: Callable[[Job], Key]
     every_seconds: float
+    without: frozenset[str] = frozenset()
+    """The names of jobs that are known to have none."""
+
+    def for_jobs(self, jobs: Sequence[Job]) -> Self:
+        bare = (job.name for job in jobs if not self.store.keys(checkpoint_folder(self.key_of(job))))
+        return replace(self, without=frozenset(bare))
 
     def load(self, job: Job) -> State | None:
+        if job.name in self.without:
+            return None
         for folder in reversed(artifacts.committed_below(self.store, self._folder(job))):
             if artifact := artifacts.find(self.store, folder):
                 return safetensors.torch.load(artifact.read(_STATE))

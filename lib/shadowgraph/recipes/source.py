@@ -9,6 +9,7 @@ import sys
 import tempfile
 import uuid
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.machinery import PathFinder
@@ -31,6 +32,7 @@ BUILT_IN = {
 
 # A file's own name may clash with a library's, or not be a module name at all.
 _FILE_MODULE = "shadowgraph_recipe"
+_TYPES_LIKE: dict[type, list[type]] = {bool: [bool], int: [int], float: [int, float]}
 _LIBRARY_FOLDERS = ("site-packages", "dist-packages")
 
 
@@ -55,21 +57,34 @@ class RecipeSource:
         return {"entry": f"{self.module}:{self.attribute}", **digests}
 
     def load(self, options: Options | None = None) -> Recipe | Estimator:
+        found = self._find()
+        _check_options(found, options or {}, self.name)
+        with self._explained():
+            return _checked(found(**options or {}) if callable(found) else found, self.name)
+
+    def option_names(self) -> list[str]:
+        found = self._find()
+        return list(inspect.signature(found).parameters) if callable(found) else []
+
+    def _find(self) -> object:
         if not self.installed:
             self._make_importable()
-        try:
+        with self._explained():
             module = importlib.import_module(self.module)
             found = getattr(module, self.attribute, None)
-            _check_options(found, options or {}, self.name)
-            recipe = found(**options or {}) if callable(found) else found
+        if found is None:
+            names = (name for name in vars(module) if not name.startswith("_"))
+            raise InputError(f"Recipe {self.name}: no such name. {did_you_mean(self.attribute, names)}")
+        return found
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
         except AuditError:
             raise
         except Exception as error:  # The user's code may raise anything.
             raise InputError(f"Recipe {self.name} failed to load: {type(error).__name__}: {error}") from error
-        if found is None:
-            names = (name for name in vars(module) if not name.startswith("_"))
-            raise InputError(f"Recipe {self.name}: no such name. {did_you_mean(self.attribute, names)}")
-        return _checked(recipe, self.name)
 
     def _make_importable(self) -> None:
         root = Path(tempfile.mkdtemp(dir=_scratch().name))
@@ -97,7 +112,7 @@ class LiveRecipe:
 
 
 def _check_options(found: object, options: Options, name: str) -> None:
-    if not options or found is None:
+    if not options:
         return
     parameters = inspect.signature(found).parameters if callable(found) else {}
     if not parameters:
@@ -108,7 +123,7 @@ def _check_options(found: object, options: Options, name: str) -> None:
             raise InputError(f"Recipe {name} has no option '{option}'. {did_you_mean(option, parameters)}")
         # As "no" is true in Python, a value of the wrong type could pass for its opposite.
         default = parameters[option].default if option in parameters else None
-        allowed = {bool: [bool], int: [int], float: [int, float]}.get(type(default))
+        allowed = _TYPES_LIKE.get(type(default))
         if allowed and type(value) not in allowed:
             raise InputError(f"Recipe {name}: {option} takes a value like {str(default).lower()}, not {value!r}.")
 

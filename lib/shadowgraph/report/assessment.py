@@ -14,7 +14,7 @@ from shadowgraph.metrics.leakage import Leakage
 from shadowgraph.metrics.resemblance import Resemblance, confidence_gap, tolerated_gap
 from shadowgraph.metrics.roc import Roc
 from shadowgraph.records import Flags, Floats, Membership, Rows, has_both_sides
-from shadowgraph.report.findings import Basis, ClassLeakage
+from shadowgraph.report.findings import Basis, ClassLeakage, RunToRun
 
 _COARSE_FPR = 0.1
 
@@ -69,6 +69,22 @@ def true_fpr(calibration: Calibration | None, truth: Membership | None) -> Estim
     if calibration is None or truth is None or not (outside := truth.known & ~truth.member).any():
         return None
     return proportion(calibration.flagged[outside].sum(), outside.sum())
+
+
+def run_to_run(attacked: Attacked, fpr: float) -> RunToRun | None:
+    members_HN = attacked.stand_in_members_HN
+    if members_HN is None or len(members_HN) < 2 or not all(map(has_both_sides, members_HN)):
+        return None
+    auc, tpr, flagged = {}, {}, None
+    for name, scores in attacked.scores.items():
+        if (scores_HN := scores.rehearsed_HN) is None:
+            continue
+        curves = [Roc.of(*stand_in) for stand_in in zip(scores_HN, members_HN, strict=True)]
+        auc[name] = float(np.std([roc.auc().value for roc in curves], ddof=1))
+        tpr[name] = float(np.std([roc.tpr_splitting_ties(fpr) for roc in curves], ddof=1))
+        if name == attacked.default:
+            flagged = float((scores_HN > np.quantile(scores_HN[~members_HN], 1 - fpr)).mean(axis=1).std(ddof=1))
+    return RunToRun(auc, tpr, flagged)
 
 
 def resemblance(target: Signals, shadows: ShadowSignals, truth: Membership | None) -> Resemblance:

@@ -2,7 +2,7 @@
 
 import base64
 import io
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import matplotlib
 import numpy as np
@@ -78,4 +78,18 @@ def score_chart(known: Floats, members: Flags, target: Floats | None) -> str:
             axes.stairs(shares, edges, fill=filled, color=colour, alpha=0.5 if filled else 1, label=label.capitalize())
     axes.yaxis.set_major_formatter(_PERCENT)
     axes.legend(frameon=False, fontsize=8.5)
+    return _data_uri(figure)
+
+
+def trend_chart(title: str, dates: Sequence[str], values: Sequence[float], reaches: Sequence[float]) -> str:
+    """One point for each run, evenly spaced. The last is this one."""
+    figure, axes = _axes("Run", title, 3.2)
+    places = np.arange(len(dates))
+    axes.errorbar(places, values, reaches, color=_BLUE, marker="o", markersize=4, capsize=3, linewidth=1.2)
+    axes.plot(places[-1], values[-1], "o", color=_RED, zorder=3)
+    step = -(-len(dates) // 6)
+    axes.set_xticks(places[::-step], dates[::-step], fontsize=8.5, parse_math=False)
+    axes.set_xlim(-0.5, len(dates) - 0.5)
+    axes.yaxis.label.set_fontsize(9)
+    axes.yaxis.set_major_formatter(_PERCENT)
     return _data_uri(figure)

@@ -42,6 +42,15 @@ class PrecisionAtPrior:
 
 
 @dataclass(frozen=True)
+class RunToRun:
+    """Standard deviations among the held-out shadows: how far retraining alone moves a figure."""
+
+    auc: dict[str, float]
+    tpr: dict[str, float]
+    flagged_share: float | None
+
+
+@dataclass(frozen=True)
 class Findings:
     basis: Basis
     records: int
@@ -71,6 +80,7 @@ class Findings:
     what_if: list[WhatIf]
     control: Control | None
     resemblance: Resemblance | None
+    run_to_run: RunToRun | None
 
     @property
     def headline(self) -> Leakage | None:

@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 from shadowgraph.errors import AuditError, GateCrossedError
 from shadowgraph.metrics.intervals import Estimate
 from shadowgraph.metrics.roc import OperatingPoint
+from shadowgraph.report.change import Change
 from shadowgraph.report.findings import Findings
 from shadowgraph.report.verdict import Verdict, percent
 from shadowgraph.settings import Settings
@@ -17,11 +18,13 @@ class GateSettings(Settings):
     max_auc: float | None = Field(default=None, ge=0.5, le=1)
     max_tpr: float | None = Field(default=None, ge=0, le=1)
     """At the run's false-positive rate."""
+    max_rise: float | None = Field(default=None, ge=0, le=1)
+    """Since the previous run. Only a rise beyond noise counts."""
 
     @model_validator(mode="after")
     def _sets_a_ceiling(self) -> Self:
-        if self.max_auc is None and self.max_tpr is None:
-            raise ValueError("set max_auc, max_tpr or both")
+        if self.max_auc is None and self.max_tpr is None and self.max_rise is None:
+            raise ValueError("set max_auc, max_tpr or max_rise")
         return self
 
 
@@ -42,7 +45,7 @@ def _attainable(point: OperatingPoint) -> Estimate | None:
     return point.tpr and replace(point.tpr, value=point.tpr_splitting_ties or 0.0)
 
 
-def judge_gate(settings: GateSettings, findings: Findings, verdict: Verdict) -> GateResult:
+def judge_gate(settings: GateSettings, findings: Findings, verdict: Verdict, change: Change | None) -> GateResult:
     attacks = findings.attacks
     ceilings: list[tuple[str, float | None, dict[str, Estimate | None]]] = [
         ("AUC", settings.max_auc, {name: leakage.auc for name, leakage in attacks.items()}),
@@ -64,6 +67,15 @@ def judge_gate(settings: GateSettings, findings: Findings, verdict: Verdict) -> 
                 crossed.append((not is_default, reason))
     if crossed and (verdict.figures_hold or findings.basis == "true_membership"):
         return GateResult("crossed", min(crossed)[1])
+    if settings.max_rise is not None and change:
+        # These figures describe the target itself, so a rise counts even where the shadows no longer fit it.
+        if rises := [each for each in change.differences if each.rise > max(each.noise, settings.max_rise)]:
+            return GateResult("crossed", f"the leak has grown. {rises[0]}")
+        if change.outcome == "incomparable":
+            unresolved.append(change.sentence)
     if unresolved or not verdict.figures_hold:
         return GateResult("undecided", unresolved[0] if unresolved else verdict.headline)
-    return GateResult("passed", "the leakage is within the ceiling.")
+    reasons = ["the leakage is within the ceiling"] if (settings.max_auc, settings.max_tpr) != (None, None) else []
+    if settings.max_rise is not None:
+        reasons.append("no rise is over the limit" if change else "there is no earlier run to compare with")
+    return GateResult("passed", f"{', and '.join(reasons)}.")

@@ -11,7 +11,6 @@ from pydantic import Field, PositiveInt
 from shadowgraph import images
 from shadowgraph.datasets import formats, layout, parts, sources
 from shadowgraph.datasets.reference import TABLE, Reference
-from shadowgraph.errors import InputError
 from shadowgraph.matching.phash import hash_images
 from shadowgraph.progress import Progress, log
 from shadowgraph.records import Examples, Flags, Membership, has_both_sides, is_text, kind_of, sampled
@@ -105,14 +104,10 @@ def _describe_images(ids: list[str], encoded: list[bytes]) -> tuple[pa.Array, li
     pixels_held = 0
     progress = Progress("Hashing the reference", len(ids))
     for done, (id_, data) in enumerate(zip(ids, encoded, strict=True), 1):
-        try:
-            image = images.decode(data)
-        except images.BadImageError as error:
-            raise InputError(f"The image of record '{id_}' can't be read: {error}.") from None
+        image = images.decode_record(id_, data)
         sizes[image.size] += 1
         bands[len(image.getbands())] += 1
-        # In one mode, so that a grey image equals its RGB copy.
-        digests.append(_digest(b"%dx%d" % image.size + image.convert("RGBA").tobytes()))
+        digests.append(_digest(images.canonical_bytes(image)))
         batch.append(image)
         pixels_held += image.width * image.height
         if pixels_held >= _PIXELS_PER_BATCH or done == len(ids):

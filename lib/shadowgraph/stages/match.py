@@ -1,4 +1,4 @@
-"""Identifies images against the reference, which gives them their labels."""
+"""Identifies images or texts against the reference, which gives them their labels."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -12,6 +12,7 @@ from shadowgraph.datasets.reference import HashedExamples
 from shadowgraph.errors import InputError
 from shadowgraph.matching.gallery import Gallery, Match, fingerprint
 from shadowgraph.progress import Progress, log
+from shadowgraph.records import Examples, Inputs, kind_of
 
 _IMAGES_PER_TASK = 2000
 _BYTES_PER_TASK = 32 * 2**20
@@ -52,23 +53,46 @@ class Matches:
         )
 
 
-def match(ids: list[str], images: list[bytes], reference: HashedExamples, map_batches: MapBatches) -> Matches:
-    examples = reference.examples
-    if not isinstance(examples.inputs, list):
-        raise InputError("Images can be matched only against a reference of images, and this one holds numbers.")
-    signatures = [found.signatures for found in map_batches(fingerprint, _batches(examples.inputs))]
-    gallery = Gallery(reference.hashes, np.concatenate(signatures), examples.labels, reference.groups)
-
-    matches: list[Match] = []
-    progress = Progress("Matching", len(images))
-    for batch in map_batches(Gallery.identify, _batches(images), gallery):
-        matches += batch
-        progress.update(len(matches))
+def match(ids: list[str], inputs: Inputs, reference: HashedExamples, map_batches: MapBatches) -> Matches:
+    kind, held = kind_of(inputs), kind_of(reference.examples.inputs)
+    if kind != held:
+        raise InputError(
+            f"{kind.capitalize()} can be matched only against a reference of {kind}, and this one holds {held}."
+        )
+    if isinstance(inputs, list):
+        matches = _match_images(inputs, reference, map_batches)
+    else:
+        matches = _match_texts(inputs.tolist(), reference.examples)
     result = Matches(ids, matches)
     log.info("Matching: %s.", ", ".join(f"{count:,} {status}" for status, count in result.counts().items()))
     if unreadable := [id_ for id_, found in zip(ids, matches, strict=True) if found.distance is None]:
         log.warning("%d of the unmatched can't be read as images, such as %r.", len(unreadable), unreadable[0])
     return result
+
+
+def _match_images(images: list[bytes], reference: HashedExamples, map_batches: MapBatches) -> list[Match]:
+    examples = reference.examples
+    signatures = [found.signatures for found in map_batches(fingerprint, _batches(list(examples.inputs)))]
+    gallery = Gallery(reference.hashes, np.concatenate(signatures), examples.labels, reference.groups)
+    matches: list[Match] = []
+    progress = Progress("Matching", len(images))
+    for batch in map_batches(Gallery.identify, _batches(images), gallery):
+        matches += batch
+        progress.update(len(matches))
+    return matches
+
+
+def _match_texts(texts: list[str], reference: Examples) -> list[Match]:
+    """Exactly: a word with one letter changed is another word."""
+    found = dict.fromkeys(texts, Match("unmatched", distance=1.0))
+    for row, text in enumerate(map(str, reference.inputs)):
+        if (first := found.get(text)) is None:
+            continue
+        if first.status == "unmatched":
+            found[text] = Match("matched", row, 0.0)
+        elif first.row is not None and reference.labels[first.row] != reference.labels[row]:
+            found[text] = Match("ambiguous", distance=0.0)
+    return [found[text] for text in texts]
 
 
 def _batches(images: list[bytes]) -> list[list[bytes]]:

@@ -2,18 +2,21 @@
 
 import json
 import platform
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any
 
 from shadowgraph.errors import InputError
+from shadowgraph.metrics.intervals import Z
 from shadowgraph.progress import log
 from shadowgraph.records import is_text
 from shadowgraph.report import figures, page
+from shadowgraph.report.change import Change, compare, figures_of
 from shadowgraph.report.findings import BASIS_IN_WORDS
 from shadowgraph.report.gate import GateResult, GateSettings, judge_gate
+from shadowgraph.report.history import SUMMARY, SUMMARY_FORMAT_VERSION, Summary
 from shadowgraph.report.scored import Scored
 from shadowgraph.report.verdict import Verdict, limits_of, reach_verdict
 from shadowgraph.storage import parquet
@@ -21,12 +24,12 @@ from shadowgraph.storage.locations import check_writable, open_file
 from shadowgraph.storage.store import Store
 from shadowgraph.version import __version__
 
-SUMMARY_FORMAT_VERSION = 1
-SCORES, SUMMARY, REPORT, SUBMISSION = "scores.parquet", "summary.json", "report.html", "submission.csv"
+SCORES, REPORT, SUBMISSION = "scores.parquet", "report.html", "submission.csv"
 PREDICTIONS, MATCHES, JUDGE = "answers.parquet", "matches.parquet", "judge.json"
 
 _RUN_FILES = (SUMMARY, SCORES, REPORT, SUBMISSION, PREDICTIONS, MATCHES, JUDGE)
 _GALLERY = 24
+_RUNS_IN_A_TREND = 52
 
 
 @dataclass(frozen=True)
@@ -43,9 +46,19 @@ class RunContext:
 
 
 @dataclass(frozen=True)
+class Past:
+    """This audit's earlier runs, and the one to compare with."""
+
+    runs: Sequence[Summary] = ()
+    previous: Summary | None = None
+    answers_changed: float | None = None
+
+
+@dataclass(frozen=True)
 class Run:
     verdict: Verdict
     gate: GateResult | None
+    change: Change | None
     summary: dict[str, Any] = field(repr=False)
     files: dict[str, bytes] = field(repr=False)
 
@@ -66,31 +79,37 @@ def check_run_folder(out: Store, inputs: Iterable[str | None]) -> None:
     check_writable(out)
 
 
-def build_run(scored: Scored, context: RunContext, gate: GateSettings | None, summary_only: bool) -> Run:
+def build_run(
+    scored: Scored, context: RunContext, gate: GateSettings | None, summary_only: bool, past: Past | None = None
+) -> Run:
     findings = scored.findings
     verdict = reach_verdict(findings)
-    gate_result = judge_gate(gate, findings, verdict) if gate else None
     libraries = {name: version(name) for name in ("numpy", "scikit-learn", "torch")}
     versions = {"shadowgraph": __version__, "python": platform.python_version(), **libraries}
-    summary = {
+    summary: Summary = {
         "format_version": SUMMARY_FORMAT_VERSION,
         "run_id": context.run_id,
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
         "verdict": asdict(verdict),
         "basis_in_words": BASIS_IN_WORDS[findings.basis],
-        "gate": gate_result and asdict(gate_result),
+        "gate": None,
+        "change": None,
         **asdict(context),
         "reproduce": {"versions": versions, **context.reproduce},
         "limits": limits_of(findings),
         **asdict(findings),
     }
-    html = page.render(findings, verdict, summary, _charts(scored), None if summary_only else _exposed(scored))
+    change = compare(past.previous, summary, past.answers_changed) if past and past.previous else None
+    gate_result = judge_gate(gate, findings, verdict, change) if gate else None
+    summary |= {"gate": gate_result and asdict(gate_result), "change": change and asdict(change)}
+    charts = _charts(scored) | (_trend([*past.runs, summary], change) if past and change else {})
+    html = page.render(findings, verdict, summary, charts, None if summary_only else _exposed(scored))
     files = {
         SCORES: parquet.to_bytes(scored.table()),
         REPORT: html.encode(),
         SUMMARY: json.dumps(summary, indent=1, allow_nan=False).encode(),
     }
-    return Run(verdict, gate_result, summary, files)
+    return Run(verdict, gate_result, change, summary, files)
 
 
 def _charts(scored: Scored) -> dict[str, str]:
@@ -102,6 +121,15 @@ def _charts(scored: Scored) -> dict[str, str]:
         "roc": figures.roc_chart({name: evidence.roc(name) for name in evidence.scores}, default),
         "scores": figures.score_chart(evidence.scores[default], evidence.members, target),
     }
+
+
+def _trend(runs: list[Summary], change: Change) -> dict[str, str]:
+    if not change.differences:
+        return {}
+    title, attack, fpr = change.differences[0].figure, runs[-1]["default_attack"], runs[-1]["fpr"]
+    found = [(run["created"][:10], figures_of(run, attack, fpr).get(title)) for run in runs[-_RUNS_IN_A_TREND:]]
+    dates, values, reaches = zip(*((date, each.value, Z * each.spread) for date, each in found if each), strict=True)
+    return {"trend": figures.trend_chart(title, dates, values, reaches)}
 
 
 def _exposed(scored: Scored) -> list[page.ExposedRecord]:

@@ -98,6 +98,7 @@ def score(subject: Subject, sources: Sequence[ShadowSource], settings: ScoreSett
         what_if=list(_what_ifs(subject, sources, output_format, rates)) if settings.what_if and headline else [],
         control=control,
         resemblance=resemblance or None,
+        run_to_run=assessment.run_to_run(attacked, settings.fpr),
     )
     return Scored(subject, attacked, calibration, evidence, findings)
 

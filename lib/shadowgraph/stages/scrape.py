@@ -14,10 +14,10 @@ from shadowgraph.progress import duration, log
 from shadowgraph.records import Answer, Examples, Floats, OutputKind, Predictions
 from shadowgraph.storage.store import Store
 from shadowgraph.target.agendas import Agenda, Batches, Pages, RandomDraws
-from shadowgraph.target.collector import FetchJob, ScrapeFacts, ScrapeJob
 from shadowgraph.target.endpoint import without_secrets
 from shadowgraph.target.feed import FeedWire
 from shadowgraph.target.fields import Outputs
+from shadowgraph.target.jobs import FetchJob, ScrapeFacts, ScrapeJob
 from shadowgraph.target.ledger import Ledger
 from shadowgraph.target.queries import QueryWire
 from shadowgraph.target.settings import EndpointSettings, FeedSettings
@@ -62,10 +62,17 @@ def query(
     agenda = partial(
         Batches, candidates=candidates, size=settings.records_per_request, retries=settings.retries, probe=probe
     )
-    identity = {**settings.identity(), "dataset": reference.content_digest, "records": len(candidates)}
+    identity = snapshot_identity(settings, reference)
     stop = StopRule(requests=settings.requests, random_draws=False)
     fetching = FetchJob(settings, wire, settings.headers())
     return _collect(ScrapeJob(fetching, store, identity, stop, agenda, len(examples.class_names)), run)
+
+
+def snapshot_identity(settings: FeedSettings | EndpointSettings, reference: Reference) -> dict[str, object]:
+    if isinstance(settings, FeedSettings):
+        return settings.identity()
+    records = min(settings.records or reference.records, reference.records)
+    return {**settings.identity(), "dataset": reference.content_digest, "records": records}
 
 
 def as_predictions(ids: list[str], labels: np.ndarray, outputs_NC: Floats, outputs: Outputs) -> Predictions:

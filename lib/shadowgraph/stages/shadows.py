@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -13,18 +14,21 @@ from shadowgraph.datasets import predictions
 from shadowgraph.datasets.reference import Reference
 from shadowgraph.errors import AuditError, InputError
 from shadowgraph.progress import duration, log
+from shadowgraph.recipes.kept_checkpoints import KeptCheckpoints
 from shadowgraph.recipes.plan import TrainingPlan, TrainingSettings
 from shadowgraph.records import POOL_PREFIX, Examples, Predictions, Rows, join_inputs
 from shadowgraph.storage import artifacts, parquet
 from shadowgraph.storage.artifacts import Artifact, Key
 from shadowgraph.storage.store import Store
 from shadowgraph.training import hardware, splits
+from shadowgraph.training.engine import Trained
 from shadowgraph.training.learner import Job
 
 TABLE = "predictions.parquet"
 MOST_SHADOWS = 4096
 MOST_IN_A_BUDGET = 256
 
+_READERS = 4
 _KEY_IN_METADATA = b"shadowgraph.shadow"
 
 
@@ -37,10 +41,18 @@ class ShadowSettings(TrainingSettings):
     """A dataset to train on in place of the reference, whose records the shadows then never see."""
     workers: PositiveInt | None = None
     gpus_per_worker: float | None = None
+    wait_minutes: PositiveFloat = 60
+    """How long to wait while no trainer can start."""
+    shared_store: bool = False
+    """Says that every node mounts a local store."""
 
     @property
     def paired(self) -> bool:
         return self.fraction == 0.5 and self.pool is None
+
+    @property
+    def wanted(self) -> range:
+        return range(MOST_IN_A_BUDGET if self.count is None else self.count)
 
     @field_validator("gpus_per_worker")
     @classmethod
@@ -103,37 +115,58 @@ def shadow_name(shadow: int) -> str:
 
 
 class Trainer:
-    """One worker. It decodes the data and puts it on its device once, for all the shadows that it trains."""
+    """One worker. It decodes the data and puts it on its device once, for all the shadows that it trains.
+
+    All work on the device happens in one thread, so a second caller can train while the first commits.
+    """
 
     def __init__(self, store: Store, plan: ShadowPlan, threads: int) -> None:
-        hardware.dedicate_process(threads)
         self._store, self._plan = store, plan
+        self._device = ThreadPoolExecutor(1, initializer=hardware.dedicate_process, initargs=(threads,))
         examples, self._groups = plan.records()
         self._ids, self._labels, self._class_names = examples.ids, examples.labels, examples.class_names
-        self._engine = plan.training.engine(examples)
+        self._engine = self._device.submit(plan.training.engine, examples).result()
+        self._at_once = self._device.submit(lambda: self._engine.at_once).result()
 
     def at_once(self) -> int:
-        return self._engine.at_once
+        return self._at_once
 
-    def train(self, shadows: Sequence[int]) -> None:
-        # A call that Ray repeats after a crash may find some of its shadows committed.
+    def train(self, shadows: Sequence[int]) -> float:
+        """Returns the seconds that they had the device."""
+        # A trainer that was lost may have committed some of them first.
         missing = [shadow for shadow in shadows if not artifacts.find(self._store, self._plan.key(shadow).folder)]
+        keys = {shadow_name(shadow): self._plan.key(shadow) for shadow in missing}
+        every = 60 * self._plan.settings.checkpoint_minutes
+        checkpoints = KeptCheckpoints(self._store, lambda job: keys[job.name], every)
         jobs = [self._plan.job(shadow, self._groups, len(self._ids)) for shadow in missing]
-        for shadow, trained in zip(missing, self._engine.train(jobs), strict=True):
-            key, members = self._plan.key(shadow), trained.job.members
-            table = predictions.to_table(
-                Predictions(self._ids, self._labels, trained.outputs_NC, trained.kind), members
-            )
-            right = trained.outputs_NC.argmax(axis=1) == self._labels
-            facts = {
-                "seconds": trained.seconds,
-                "device": self._engine.description,
-                "member_accuracy": float(right[members].sum() / max(members.sum(), 1)),
-                "non_member_accuracy": float(right[~members].sum() / max((~members).sum(), 1)),
-            }
-            table = table.replace_schema_metadata({_KEY_IN_METADATA: key.digest})
-            data = parquet.to_bytes(predictions.with_class_names(table, self._class_names))
-            artifacts.commit(self._store, key.folder, {TABLE: data}, key.payload, facts)
+        # Looked up here, so that the device does not wait on the store to learn that there are none.
+        ready = checkpoints.for_jobs(jobs)
+        models, seconds = self._device.submit(self._on_device, jobs, ready).result()
+        for trained in models:
+            self._commit(keys[trained.job.name], trained)
+            checkpoints.discard(trained.job)
+        return seconds
+
+    def _on_device(self, jobs: list[Job], checkpoints: KeptCheckpoints) -> tuple[list[Trained], float]:
+        started = time.monotonic()
+        models = [replace(trained, weights={}) for trained in self._engine.train(jobs, checkpoints)]
+        self._at_once = self._engine.at_once
+        return models, time.monotonic() - started
+
+    def _commit(self, key: Key, trained: Trained) -> None:
+        members = trained.job.members
+        table = predictions.to_table(Predictions(self._ids, self._labels, trained.outputs_NC, trained.kind), members)
+        right = trained.outputs_NC.argmax(axis=1) == self._labels
+        facts = {
+            "seconds": trained.seconds,
+            "device": self._engine.description,
+            "member_accuracy": float(right[members].sum() / max(members.sum(), 1)),
+            "non_member_accuracy": float(right[~members].sum() / max((~members).sum(), 1)),
+            "diverged": trained.job.retries,
+        }
+        table = table.replace_schema_metadata({_KEY_IN_METADATA: key.digest})
+        data = parquet.to_bytes(predictions.with_class_names(table, self._class_names))
+        artifacts.commit(self._store, key.folder, {TABLE: data}, key.payload, facts)
 
 
 @dataclass(frozen=True)
@@ -154,21 +187,27 @@ class Shadows:
     trained: int
 
 
+def find_shadows(store: Store, plan: ShadowPlan, withdraw: bool = True) -> dict[int, Artifact]:
+    """Those of the plan's shadows that are in the store, and whole."""
+    with ThreadPoolExecutor(_READERS) as readers:
+        folders = [plan.key(shadow).folder for shadow in plan.settings.wanted]
+        found = readers.map(lambda folder: artifacts.find(store, folder, withdraw), folders)
+        return {shadow: artifact for shadow, artifact in enumerate(found) if artifact}
+
+
 def train_shadows(
     store: Store,
     plan: ShadowPlan,
     run: RunTraining,
     on_ready: Callable[[int, Artifact], None] = lambda shadow, artifact: None,
+    stored: dict[int, Artifact] | None = None,
 ) -> Shadows:
     """Trains only those that the store lacks. `run` yields each shadow once it is committed."""
-    settings = plan.settings
+    settings, wanted = plan.settings, plan.settings.wanted
     deadline = time.monotonic() + 60 * settings.minutes if settings.minutes else None
-    wanted = range(MOST_IN_A_BUDGET if settings.count is None else settings.count)
-    ready: dict[int, Artifact] = {}
-    for shadow in wanted:
-        if artifact := artifacts.find(store, plan.key(shadow).folder):
-            ready[shadow] = artifact
-            on_ready(shadow, artifact)
+    ready = find_shadows(store, plan) if stored is None else dict(stored)
+    for shadow, artifact in ready.items():
+        on_ready(shadow, artifact)
     reused = set(ready)
     missing = [shadow for shadow in wanted if shadow not in reused]
     to_train = f"as many as fit in {settings.minutes:g} min" if deadline and missing else len(missing)
@@ -178,9 +217,9 @@ def train_shadows(
         ready[shadow] = artifact = artifacts.read_manifest(store, plan.key(shadow).folder)
         on_ready(shadow, artifact)
         log.info("Trained %s %s", shadow_name(shadow), _describe(artifact))
-    if deadline is None and len(ready) < len(wanted):
-        raise AuditError(f"Only {len(ready)} of {len(wanted)} shadows were trained. Run again to finish.")
     whole = [shadow for shadow in sorted(ready) if shadow ^ 1 in ready or not settings.paired]
+    if len(whole) < len(wanted) and not (deadline and whole):
+        raise AuditError(f"Only {len(ready)} of {len(wanted)} shadows were trained. Run again to finish.")
     return Shadows([ready[shadow] for shadow in whole], len(set(whole) - reused))
 
 

@@ -7,11 +7,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 from shadowgraph.errors import AuditError, InputError
-from shadowgraph.storage.store import MissingError, Store
-
-_UNFINISHED = ".writing-"
+from shadowgraph.storage.store import HALF_WRITTEN, Entry, MissingError, Store
 
 
 @dataclass(frozen=True)
@@ -20,6 +19,9 @@ class LocalStore(Store):
 
     def uri(self, key: str = "") -> str:
         return str(self.root / key)
+
+    def below(self, folder: str) -> Self:
+        return type(self)(self.root / folder)
 
     def get(self, key: str) -> bytes:
         with self._explained(key):
@@ -53,22 +55,23 @@ class LocalStore(Store):
         with self._explained(folder), suppress(FileNotFoundError):
             shutil.rmtree(self.root / folder)
 
-    def keys(self, folder: str = "") -> list[str]:
+    def entries(self, folder: str = "") -> list[Entry]:
         def refuse(error: OSError) -> None:
             if not isinstance(error, FileNotFoundError | NotADirectoryError):
                 raise error
 
+        found = []
         with self._explained(folder):
-            return sorted(
-                (Path(parent) / name).relative_to(self.root).as_posix()
-                for parent, _, names in os.walk(self.root / folder, onerror=refuse, followlinks=True)
-                for name in names
-                if not name.startswith(_UNFINISHED)
-            )
+            for parent, _, names in os.walk(self.root / folder, onerror=refuse, followlinks=True):
+                for path in (Path(parent, name) for name in names):
+                    with suppress(FileNotFoundError):  # Another writer has just removed it.
+                        facts = path.lstat()
+                        found.append(Entry(path.relative_to(self.root).as_posix(), facts.st_size, facts.st_mtime))
+        return sorted(found, key=lambda entry: entry.key)
 
     @contextmanager
     def _written_beside(self, key: str, data: bytes) -> Iterator[Path]:
-        path = (self.root / key).with_name(_UNFINISHED + uuid.uuid4().hex)
+        path = (self.root / key).with_name(HALF_WRITTEN + uuid.uuid4().hex)
         with self._explained(key):
             path.parent.mkdir(parents=True, exist_ok=True)
             try:

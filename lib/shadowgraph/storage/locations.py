@@ -11,6 +11,8 @@ from shadowgraph.storage.local import LocalStore
 from shadowgraph.storage.store import Store
 
 DEFAULT_STORE = "shadowgraph-store"
+STORE_PATIENCE_MINUTES = 10
+WRITE_CHECK = ".write-check-"
 MAX_FILE_BYTES = 8 * 2**30
 
 
@@ -20,12 +22,12 @@ def check_size(size: int, name: str) -> None:
         raise InputError(f"{name} holds {size / 2**30:.1f} GiB; the limit for one file is {MAX_FILE_BYTES >> 30} GiB.")
 
 
-def open_store(location: str) -> Store:
+def open_store(location: str, patience_minutes: float = STORE_PATIENCE_MINUTES) -> Store:
     if location.startswith("s3://"):
         from shadowgraph.storage.s3 import S3Store  # boto3 is slow to import.
 
         bucket, _, prefix = location.removeprefix("s3://").partition("/")
-        return S3Store(bucket, prefix.strip("/"), _may_use_instance_role())
+        return S3Store(bucket, prefix.strip("/"), _may_use_instance_role(), 60 * patience_minutes)
     if "://" in location:
         raise InputError(f"{location} is neither a path nor an s3:// address.")
     return LocalStore(Path(location).expanduser().resolve())
@@ -81,8 +83,8 @@ def check_writable(store: Store) -> None:
         raise InputError(
             f"{store.uri()} is in the job's temporary folder, which Ray deletes. Give an absolute path, or s3://."
         )
-    key = f".write-check-{uuid.uuid4().hex}"
-    store.put(key, b"")
+    key = f"{WRITE_CHECK}{uuid.uuid4().hex}"
+    store.create(key, b"")  # As a commit does.
     store.delete(key)
 
 

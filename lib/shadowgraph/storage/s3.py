@@ -1,20 +1,25 @@
 """A store under an S3 prefix. The endpoint and credentials come from the usual AWS variables and files."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import cache
-from typing import Any
+from typing import Any, Self, TypeVar
 
 import boto3
 import botocore.session
+import tenacity
+from botocore import exceptions
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError, ParamValidationError
 
 from shadowgraph.errors import AuditError, InputError
-from shadowgraph.storage.store import MissingError, Store
+from shadowgraph.progress import duration, log
+from shadowgraph.storage.store import Entry, MissingError, Store
+
+Result = TypeVar("Result")
 
 _USERS_FAULT = {"NoSuchBucket", "AccessDenied", "InvalidAccessKeyId", "SignatureDoesNotMatch", "403"}
+_BROKEN_CONNECTION = (exceptions.ConnectionError, exceptions.HTTPClientError, exceptions.IncompleteReadError)
 _CREATE_ATTEMPTS = 5
 
 
@@ -31,38 +36,49 @@ def _code(error: ClientError) -> str:
     return str(error.response.get("Error", {}).get("Code"))
 
 
-@dataclass(frozen=True)
+def _is_an_outage(error: BaseException) -> bool:
+    if isinstance(error, ClientError):
+        status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
+        return bool(status >= 500 or status == 429 or _code(error) == "RequestTimeout")
+    return isinstance(error, _BROKEN_CONNECTION)
+
+
+@dataclass
 class S3Store(Store):
     bucket: str
     prefix: str
     instance_role: bool
     """Whether boto3 may ask the cloud's metadata address for credentials."""
+    patience_seconds: float
+    """How long to wait out an outage."""
+    has_answered: bool = field(default=False, compare=False)
+    """Until it has, silence more likely means a wrong address, and is not waited out. Workers inherit this."""
 
     def uri(self, key: str = "") -> str:
         return f"s3://{self.bucket}/{self._path(key)}"
 
+    def below(self, folder: str) -> Self:
+        return replace(self, prefix=self._path(folder))
+
     def get(self, key: str) -> bytes:
-        with self._s3(key) as s3:
-            return bytes(s3.get_object(Bucket=self.bucket, Key=self._path(key))["Body"].read())
+        return self._call(key, lambda s3: bytes(s3.get_object(**self._object(key))["Body"].read()))
 
     def size(self, key: str) -> int | None:
         if not self._path(key):
             return None
         try:
-            with self._s3(key) as s3:
-                return int(s3.head_object(Bucket=self.bucket, Key=self._path(key))["ContentLength"])
+            return self._call(key, lambda s3: int(s3.head_object(**self._object(key))["ContentLength"]))
         except MissingError:
             return None
 
     def put(self, key: str, data: bytes) -> None:
-        with self._s3(key) as s3:
-            s3.put_object(Bucket=self.bucket, Key=self._path(key), Body=data)
+        self._call(key, lambda s3: s3.put_object(**self._object(key), Body=data))
 
     def create(self, key: str, data: bytes) -> bool:
-        with self._s3(key) as s3:
+        def create(s3: Any) -> bool:
             for _ in range(_CREATE_ATTEMPTS):
                 try:
-                    s3.put_object(Bucket=self.bucket, Key=self._path(key), Body=data, IfNoneMatch="*")
+                    s3.put_object(**self._object(key), Body=data, IfNoneMatch="*")
                 except ClientError as error:
                     if _code(error) == "PreconditionFailed":
                         return False
@@ -71,31 +87,46 @@ class S3Store(Store):
                         raise
                 else:
                     return True
-        raise AuditError(f"Can't create {self.uri(key)}: other writers kept conflicting with it.")
+            raise AuditError(f"Can't create {self.uri(key)}: other writers kept conflicting with it.")
+
+        return self._call(key, create)
 
     def delete(self, key: str) -> None:
-        with self._s3(key) as s3:
-            s3.delete_object(Bucket=self.bucket, Key=self._path(key))
+        self._call(key, lambda s3: s3.delete_object(**self._object(key)))
 
     def clear(self, folder: str = "") -> None:
         for key in self.keys(folder):
             self.delete(key)
 
-    def keys(self, folder: str = "") -> list[str]:
+    def entries(self, folder: str = "") -> list[Entry]:
         below = f"{self._path(folder)}/".lstrip("/")
-        with self._s3(folder) as s3:
+
+        def listing(s3: Any) -> list[dict[str, Any]]:
             pages = s3.get_paginator("list_objects_v2").paginate(Bucket=self.bucket, Prefix=below)
-            paths = [entry["Key"] for page in pages for entry in page.get("Contents", [])]
-        # Consoles make an empty object that ends in a slash to stand for a folder.
-        return sorted(path.removeprefix(f"{self.prefix}/") for path in paths if not path.endswith("/"))
+            return [each for page in pages for each in page.get("Contents", [])]
+
+        return [
+            Entry(each["Key"].removeprefix(f"{self.prefix}/"), each["Size"], each["LastModified"].timestamp())
+            for each in sorted(self._call(folder, listing), key=lambda each: each["Key"])
+            if not each["Key"].endswith("/")  # Consoles make such an empty object to stand for a folder.
+        ]
 
     def _path(self, key: str) -> str:
         return f"{self.prefix}/{key}".strip("/")
 
-    @contextmanager
-    def _s3(self, key: str) -> Iterator[Any]:
+    def _object(self, key: str) -> dict[str, str]:
+        return {"Bucket": self.bucket, "Key": self._path(key)}
+
+    def _call(self, key: str, request: Callable[[Any], Result]) -> Result:
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception(_is_an_outage),
+            stop=tenacity.stop_after_delay(self.patience_seconds if self.has_answered else 0),
+            wait=tenacity.wait_random_exponential(0.5, max=20),
+            before_sleep=self._note_outage,
+            reraise=True,
+        )
         try:
-            yield _client(self.instance_role)
+            result = retrying(request, _client(self.instance_role))
         except ClientError as error:
             if _code(error) in ("NoSuchKey", "404"):
                 raise MissingError(f"{self.uri(key)} does not exist.") from None
@@ -109,3 +140,9 @@ class S3Store(Store):
         except (BotoCoreError, ValueError) as error:
             kind = InputError if isinstance(error, ParamValidationError | ValueError) else AuditError
             raise kind(f"Can't use {self.uri(key)}: {error}") from None
+        self.has_answered = True
+        return result
+
+    def _note_outage(self, state: tenacity.RetryCallState) -> None:
+        if state.attempt_number == 1:
+            log.warning("%s does not answer. Trying again for up to %s.", self.uri(), duration(self.patience_seconds))

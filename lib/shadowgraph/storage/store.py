@@ -1,18 +1,32 @@
 """The contract that every store keeps."""
 
-from typing import Protocol
+from dataclasses import dataclass
+from typing import Protocol, Self
 
 from shadowgraph.errors import InputError
+
+HALF_WRITTEN = ".writing-"
 
 
 class MissingError(InputError):
     """The key does not exist. A refusal or a time-out is a different error, never a miss."""
 
 
+@dataclass(frozen=True)
+class Entry:
+    key: str
+    size: int
+    modified: float
+    """In seconds since the epoch."""
+
+
 class Store(Protocol):
     """Keys are relative paths with forward slashes. A store can be pickled, to reach Ray's workers."""
 
     def uri(self, key: str = "") -> str: ...
+
+    def below(self, folder: str) -> Self:
+        """The folder, as a store of its own."""
 
     def get(self, key: str) -> bytes:
         """Raises MissingError."""
@@ -35,5 +49,13 @@ class Store(Protocol):
     def clear(self, folder: str = "") -> None:
         """Deletes everything below the folder."""
 
+    def entries(self, folder: str = "") -> list[Entry]:
+        """Everything below the folder, sorted, even what a killed writer left half-written."""
+
     def keys(self, folder: str = "") -> list[str]:
         """Every key below the folder, sorted."""
+        return [entry.key for entry in self.entries(folder) if not is_half_written(entry.key)]
+
+
+def is_half_written(key: str) -> bool:
+    return key.rpartition("/")[2].startswith(HALF_WRITTEN)

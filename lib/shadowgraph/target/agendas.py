@@ -18,10 +18,17 @@ class Agenda(Protocol):
     @property
     def finished(self) -> bool: ...
 
+    @property
+    def probing(self) -> bool:
+        """Whether the answers so far are too few to show that the settings are right."""
+
     def ready(self) -> bool:
         """False while the next request depends on one in flight."""
 
     def take(self) -> Any: ...
+
+    def first(self) -> Any:
+        """The first request's work, to ask for again."""
 
     def settle(self, work: Any, reply: Reply | None, faulty: bool) -> None:
         """Called after the ledger has the answers. With no reply, the work is to be done again."""
@@ -31,6 +38,7 @@ class Agenda(Protocol):
 
 class RandomDraws:
     finished = False  # Only the stop rule can tell.
+    probing = False
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
@@ -40,6 +48,8 @@ class RandomDraws:
 
     def take(self) -> None:
         return None
+
+    first = take
 
     def settle(self, work: None, reply: Reply | None, faulty: bool) -> None:
         pass
@@ -51,8 +61,10 @@ class RandomDraws:
 class Pages:
     """One page at a time. A resumed scrape reads from the start until its old answers are confirmed."""
 
+    probing = False
+
     def __init__(self, ledger: Ledger, start: str) -> None:
-        self._ledger, self._next = ledger, start
+        self._ledger, self._start, self._next = ledger, start, start
         self._in_flight = self.finished = False
         self._read: set[str] = set()
         self._last_ids: list[str] = []
@@ -63,6 +75,9 @@ class Pages:
     def take(self) -> str:
         self._in_flight = True
         return self._next
+
+    def first(self) -> str:
+        return self._start
 
     def settle(self, page: str, reply: Reply | None, faulty: bool) -> None:
         self._in_flight = False
@@ -88,7 +103,7 @@ class Pages:
 
 
 class Batches:
-    """Goes slowly until `probe` accepts the first answers, and ends by asking for the first batch again.
+    """Goes slowly until `probe` accepts the first answers.
 
     `probe` raises if the settings are wrong, and returns False if it needs more records to tell.
     """
@@ -103,7 +118,6 @@ class Batches:
         self._again: deque[Examples] = deque()
         self._faults: Counter[str] = Counter()
         self._in_flight = 0
-        self._rechecked = False
 
     def _drop_held(self) -> None:
         while self._unasked and self._candidates.ids[self._unasked[0]] in self._ledger.held:
@@ -111,13 +125,18 @@ class Batches:
 
     @property
     def finished(self) -> bool:
-        return self._rechecked and not (self._again or self._in_flight)
+        self._drop_held()
+        return not (self._unasked or self._again or self._in_flight)
+
+    @property
+    def probing(self) -> bool:
+        return self._probe is not None
 
     def ready(self) -> bool:
         self._drop_held()
-        if self._probe or self._ledger.checking or not (self._unasked or self._again):
-            return not self._in_flight
-        return True
+        if not (self._unasked or self._again):
+            return False
+        return not (self._in_flight and (self.probing or self._ledger.checking))
 
     def take(self) -> Examples:
         self._in_flight += 1
@@ -127,9 +146,10 @@ class Batches:
         while self._unasked and len(rows) < self._size:
             rows.append(self._unasked.popleft())
             self._drop_held()
-        if not rows:  # The ledger compares these with their first answers, and so notices a new model.
-            self._rechecked, rows = True, list(range(min(self._size, len(self._candidates))))
         return self._candidates.take(np.array(rows))
+
+    def first(self) -> Examples:
+        return self._candidates.take(np.arange(min(self._size, len(self._candidates))))
 
     def settle(self, batch: Examples, reply: Reply | None, faulty: bool) -> None:
         self._in_flight -= 1

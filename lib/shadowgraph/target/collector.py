@@ -4,28 +4,22 @@ import asyncio
 import math
 import time
 from collections import Counter
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from shadowgraph.errors import AuditError, InputError, advice_on_classes
 from shadowgraph.progress import duration
-from shadowgraph.storage.store import Store
-from shadowgraph.target.agendas import Agenda
-from shadowgraph.target.calls import Reply, Wire, call
-from shadowgraph.target.endpoint import open_session
+from shadowgraph.target.jobs import Result, ScrapeFacts, ScrapeJob, Status, Ticket
 from shadowgraph.target.ledger import Ledger, TargetChangedError
-from shadowgraph.target.rate import Attempt, Outcome, RateBudget
-from shadowgraph.target.settings import EndpointSettings, FeedSettings
+from shadowgraph.target.rate import Outcome, RateBudget
 from shadowgraph.target.snapshots import Snapshot
-from shadowgraph.target.tally import StopReason, StopRule
+from shadowgraph.target.tally import StopReason
 
 _CHUNK_RECORDS = 1000
 _CHUNK_SECONDS = 5.0
-_MOST_CONNECTIONS_PER_FETCHER = 16
 
 _STOPPED_BECAUSE: dict[StopReason, str] = {
     "records": "the number of distinct records asked for was reached",
@@ -35,73 +29,18 @@ _STOPPED_BECAUSE: dict[StopReason, str] = {
 }
 
 
-@dataclass(frozen=True)
-class FetchJob:
-    settings: FeedSettings | EndpointSettings
-    wire: Wire
-    headers: dict[str, str] = field(repr=False)
-
-
-@dataclass(frozen=True)
-class ScrapeJob:
-    fetching: FetchJob
-    store: Store
-    identity: object
-    stop: StopRule
-    agenda: Callable[[Ledger], Agenda]
-    classes: int | None
-
-
-@dataclass(frozen=True)
-class ScrapeFacts:
-    stop_reason: StopReason
-    stopped_because: str
-    records: int
-    resumed_records: int
-    requests: int
-    throttled: int
-    failed: int
-    estimated_coverage: float | None
-    seconds: float
-
-
-@dataclass(frozen=True)
-class Ticket:
-    number: int
-    work: Any
-
-
-@dataclass(frozen=True)
-class Result:
-    ticket: int
-    attempt: Attempt
-    reply: Reply | None = None
-    refusal: AuditError | None = None
-
-
-async def fetch(job: FetchJob, exchange: Callable[[Result | None], Awaitable[Ticket | None]]) -> None:
-    """One fetcher. It sends a request only in exchange for a ticket, and so keeps no policy of its own."""
-    settings = job.settings
-
-    async def connection() -> None:
-        last = None
-        while ticket := await exchange(last):
-            try:
-                last = Result(ticket.number, *await call(session, settings.url, job.wire, ticket.work))
-            except AuditError as refusal:
-                last = Result(ticket.number, Attempt(Outcome.FAILED), refusal=refusal)
-
-    connections = min(_MOST_CONNECTIONS_PER_FETCHER, math.ceil(settings.rate / settings.actors))
-    async with open_session(job.headers, settings.timeout) as session:
-        await asyncio.gather(*(connection() for _ in range(connections)))
-
-
 class Collector:
+    """Unless the target draws at random, the last request repeats the first, and so shows a new model."""
+
     def __init__(self, job: ScrapeJob) -> None:
         self._settings = settings = job.fetching.settings
         self._budget = RateBudget(settings.rate, settings.retries, settings.longest_pause)
         fresh, unfinished = Snapshot.new(job.store, job.identity), Snapshot.unfinished(job.store, job.identity)
-        self._ledger = Ledger(fresh, unfinished, job.stop, settings.answer_tolerance)
+        self._most_requests = most = job.stop.requests
+        self._recheck_due = not job.stop.random_draws and most != 1
+        stop = replace(job.stop, requests=most - 1) if most and self._recheck_due else job.stop
+        ours = bool(job.earlier and unfinished and unfinished.folder == job.earlier.snapshot_folder)
+        self._ledger = Ledger(fresh, unfinished, stop, settings.answer_tolerance, trusted=ours)
         self._agenda = job.agenda(self._ledger)
         self._work: dict[int, Any] = {}
         self._classes, self._most_records = job.classes, job.stop.records
@@ -112,6 +51,19 @@ class Collector:
         self._queue = asyncio.Lock()
         self._news = asyncio.Event()
         self._started: float | None = None
+        if job.earlier:
+            self._take_over(job.earlier, job.earlier_ended)
+        if job.earlier or job.follows_another or unfinished:
+            self._budget.cool_down(time.monotonic())
+
+    def _take_over(self, earlier: Status, ended: float) -> None:
+        self._budget, self._outcomes, self._started = earlier.budget, earlier.outcomes, earlier.started
+        unheard = self._budget.take_over(earlier.at, ended)
+        self._ledger.requests = max(self._ledger.requests, earlier.requests + unheard)
+        self._ledger.resumed_records = earlier.resumed_records
+
+    def halt(self) -> None:
+        self._fail(AuditError("The scrape was stopped."))
 
     async def exchange(self, last: Result | None) -> Ticket | None:
         """Takes a fetcher's last result. Returns a ticket when it may send again, or None when it is done."""
@@ -140,7 +92,11 @@ class Collector:
         if self._error is None:
             for answer in result.reply.answers if result.reply else ():
                 self._ledger.add(answer)
-            self._agenda.settle(self._work.pop(result.ticket), result.reply, faulty=outcome is not Outcome.THROTTLED)
+            if result.ticket in self._work:
+                faulty = outcome is not Outcome.THROTTLED
+                self._agenda.settle(self._work.pop(result.ticket), result.reply, faulty)
+            elif result.reply:
+                self._recheck_due = False
 
     def _checked(self, result: Result) -> Result:
         """The first answer must suit the audit, or the budget would be wasted. Later ones must be like it."""
@@ -166,18 +122,22 @@ class Collector:
 
     def _stopped(self) -> bool:
         self._stop_reason = self._stop_reason or ("exhausted" if self._agenda.finished else self._ledger.stop_reason)
-        return bool(self._error or self._stop_reason)
+        can_recheck = self._recheck_due and self._ledger.requests < (self._most_requests or math.inf)
+        return bool(self._error or (self._stop_reason and not can_recheck))
 
     async def _next_ticket(self) -> Ticket | None:
         while not self._stopped():
             now = time.monotonic()
-            wait = self._budget.earliest() - now if self._agenda.ready() else math.inf
+            ready = not self._budget.in_flight if self._stop_reason else self._agenda.ready()
+            wait = self._budget.earliest() - now if ready else math.inf
             if wait <= 0:
                 self._started = self._started or now
                 self._ledger.requests += 1
-                ticket = Ticket(self._budget.grant(now), self._agenda.take())
-                self._work[ticket.number] = ticket.work
-                return ticket
+                number = self._budget.grant(now)
+                if self._stop_reason:
+                    return Ticket(number, self._agenda.first())
+                self._work[number] = self._agenda.take()
+                return Ticket(number, self._work[number])
             self._budget.check_wait(now)
             self._news.clear()
             with suppress(TimeoutError):
@@ -185,7 +145,22 @@ class Collector:
                     await self._news.wait()
         return None
 
-    def progress(self) -> str:
+    def status(self) -> Status:
+        ledger = self._ledger
+        return Status(
+            at=time.monotonic(),
+            progress=self._progress(),
+            proven=bool(ledger.held and self._outputs and not (self._agenda.probing or self._error)),
+            records=ledger.tally.distinct,
+            snapshot_folder=ledger.snapshot.folder,
+            budget=self._budget.copy(),
+            requests=ledger.requests,
+            outcomes=self._outcomes.copy(),
+            resumed_records=ledger.resumed_records,
+            started=self._started,
+        )
+
+    def _progress(self) -> str:
         ledger, pause = self._ledger, self._budget.paused_until - time.monotonic()
         line = f"Scraping: {ledger.tally.distinct:,} records in {ledger.requests:,} requests"
         if coverage := self._agenda.coverage():
@@ -223,7 +198,7 @@ class Collector:
 
     def _facts(self) -> ScrapeFacts:
         ledger, outcomes = self._ledger, self._outcomes
-        assert self._stop_reason and self._started
+        assert self._stop_reason
         return ScrapeFacts(
             self._stop_reason,
             _STOPPED_BECAUSE[self._stop_reason],
@@ -233,5 +208,5 @@ class Collector:
             outcomes[Outcome.THROTTLED],
             outcomes.total() - outcomes[Outcome.ANSWERED] - outcomes[Outcome.THROTTLED],
             self._agenda.coverage(),
-            time.monotonic() - self._started,
+            time.monotonic() - self._started if self._started else 0.0,
         )

@@ -41,7 +41,10 @@ class Ledger:
     A feed can't be asked for a given record, so the check rides on ordinary draws, and none is wasted.
     """
 
-    def __init__(self, fresh: Snapshot, unfinished: Snapshot | None, stop: StopRule, tolerance: float) -> None:
+    def __init__(
+        self, fresh: Snapshot, unfinished: Snapshot | None, stop: StopRule, tolerance: float, trusted: bool = False
+    ) -> None:
+        """The unfinished snapshot is `trusted` if this very run collected it."""
         self.snapshot, self._stop, self._tolerance = fresh, stop, tolerance
         self.tally = Tally()
         self.requests = self.resumed_records = 0
@@ -64,7 +67,9 @@ class Ledger:
             self._earlier_requests += chunk.requests
             if chunk.held == len(self._earlier):  # Otherwise a chunk was lost, and its pages must be read again.
                 self._earlier_page = chunk.page
-        if self._earlier:
+        if trusted:
+            self._resume()
+        elif self._earlier:
             log.info(
                 "An unfinished run holds %s records. Checking that they still apply.",
                 f"{len(self._earlier):,}",
@@ -109,16 +114,20 @@ class Ledger:
             self._earlier = {}
             return
         self._confirmed[answer.id] = _evidence(self._earlier[answer.id], answer.prediction)
-        if self._unfinished and sum(self._confirmed.values()) >= _EVIDENCE_TO_RESUME:
+        if sum(self._confirmed.values()) >= _EVIDENCE_TO_RESUME:
             log.info("Its answers still come back the same. Resuming.")
-            self.snapshot, self.resumed_records = self._unfinished, len(self._earlier)
-            self._new = [new for new in self._new if new.id not in self._earlier]
-            self.held.update(self._earlier)
-            self.resume_page = self._earlier_page
-            self.tally.add(id_ for id_ in self._earlier_draws if id_ in self._earlier)
-            self.requests += self._earlier_requests
-            self._committed_requests += self._earlier_requests
-            self._earlier = {}
+            self._resume()
+
+    def _resume(self) -> None:
+        assert self._unfinished
+        self.snapshot, self.resumed_records = self._unfinished, len(self._earlier)
+        self._new = [new for new in self._new if new.id not in self._earlier]
+        self.held.update(self._earlier)
+        self.resume_page = self._earlier_page
+        self.tally.add(id_ for id_ in self._earlier_draws if id_ in self._earlier)
+        self.requests += self._earlier_requests
+        self._committed_requests += self._earlier_requests
+        self._earlier = {}
 
     def take_chunk(self) -> Chunk:
         chunk = Chunk(self._new, self._draws, self.requests - self._committed_requests, len(self.held), self.page)

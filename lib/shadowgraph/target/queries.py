@@ -15,7 +15,7 @@ from yarl import URL
 
 from shadowgraph import images
 from shadowgraph.errors import InputError
-from shadowgraph.records import Answer, Examples
+from shadowgraph.records import Answer, Examples, is_text
 from shadowgraph.settings import Settings
 from shadowgraph.target.calls import MisfitError, Reply
 from shadowgraph.target.endpoint import read_token
@@ -80,7 +80,7 @@ class QueryWire:
         settings = self.settings
         if not self.has_images:
             if settings.scale or settings.layout not in (None, "flat"):
-                raise InputError("layout and scale are for images. Numeric records are sent as they are.")
+                raise InputError("layout and scale are for images. Numbers and texts are sent as they are.")
         elif settings.layout is None or (settings.scale is None and settings.layout != "base64"):
             raise InputError("Say how the target wants its images: set layout (such as NCHW) and scale (such as 0..1).")
         elif settings.layout == "NHW" and self.shape[2] != 1:
@@ -96,7 +96,7 @@ class QueryWire:
         settings, array = self.settings, self._encode(batch)
         template = settings.request or _TEMPLATES.get(settings.protocol)
         if template is None:
-            datatype = "BYTES" if settings.layout == "base64" else settings.datatype
+            datatype = "BYTES" if array.dtype == object else settings.datatype
             template = {
                 "inputs": [{"name": settings.input_name, "shape": "$shape", "datatype": datatype, "data": "$flat"}]
             }
@@ -106,6 +106,8 @@ class QueryWire:
 
     def _encode(self, batch: Examples) -> NDArray[Any]:
         settings = self.settings
+        if is_text(batch.inputs):
+            return np.array(batch.inputs, dtype=object)
         if settings.layout == "base64":
             files = batch.inputs if settings.image_size is None else self._resized(batch)
             return np.array([base64.b64encode(file).decode() for file in files], dtype=object)

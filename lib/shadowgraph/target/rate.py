@@ -7,10 +7,12 @@ request's answer, and the server can never count more than N in a period.
 The class does no waiting and reads no clock, so tests can drive it with simulated time.
 """
 
+import copy
 import math
 from collections import deque
 from dataclasses import dataclass
 from enum import Enum
+from typing import Self
 
 from shadowgraph.errors import AuditError, InputError
 from shadowgraph.progress import duration
@@ -59,13 +61,33 @@ class RateBudget:
         """From the newest response: the last ticket that the server has room for, and until when."""
         self._newest_heard = 0
         self._ever_answered = self._ever_spent = False
+        self._cautious = True
         self._failed_rounds = 0
         self._last_before_backoff = 0
+
+    def copy(self) -> Self:
+        other = copy.copy(self)
+        other.in_flight, other._finished = set(self.in_flight), deque(self._finished)
+        return other
+
+    def cool_down(self, now: float) -> None:
+        """Lets requests that another process sent drop out of the target's count."""
+        self.paused_until = max(self.paused_until, now + self._own_quota.seconds * _CLOCK_MARGIN)
+        self._cautious = True
+
+    def take_over(self, copied: float, ended: float) -> int:
+        """For a copy whose original was lost. Charges, and returns, the most that it can have granted since."""
+        seconds = ended - max(copied, self.paused_until)
+        unheard = math.ceil((seconds + _CATCH_UP_SECONDS) * self._ceiling) if seconds > 0 else 0
+        self._finished += [ended] * (len(self.in_flight) + unheard)
+        self.in_flight.clear()
+        self.granted += unheard
+        return unheard
 
     def earliest(self) -> float:
         """When the next request may start. Infinite if that depends on one in flight."""
         # Until the target has answered, and while it is failing, send one request at a time.
-        if self.in_flight and (not self._ever_answered or self._failed_rounds > 1):
+        if self.in_flight and (self._cautious or self._failed_rounds > 1):
             return math.inf
         times = [self.paused_until, self._next_paced]
         times += [self._slot_free(quota) for quota in (self._own_quota, *self._policies)]
@@ -116,7 +138,7 @@ class RateBudget:
         # Requests that were already on their way say nothing new about a fault that we have reacted to.
         is_news = ticket > self._last_before_backoff
         if attempt.outcome is Outcome.ANSWERED:
-            self._ever_answered = True
+            self._ever_answered, self._cautious = True, False
             if is_news:
                 self._failed_rounds = 0
                 self.rate = min(self._ceiling, self.rate + min(0.05, 0.02 * self.rate))

@@ -16,7 +16,7 @@ from shadowgraph.records import Answer
 from shadowgraph.storage import artifacts, parquet
 from shadowgraph.storage.store import Store
 
-_RECORDS, _DRAWS, _CLOSED = "records.parquet", "draws.parquet", "closed"
+_RECORDS, _DRAWS, CLOSED = "records.parquet", "draws.parquet", "closed"
 _SCHEMA = pa.schema({"id": pa.string(), "image": pa.large_binary(), "prediction": pa.list_(pa.float64())})
 
 
@@ -57,10 +57,10 @@ class Snapshot:
         if not chunks:
             return None
         latest = cls(store, chunks[-1].rpartition("/")[0])
-        return None if store.exists(f"{latest.folder}/{_CLOSED}") else latest
+        return None if store.exists(f"{latest.folder}/{CLOSED}") else latest
 
     def close(self, why: str) -> None:
-        self.store.put(f"{self.folder}/{_CLOSED}", why.encode())
+        self.store.put(f"{self.folder}/{CLOSED}", why.encode())
 
     def commit(self, chunk: Chunk) -> None:
         files = {
@@ -76,7 +76,9 @@ class Snapshot:
         for folder in artifacts.committed_below(self.store, self.folder):
             if artifact := artifacts.find(self.store, folder):
                 table = parquet.from_bytes(artifact.read(_RECORDS), folder)
-                columns = table["id"].to_pylist(), table["image"].to_pylist(), table["prediction"].to_numpy()
+                columns = [table["id"].to_pylist(), table["image"].to_pylist(), table["prediction"].to_numpy()]
+                if "text" in table.column_names:
+                    columns += table["text"].to_pylist(), table["label"].to_pylist()
                 draws = parquet.from_bytes(artifact.read(_DRAWS), folder)["id"].to_pylist()
                 yield Chunk([Answer(*row) for row in zip(*columns, strict=True)], draws, **artifact.facts)
 
@@ -86,4 +88,8 @@ class Snapshot:
 
 def scrape_table(answers: Sequence[Answer]) -> pa.Table:
     columns = [[a.id for a in answers], [a.image for a in answers], [a.prediction for a in answers]]
-    return pa.table(columns, schema=_SCHEMA)
+    table = pa.table(columns, schema=_SCHEMA)
+    if all(answer.text is None for answer in answers):
+        return table
+    table = table.append_column("text", pa.array([answer.text for answer in answers], pa.string()))
+    return table.append_column("label", pa.array([answer.label for answer in answers], pa.int64()))

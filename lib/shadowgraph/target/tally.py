@@ -43,6 +43,12 @@ class Tally:
         return self.distinct * math.exp(-self.draws / self.distinct) < _UNSEEN_WHEN_EXHAUSTED
 
 
+def expected_draws(size: int, share: float) -> int:
+    """To see this share of a feed's records. For all of them, until it counts as exhausted."""
+    unseen = 1 - share if share < 1 else _UNSEEN_WHEN_EXHAUSTED / size
+    return math.ceil(-size * math.log(unseen))
+
+
 @dataclass(frozen=True)
 class StopRule:
     records: int | None = None

@@ -1,6 +1,7 @@
 """Choices that follow from the machine."""
 
 import ctypes
+import os
 import platform
 from typing import Literal
 
@@ -31,6 +32,10 @@ def describe(device: torch.device) -> str:
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
     return f"CPU ({torch.backends.cpu.get_cpu_capability()})"
+
+
+def local_trainers(can_use_gpu: bool) -> int:
+    return (can_use_gpu and torch.cuda.device_count()) or os.cpu_count() or 1
 
 
 def dedicate_process(threads: int) -> None:

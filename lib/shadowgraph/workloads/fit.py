@@ -8,13 +8,14 @@ import numpy as np
 import pyarrow as pa
 import tomli_w
 
+from shadowgraph import images
 from shadowgraph.datasets import predictions, sources
 from shadowgraph.datasets.reference import Reference
 from shadowgraph.errors import InputError
 from shadowgraph.recipes.kept_models import WEIGHTS, train_once
-from shadowgraph.recipes.plan import check_recipe, plan_training
+from shadowgraph.recipes.plan import TrainingPlan, check_recipe, plan_training
 from shadowgraph.recipes.source import portable_name
-from shadowgraph.records import Examples, Flags, Predictions, Rows, rows_of
+from shadowgraph.records import Examples, Flags, Predictions, Rows, rows_of, sampled
 from shadowgraph.stages.ingest import ingest
 from shadowgraph.storage import parquet
 from shadowgraph.storage.artifacts import Key, digest
@@ -23,7 +24,7 @@ from shadowgraph.training import splits
 from shadowgraph.training.learner import Job
 from shadowgraph.workloads import fit_report, folders
 from shadowgraph.workloads.fit_report import Evaluated
-from shadowgraph.workloads.fitted import AUDIT, CARD, PREDICTIONS, Card, FitSettings, FittedModel
+from shadowgraph.workloads.fitted import AUDIT, CARD, PREDICTIONS, Card, FitSettings, FittedModel, Look
 
 _TEST_SHARE = 0.2
 _HOLDOUT_OF_TEXTS = 0.02  # Real test words are in the dictionary, and so were trained on.
@@ -31,6 +32,7 @@ _HOLDOUT_OF_TEXTS = 0.02  # Real test words are in the dictionary, and so were t
 
 @dataclass(frozen=True)
 class Fit:
+    plan: TrainingPlan
     model: FittedModel
     evaluated: Evaluated
     summary: dict[str, Any]
@@ -51,10 +53,12 @@ def fit(settings: FitSettings, out: Store, store: Store, shown_ids: Sequence[str
     key = Key("models", {**plan.payload, "split": digest(np.packbits(sets["train"]).tobytes())})
     kept = train_once(store, key, plan, examples, Job("The model", sets["train"], splits.practice_seed(settings.seed)))
     portable = {"dataset": sources.portable_name(settings.dataset), "recipe": portable_name(settings.recipe)}
+    shape, some = reference.shape(settings.image_size), examples.take(sampled(len(examples), 1000))
     card = Card(
         settings=settings.model_copy(update=portable),
         kind=reference.kind,
-        shape=reference.shape(settings.image_size),
+        shape=shape,
+        look=Look.of(images.to_array(some.inputs, shape)) if reference.has_images else None,
         class_names=examples.class_names,
         recipe_fingerprint=plan.payload["recipe"],
         dataset_digest=reference.content_digest,
@@ -71,7 +75,7 @@ def fit(settings: FitSettings, out: Store, store: Store, shown_ids: Sequence[str
         PREDICTIONS: parquet.to_bytes(_prediction_table(evaluated)),
         AUDIT: _audit_config(card.settings, out, store).encode(),
     }
-    return Fit(model, evaluated, folders.write_folder(out, "fit", files, summary))
+    return Fit(plan, model, evaluated, folders.write_folder(out, "fit", files, summary))
 
 
 def _rows_to_show(ids: list[str], examples: Examples) -> Rows:

@@ -4,20 +4,24 @@ import json
 from dataclasses import dataclass
 from typing import Any, Self
 
+import numpy as np
 import safetensors.torch
 import torch
+from numpy.typing import NDArray
 from pydantic import Field, ValidationError
 from torch import nn
 
+from shadowgraph.datasets import predictions
 from shadowgraph.errors import InputError
 from shadowgraph.recipes.frozen import build_frozen
 from shadowgraph.recipes.kept_models import WEIGHTS
 from shadowgraph.recipes.plan import TrainingSettings, load_recipe
 from shadowgraph.recipes.source import find_recipe
 from shadowgraph.recipes.weights import load_weights
-from shadowgraph.records import InputKind
+from shadowgraph.records import Examples, Flags, Floats, InputKind
 from shadowgraph.settings import Settings
-from shadowgraph.stages.ingest import ReferenceSettings
+from shadowgraph.stages.ingest import ReferenceSettings, ingest
+from shadowgraph.storage import parquet
 from shadowgraph.storage.store import MissingError, Store
 from shadowgraph.training.recipe import Recipe
 
@@ -38,6 +42,20 @@ class FitSettings(ReferenceSettings, TrainingSettings):
         return TrainingSettings(**self.model_dump(include=set(TrainingSettings.model_fields)))
 
 
+class Look(Settings):
+    """All that inversion knows of the data, from 0 to 1. It says nothing of any class."""
+
+    brightness: float
+    border: list[float]
+    """The mean of each channel along the images' edges."""
+
+    @classmethod
+    def of(cls, pixels_NHWC: NDArray[np.uint8]) -> Self:
+        mean_HWC = pixels_NHWC.mean(axis=0) / 255
+        edges = np.concatenate([mean_HWC[0], mean_HWC[-1], mean_HWC[:, 0], mean_HWC[:, -1]])
+        return cls(brightness=round(mean_HWC.mean(), 2), border=edges.mean(axis=0).round(2).tolist())
+
+
 class Card(Settings):
     format_version: int = CARD_FORMAT_VERSION
     settings: FitSettings
@@ -47,6 +65,7 @@ class Card(Settings):
     class_names: list[str]
     recipe_fingerprint: dict[str, str]
     dataset_digest: str
+    look: Look | None
 
 
 @dataclass(frozen=True)
@@ -93,3 +112,17 @@ def read_card(folder: Store) -> Card:
         raise InputError(f"{folder.uri()} has no {CARD}. Give a folder that `fit` wrote.") from None
     except (ValidationError, ValueError, KeyError, TypeError):
         raise InputError(f"{folder.uri(CARD)} is damaged. Fit again.") from None
+
+
+def read_outputs(folder: Store, store: Store) -> tuple[Examples, Floats, Flags]:
+    """The records whose membership is known, with the model's logits and that membership."""
+    card = read_card(folder)
+    reference = ingest(store, card.settings.reading())
+    if reference.content_digest != card.dataset_digest:
+        raise InputError(f"{card.settings.dataset} has changed since the fit. Fit again.")
+    table = predictions.from_table(parquet.from_bytes(folder.get(PREDICTIONS), PREDICTIONS), folder.uri(PREDICTIONS))
+    examples = reference.load().examples
+    if table.membership is None or table.predictions.ids != examples.ids:
+        raise InputError(f"{folder.uri(PREDICTIONS)} is not the one that `fit` wrote. Fit again.")
+    rows = np.flatnonzero(table.membership.known)
+    return examples.take(rows), table.predictions.outputs_NC[rows], table.membership.member[rows]

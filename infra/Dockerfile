@@ -1,0 +1,17 @@
+# From the root of the checkout: docker build --file infra/Dockerfile --tag REGISTRY/shadowgraph:0.1.0 .
+FROM rayproject/ray:2.61.0-py311-gpu
+
+ENV RAY_USAGE_STATS_ENABLED=0 HF_HUB_DISABLE_TELEMETRY=1
+WORKDIR /opt/shadowgraph
+
+# The largest download has a layer of its own, which a change to the code leaves alone.
+COPY constraints.txt ./
+# hadolint ignore=DL3013
+RUN pip install --no-cache-dir --constraint constraints.txt torch
+
+COPY pyproject.toml README.md ./
+COPY lib lib
+COPY jobs jobs
+COPY infra infra
+# hadolint ignore=DL3013
+RUN pip install --no-cache-dir --constraint constraints.txt .

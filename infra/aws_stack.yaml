@@ -1,0 +1,87 @@
+AWSTemplateFormatVersion: "2010-09-09"
+Description: The bucket and the two roles of a shadowgraph cluster. bucket_policy.json gives the roles their access.
+
+Parameters:
+  BucketName:
+    Type: String
+  Platform:
+    Type: String
+    Description: ec2 for ray_cluster.yaml, or eks for KubeRay with EKS Pod Identity.
+    AllowedValues: [ec2, eks]
+    Default: ec2
+
+Conditions:
+  OnEc2: {"Fn::Equals": [{Ref: Platform}, ec2]}
+
+Resources:
+  Bucket:
+    Type: AWS::S3::Bucket
+    DeletionPolicy: Retain
+    UpdateReplacePolicy: Retain
+    Properties:
+      BucketName: {Ref: BucketName}
+      BucketEncryption:
+        ServerSideEncryptionConfiguration: [{ServerSideEncryptionByDefault: {SSEAlgorithm: AES256}}]
+      PublicAccessBlockConfiguration:
+        {BlockPublicAcls: true, BlockPublicPolicy: true, IgnorePublicAcls: true, RestrictPublicBuckets: true}
+
+  HeadRole:
+    Type: AWS::IAM::Role
+    Properties:
+      RoleName: shadowgraph-head
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: [sts:AssumeRole, sts:TagSession]
+            Principal: {Service: {"Fn::If": [OnEc2, ec2.amazonaws.com, pods.eks.amazonaws.com]}}
+
+  WorkerRole:
+    Type: AWS::IAM::Role
+    Properties:
+      RoleName: shadowgraph-worker
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: [sts:AssumeRole, sts:TagSession]
+            Principal: {Service: {"Fn::If": [OnEc2, ec2.amazonaws.com, pods.eks.amazonaws.com]}}
+
+  HeadProfile:
+    Type: AWS::IAM::InstanceProfile
+    Condition: OnEc2
+    Properties: {InstanceProfileName: shadowgraph-head, Roles: [{Ref: HeadRole}]}
+
+  WorkerProfile:
+    Type: AWS::IAM::InstanceProfile
+    Condition: OnEc2
+    Properties: {InstanceProfileName: shadowgraph-worker, Roles: [{Ref: WorkerRole}]}
+
+  # The head starts workers, and can end or retag only this cluster's instances.
+  Autoscaling:
+    Type: AWS::IAM::RolePolicy
+    Condition: OnEc2
+    Properties:
+      RoleName: {Ref: HeadRole}
+      PolicyName: ray-autoscaler
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: ["ec2:Describe*", ec2:RunInstances]
+            Resource: "*"
+          - Effect: Allow
+            Action: ec2:CreateTags
+            Resource: "*"
+            Condition: {StringEquals: {"ec2:CreateAction": RunInstances}}
+          - Effect: Allow
+            Action: [ec2:CreateTags, ec2:TerminateInstances]
+            Resource: "*"
+            Condition: {StringEquals: {"aws:ResourceTag/ray-cluster-name": shadowgraph}}
+          - Effect: Allow
+            Action: iam:PassRole
+            Resource: {"Fn::GetAtt": [WorkerRole, Arn]}
+          - Effect: Allow
+            Action: iam:CreateServiceLinkedRole
+            Resource: "*"
+            Condition: {StringEquals: {"iam:AWSServiceName": spot.amazonaws.com}}

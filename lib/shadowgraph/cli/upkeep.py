@@ -1,0 +1,74 @@
+"""The commands that look after a recurring audit and its store."""
+
+import json
+from collections import defaultdict
+from dataclasses import asdict
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from shadowgraph.cli.options import ConfigFile, ConfigStore, Overrides, load_audit
+from shadowgraph.errors import InputError, did_you_mean
+from shadowgraph.storage.locations import open_store
+from shadowgraph.storage.store import Store
+
+ExistingStore = Annotated[str, Argument(metavar="STORE", help="A folder or s3://.")]
+
+
+def _existing(location: str) -> Store:
+    store = open_store(location)
+    if not (store.keys("datasets") or store.keys("runs") or store.keys()):
+        raise InputError(f"{location} does not exist, or is empty.")
+    return store
+
+
+def plan(config: ConfigFile, store: ConfigStore = None, overrides: Overrides = None) -> None:
+    """Say what an audit would reuse and compute, why, and at what cost. Writes nothing, and sends no request."""
+    from shadowgraph.pipeline.forecast import forecast
+
+    for line in forecast(load_audit(config, store, overrides)):
+        print(line, flush=True)
+
+
+def history(
+    store: ExistingStore,
+    name: Annotated[str | None, Option(help="Only this audit's runs.")] = None,
+    as_json: Annotated[bool, Option("--json", help="For programs.")] = False,
+) -> None:
+    """List past runs, their figures, and the change between them."""
+    from shadowgraph.report.history import name_of, read_runs
+    from shadowgraph.report.history_table import as_table, row_of
+
+    audits: dict[str, list[Any]] = defaultdict(list)
+    for run in read_runs(_existing(store)):
+        audits[name_of(run)].append(run)
+    if name and audits and name not in audits:
+        raise InputError(f"{store} has no audit called '{name}'. {did_you_mean(name, audits)}")
+    rows = {
+        each: [row_of(run, runs[:position]) for position, run in enumerate(runs)]
+        for each, runs in audits.items()
+        if name in (None, each)
+    }
+    if as_json:
+        print(json.dumps([{"name": each, **asdict(row)} for each in rows for row in rows[each]], indent=1))
+    else:
+        print("\n\n".join(as_table(each, rows[each]) for each in rows) or f"{store} has no finished run.")
+
+
+def prune(
+    store: ExistingStore,
+    keep: Annotated[int | None, Option(metavar="N", min=1, help="Keep each audit's last N runs. Default: all.")] = None,
+    grace_hours: Annotated[float, Option(min=0, help="Leave newer unfinished work alone: it may be live.")] = 24,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only list what would go.")] = False,
+) -> None:
+    """Remove abandoned attempts, and with --keep, old runs and their snapshots. Shadows and datasets stay."""
+    from shadowgraph.stages.prune import find_waste, remove
+
+    opened = _existing(store)
+    waste = find_waste(opened, keep, grace_hours)
+    for each in waste:
+        if not dry_run:
+            remove(opened, each)
+        print(f"{each.path}: {each.why}, {each.size / 1e6:.1f} MB", flush=True)
+    total = f"{sum(len(each.entries) for each in waste):,} files, {sum(each.size for each in waste) / 1e6:,.1f} MB"
+    print(f"Would remove {total}." if dry_run else f"Removed {total}.")

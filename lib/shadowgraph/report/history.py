@@ -1,0 +1,58 @@
+"""The runs in a store, by their summaries. Runs of one audit share a name."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from shadowgraph.errors import InputError
+from shadowgraph.progress import log
+from shadowgraph.storage.store import MissingError, Store
+
+Summary = dict[str, Any]
+
+RUNS, SUMMARY = "runs", "summary.json"
+SUMMARY_FORMAT_VERSION = 1
+
+_NEEDED = {"run_id", "created", "target", "records", "basis", "attacks", "verdict", "reproduce"}
+
+
+def run_folder(run_id: str) -> str:
+    return f"{RUNS}/{run_id}"
+
+
+def audit_name(config: dict[str, Any]) -> str | None:
+    """`config` is without its secrets, as a summary holds it."""
+    target = config.get("target", {})
+    return config.get("name") or target.get("url") or target.get("predictions") or target.get("weights")
+
+
+def name_of(summary: Summary) -> str:
+    return audit_name(summary["reproduce"].get("config", {})) or summary["target"]
+
+
+def read_runs(store: Store, name: str | None = None) -> list[Summary]:
+    """The finished runs, oldest first."""
+    runs = []
+    for key in store.keys(RUNS):
+        if key.count("/") != 2 or not key.endswith(f"/{SUMMARY}"):
+            continue
+        try:
+            summary = json.loads(store.get(key))
+            if summary["format_version"] > SUMMARY_FORMAT_VERSION:
+                raise InputError(f"{store.uri(key)} was written by a newer shadowgraph. Upgrade to read it.")
+            whole = summary.keys() >= _NEEDED and key == f"{run_folder(summary['run_id'])}/{SUMMARY}"
+        except MissingError:  # Pruned meanwhile.
+            continue
+        except (ValueError, KeyError, TypeError):
+            whole = False
+        if not whole:
+            log.warning("%s is not a readable summary of that run, and is left out.", store.uri(key))
+        elif name in (None, name_of(summary)):
+            runs.append(summary)
+    return runs
+
+
+def previous_of(records: int, earlier: Sequence[Summary]) -> Summary | None:
+    """The last run, passing over any small trial, whose noise would hide a rise."""
+    comparable = [run for run in earlier if 2 * run["records"] >= records]
+    return (comparable or earlier)[-1] if earlier else None

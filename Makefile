@@ -4,7 +4,7 @@ INSTALLED := .venv/installed
 # A folder of CIFAR-100 Parquet files, for the benchmarks that can use real images.
 CIFAR100 ?=
 
-.PHONY: install demo test lint bench bench-others test-gpu
+.PHONY: install demo test test-faults lint bench bench-others test-gpu
 
 install: $(INSTALLED)
 
@@ -19,6 +19,9 @@ demo: install
 
 test: install
 	$(BIN)/pytest
+
+test-faults: install
+	$(BIN)/pytest -m slow
 
 lint: install
 	$(BIN)/ruff check .

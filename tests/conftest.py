@@ -3,6 +3,7 @@ import shutil
 import subprocess
 import sys
 import uuid
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import boto3
@@ -39,24 +40,46 @@ def local_ray():
         yield
 
 
+class S3Server:
+    """MinIO where it is on PATH, else moto's server."""
+
+    def __init__(self, folder):
+        self.is_minio = bool(shutil.which("minio"))
+        self._command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(S3_PORT)]
+        if self.is_minio:
+            self._command = ["minio", "server", folder, "--address", f"127.0.0.1:{S3_PORT}"]
+
+    def start(self):
+        quiet = {"MINIO_UPDATE": "off", "MINIO_BROWSER": "off", "MINIO_CALLHOME_ENABLE": "off"}
+        login = {"MINIO_ROOT_USER": "test", "MINIO_ROOT_PASSWORD": "testtesttest"}
+        self._process = subprocess.Popen(
+            self._command, env=os.environ | quiet | login, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        )
+        wait_until(lambda: port_is_open(S3_PORT) and boto3.client("s3").list_buckets())
+
+    def stop(self):
+        self._process.kill()
+        self._process.wait()
+
+    @contextmanager
+    def down(self):
+        if not self.is_minio:
+            pytest.skip("moto forgets its buckets when it stops")
+        self.stop()
+        try:
+            yield
+        finally:
+            self.start()
+
+
 @pytest.fixture(scope="session")
 def s3_server(tmp_path_factory):
-    """MinIO where it is on PATH, else moto's server. Yields which."""
-    if shutil.which("minio"):
-        command = ["minio", "server", tmp_path_factory.mktemp("minio"), "--address", f"127.0.0.1:{S3_PORT}"]
-    else:
-        command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(S3_PORT)]
-    quiet = {"MINIO_UPDATE": "off", "MINIO_BROWSER": "off", "MINIO_CALLHOME_ENABLE": "off"}
-    login = {"MINIO_ROOT_USER": "test", "MINIO_ROOT_PASSWORD": "testtesttest"}
-    server = subprocess.Popen(
-        command, env=os.environ | quiet | login, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-    )
+    server = S3Server(tmp_path_factory.mktemp("minio"))
     try:
-        wait_until(lambda: port_is_open(S3_PORT) and boto3.client("s3").list_buckets())
-        yield "minio" if command[0] == "minio" else "moto"
+        server.start()
+        yield server
     finally:
-        server.kill()
-        server.wait()
+        server.stop()
 
 
 @pytest.fixture

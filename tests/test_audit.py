@@ -121,9 +121,9 @@ def test_an_interrupted_audit_resumes_and_a_repeat_trains_nothing(cli, local_ray
     assert not any(b"s3cret" in store.get(key) for key in store.keys())
 
 
-def test_permuted_classes_stop_the_audit_before_any_training(cli, local_ray, model, tmp_path):
+def test_permuted_classes_stop_the_audit_and_its_training(cli, local_ray, model, tmp_path):
     with target_and_config(replace(model, probabilities_NC=np.roll(model.probabilities_NC, 1, axis=1)), tmp_path):
-        done = cli("audit", "audit.toml", "--set", "target.records=300")
+        done = cli("audit", "audit.toml", "--set", "target.records=300", "--set", "shadows.epochs=100000")
     assert done.code == 2
     assert "another order" in done.err
     assert {path.name for path in (tmp_path / "shadowgraph-store").iterdir()} == {"datasets", "snapshots"}

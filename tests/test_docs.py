@@ -10,7 +10,9 @@ from pathlib import Path
 import psutil
 import pytest
 
-from shadowgraph.config import AuditConfig, PredictionsSettings, WeightsSettings, load_config
+from shadowgraph.config import AuditConfig, PredictionsSettings, WeightsSettings, load_config, read_toml
+from shadowgraph.recipes.plan import check_recipe
+from shadowgraph.recipes.source import BUILT_IN
 from shadowgraph.report.gate import GateSettings
 from shadowgraph.stages.ingest import ReferenceSettings
 from shadowgraph.stages.score import ScoreSettings
@@ -18,6 +20,8 @@ from shadowgraph.stages.shadows import ShadowSettings
 from shadowgraph.stages.submit import SubmissionSettings
 from shadowgraph.target.feed import FeedFields, Paging
 from shadowgraph.target.settings import EndpointSettings, FeedSettings
+from shadowgraph.workloads.buckets import BucketSettings
+from shadowgraph.workloads.fitted import FitSettings
 from tests.support import ROOT, free_port, port_is_open, read_summary, wait_until
 
 BLOCK = re.compile(r'^```(\w+)(?: title="([^"]+)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
@@ -65,7 +69,16 @@ def test_every_setting_is_documented():
 
 
 def test_the_shipped_configs_load():
-    assert [load_config(str(path)).shadows.count for path in (ROOT / "jobs/configs").glob("*.toml")] == [4]
+    recipes = set()
+    for path in (ROOT / "jobs/configs").glob("*.toml"):
+        values = read_toml(str(path))
+        if "attributes" in values:
+            recipes.update(BucketSettings(**values).recipes)
+        else:
+            settings = load_config(str(path)).shadows if "target" in values else FitSettings(**values)
+            check_recipe(settings)
+            recipes.add(settings.recipe)
+    assert recipes == set(BUILT_IN)
 
 
 def test_links_between_pages_lead_somewhere():

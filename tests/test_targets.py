@@ -114,10 +114,14 @@ def test_probabilities_that_are_called_logits_are_refused(audit, server):
         audit(**server.settings)
 
 
-def test_a_model_that_is_replaced_in_mid_scrape_is_noticed(audit, server):
+def test_a_model_that_is_replaced_in_mid_scrape_is_scraped_afresh_unless_requests_are_limited(audit, server):
     server.meddle = lambda number, outputs: np.copyto(outputs, outputs * (3 if number > 7 else 1))
     with pytest.raises(AuditError, match="two different answers"):
-        audit(**server.settings, records=200)
+        audit(**server.settings, requests=10)
+    assert len(server.arrivals) == 10
+    server.arrivals.clear()
+    _, ids, outputs = audit(**server.settings, records=200)
+    np.testing.assert_allclose(outputs, 3 * LOGITS[np.array(ids, int)], atol=1e-4)
 
 
 def test_a_response_over_the_limit_is_refused(audit, server):
@@ -166,6 +170,7 @@ def test_a_paged_feed_with_its_own_field_names_is_read_once_and_resumed(audit, s
         asked.clear()
         _, ids, outputs = audit(**settings)
     assert (ids, asked[:4]) == ([f"k{row:03d}" for row in range(95)], [0, 70, 80, 90])
+    assert asked[-1] == 0  # To notice a new model.
     np.testing.assert_array_equal(outputs, LOGITS[:95])
 
 

@@ -81,7 +81,7 @@ def test_a_missing_bucket_is_not_a_miss(s3_server):
 
 
 def test_a_refusal_is_not_a_miss(s3_server, bucket, monkeypatch, fresh_client):
-    if s3_server == "moto":
+    if not s3_server.is_minio:
         pytest.skip("moto accepts any secret")
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
     for read in (open_store(bucket).get, open_store(bucket).exists):

@@ -118,3 +118,19 @@ def test_retries_are_bounded(outcome):
 def test_a_pause_of_a_day_ends_the_run_rather_than_being_cut_short():
     with pytest.raises(AuditError, match=r"no request for 24\.0 h"):
         simulate(10, lambda now: (Outcome.THROTTLED, Limits(retry_after=86400)), 10)
+
+
+def test_a_copy_that_takes_over_keeps_the_pause_and_charges_what_it_may_have_missed():
+    budget, daily = RateBudget(10, 10, 1e6), Limits(policies=(Quota(12, 86400),))
+    budget.settle(budget.grant(0), Attempt(Outcome.ANSWERED, "", daily, 0.01), 0.01)
+    busy = budget.copy()
+    assert busy.take_over(copied=0.1, ended=1.1) == 11
+    assert busy.earliest() > 86000
+
+    budget.settle(budget.grant(0.1), Attempt(Outcome.THROTTLED, "", Limits(retry_after=500), 0.01), 0.11)
+    paused = budget.copy()
+    assert paused.take_over(copied=0.2, ended=1.2) == 0
+    paused.cool_down(1.3)
+    assert paused.earliest() == pytest.approx(500.11)
+    paused.grant(501)
+    assert paused.earliest() == math.inf  # One request at a time, until the target has answered again.

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 
+from shadowgraph.progress import log
 from shadowgraph.training.recipe import Recipe
 from shadowgraph.training.rewrites import speed_up
 from shadowgraph.training.updates import WorkingWeights, choose_update
@@ -152,7 +153,15 @@ class Learner:
             if tick == len(self.losses):  # Otherwise this is a replay, after a checkpoint.
                 self.losses.append(float(self._loss_sum) / steps)
                 self._loss_sum.zero_()
+            before = self.optimizer.param_groups[0]["lr"]
             self._schedule.step(self.losses[tick])
+            if (rate := self.optimizer.param_groups[0]["lr"]) != before and tick + 1 == len(self.losses):
+                log.info(
+                    "%s: the loss has levelled off at %.3f. The rate is now %.2g.",
+                    self.job.name,
+                    self.losses[tick],
+                    rate,
+                )
         elif self._schedule:
             self._schedule.step()
 

@@ -1,0 +1,102 @@
+"""Each file against a validator of its own format."""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import botocore.session
+import botocore.validate
+import kubernetes_validate
+import pytest
+import yaml
+
+from shadowgraph.cluster.autoscaler import nodes_of
+from shadowgraph.cluster.placement import Placement, place
+from tests.support import ROOT
+
+BIN = Path(sys.executable).parent
+CLUSTER = yaml.safe_load((ROOT / "ray_cluster.yaml").read_text())
+OBJECTS = [each for path in (ROOT / "infra/kubernetes").iterdir() for each in yaml.safe_load_all(path.read_text())]
+BY_KIND = {each["kind"]: each for each in OBJECTS}
+
+
+def passes(*command):
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_the_cluster_file_passes_rays_schema_with_no_unsafe_default_filled_in(monkeypatch):
+    from ray.autoscaler._private.util import prepare_config, validate_config
+
+    monkeypatch.chdir(ROOT)
+    config = prepare_config(CLUSTER)
+    validate_config(config)
+    commands = " ".join(command for key, listed in config.items() if key.endswith("_commands") for command in listed)
+    assert "0.0.0.0" not in commands
+    assert "latest" not in commands
+    assert config["auth_mode"] == "token"
+    assert config["provider"].keys() == {"type", "region", "cache_stopped_nodes"}  # The schema misses a typo here.
+
+
+def test_each_node_is_a_valid_ec2_request_with_a_role_from_the_stack():
+    request = botocore.session.get_session().get_service_model("ec2").operation_model("RunInstances").input_shape
+    stack = yaml.safe_load((ROOT / "infra/aws_stack.yaml").read_text())["Resources"].values()
+    for node in CLUSTER["available_node_types"].values():
+        botocore.validate.validate_parameters(node["node_config"] | {"MinCount": 1, "MaxCount": 1}, request)
+        profile = node["node_config"]["IamInstanceProfile"]["Name"]
+        assert profile in [each["Properties"].get("InstanceProfileName") for each in stack]
+        assert f"role/{profile}" in (ROOT / "infra/bucket_policy.json").read_text()
+
+
+def test_an_audit_asks_that_cluster_for_its_gpus_while_it_has_none():
+    assert place([{"CPU": 4}], shadows=64, possible=nodes_of(CLUSTER)) == Placement(8, 0, 1, 2, several_nodes=True)
+
+
+def test_every_file_pins_the_ray_that_the_tests_use():
+    import ray
+
+    assert f":{ray.__version__}-" in CLUSTER["docker"]["image"]
+    assert f"FROM {CLUSTER['docker']['image']}\n" in (ROOT / "infra/Dockerfile").read_text()
+    assert BY_KIND["RayCluster"]["spec"]["rayVersion"] == ray.__version__
+
+
+def test_the_dockerfile_passes_hadolint():
+    passes(BIN / "hadolint", "infra/Dockerfile")
+
+
+def test_the_stack_passes_cfn_lint_with_the_bucket_policy_in_it(tmp_path):
+    stack = yaml.safe_load((ROOT / "infra/aws_stack.yaml").read_text())
+    policy = json.loads((ROOT / "infra/bucket_policy.json").read_text())
+    properties = {"Bucket": {"Ref": "Bucket"}, "PolicyDocument": policy}
+    stack["Resources"]["Policy"] = {"Type": "AWS::S3::BucketPolicy", "Properties": properties}
+    (tmp_path / "stack.json").write_text(json.dumps(stack))
+    passes(BIN / "cfn-lint", tmp_path / "stack.json")
+
+
+def test_kubernetes_objects_and_the_pods_within_rays_pass_kubernetes_schema():
+    cluster = BY_KIND["RayCluster"]["spec"]
+    templates = [group["template"] for group in (cluster["headGroupSpec"], *cluster["workerGroupSpecs"])]
+    templates.append(BY_KIND["RayJob"]["spec"]["submitterPodTemplate"])
+    pods = [{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "pod"}, **template} for template in templates]
+    for each in [*pods, *(each for each in OBJECTS if each["apiVersion"] != "ray.io/v1")]:
+        kubernetes_validate.validate(each, "1.34", strict=True)
+
+
+def test_the_kubernetes_schedule_never_overlaps_and_uses_the_clusters_token():
+    schedule, name = BY_KIND["CronJob"]["spec"], BY_KIND["RayCluster"]["metadata"]["name"]
+    assert schedule["concurrencyPolicy"] == "Forbid"
+    (container,) = schedule["jobTemplate"]["spec"]["template"]["spec"]["containers"]
+    environment = {each["name"]: each.get("value") or each["valueFrom"] for each in container["env"]}
+    assert environment["RAY_ADDRESS"] == f"http://{name}-head-svc:8265"
+    assert environment["RAY_AUTH_TOKEN"]["secretKeyRef"]["name"] == name
+    assert BY_KIND["RayJob"]["spec"]["clusterSelector"] == {"ray.io/cluster": name}
+    for path in re.findall(r"/opt/shadowgraph/([\w/.]+)", json.dumps(OBJECTS)):
+        assert (ROOT / path).is_file()
+
+
+@pytest.mark.skipif(not shutil.which("crontab"), reason="needs cron")
+def test_the_crontab_passes_crons_own_check():
+    passes("crontab", "-n", "infra/crontab")

@@ -27,6 +27,8 @@ available_node_types:
     resources: {CPU: 4}
     node_config:
       InstanceType: m6i.xlarge
+      # Ray's default image is too old for these GPUs. This is AWS's newest with a driver and Docker; an ami-... id pins it.
+      ImageId: &image resolve:ssm:/aws/service/deeplearning/ami/x86_64/base-oss-nvidia-driver-gpu-ubuntu-22.04/latest/ami-id
       IamInstanceProfile: {Name: shadowgraph-head}
       MetadataOptions: {HttpTokens: required}
       BlockDeviceMappings: [{DeviceName: /dev/sda1, Ebs: {VolumeSize: 150, VolumeType: gp3, Encrypted: true}}]
@@ -37,6 +39,7 @@ available_node_types:
     resources: {CPU: 4, GPU: 1}
     node_config:
       InstanceType: g6.xlarge
+      ImageId: *image
       InstanceMarketOptions: {MarketType: spot}
       IamInstanceProfile: {Name: shadowgraph-worker}
       MetadataOptions: {HttpTokens: required}

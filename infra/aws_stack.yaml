@@ -79,6 +79,9 @@ Resources:
             Resource: "*"
             Condition: {StringEquals: {"aws:ResourceTag/ray-cluster-name": shadowgraph}}
           - Effect: Allow
+            Action: ssm:GetParameters
+            Resource: "arn:aws:ssm:*::parameter/aws/service/deeplearning/*"
+          - Effect: Allow
             Action: iam:PassRole
             Resource: {"Fn::GetAtt": [WorkerRole, Arn]}
           - Effect: Allow

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import boto3
 import pytest
+import torch
 from hypothesis import settings
 
 from shadowgraph.cli import main
@@ -114,4 +115,5 @@ def cli(capsys, monkeypatch, tmp_path):
             main([str(argument) for argument in arguments])
         return Finished(exit_.value.code, *capsys.readouterr())
 
-    return run
+    yield run
+    torch.set_flush_denormal(False)  # Commands that train turn it on for their process, and hypothesis refuses that.

@@ -70,6 +70,9 @@ def test_the_gate_fails_on_a_real_rise_and_on_nothing_else(cli, world):
     assert read_summary("out")["change"]["answers_changed"] > 0.9
     assert run(1, rows=slice(100))[1] == "within_noise"
     assert run(2.5) == (3, "rose")  # The small trial between them does not hide it.
+    assert run(2.5) == (3, "rose")  # Nor does trying again.
+    assert run(2.5, limit=1) == (0, "rose")
+    assert run(2.5) == (0, "within_noise")
     assert run(1) == (0, "fell")
     assert run(2.5, limit=0.5) == (0, "rose")
     page = Path("out/report.html").read_text()
@@ -80,10 +83,16 @@ def test_the_gate_fails_on_a_real_rise_and_on_nothing_else(cli, world):
     assert cli("audit", "audit.toml", "--out", "out").code == 0
     assert read_summary("out")["change"]["answers_changed"] == 0
     rows = json.loads(cli("history", "store", "--json").out)
-    assert [row["change"] and row["change"]["outcome"] for row in rows][3:] == ["rose", "fell", "rose", "within_noise"]
+    assert [row["change"] and row["change"]["outcome"] for row in rows][3:] == [
+        "rose",
+        *["within_noise"] * 3,
+        "fell",
+        "rose",
+        "within_noise",
+    ]
     lines = cli("history", "store").out.splitlines()
-    assert (lines[0], len(lines)) == ("<b>weekly</b>", 9)
-    assert lines[5].split()[8:10] == ["crossed", "rose:"]
+    assert (lines[0], len(lines)) == ("<b>weekly</b>", 12)
+    assert lines[5].split()[9:11] == ["crossed", "rose:"]
 
 
 def test_without_the_truth_a_rise_shows_in_the_flags_though_the_estimates_stay_put(cli, world):
@@ -108,6 +117,21 @@ def test_runs_that_share_no_figure_leave_the_gate_undecided(cli, world):
     assert audit(cli, world, 1, truth=False).code == 0
     done = audit(cli, world, 1, "gate.max_rise=0")
     assert (done.code, read_summary("out")["change"]["outcome"]) == (1, "incomparable")
+    assert [audit(cli, world, 1, f"gate.max_rise={limit}").code for limit in (0, 1, 0)] == [1, 0, 0]
+
+
+def test_a_damaged_baseline_leaves_the_gate_undecided(cli, world):
+    audit(cli, world, 1)
+    next(Path("store/runs").glob("*/summary.json")).write_text("{")
+    assert audit(cli, world, 3, "gate.max_rise=0").code == 1
+
+
+def test_prune_keeps_the_run_that_the_next_is_compared_with(cli, world):
+    codes = [audit(cli, world, leak, "gate.max_rise=0").code for leak in (1, 1, 3)]
+    audit(cli, world, 1, rows=slice(100))
+    cli("prune", "store", "--keep", 1)
+    assert (codes, len(read_runs(open_store("store")))) == ([0, 0, 3], 3)
+    assert audit(cli, world, 3, "gate.max_rise=0").code == 3
 
 
 def test_each_name_has_its_own_history_and_a_gate_on_a_rise_needs_one(cli, world):

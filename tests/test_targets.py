@@ -124,6 +124,13 @@ def test_a_model_that_is_replaced_in_mid_scrape_is_scraped_afresh_unless_request
     np.testing.assert_allclose(outputs, 3 * LOGITS[np.array(ids, int)], atol=1e-4)
 
 
+def test_a_failed_last_check_fails_the_run_and_a_rerun_makes_it(audit, server):
+    server.meddle = lambda number, _: web.Response(status=503) if number == 9 else None
+    with pytest.raises(AuditError, match="before the last check"):
+        audit(**server.settings, requests=10)
+    assert (len(audit(**server.settings, requests=10)[1]), len(server.arrivals)) == (180, 11)
+
+
 def test_a_response_over_the_limit_is_refused(audit, server):
     server.meddle = lambda *_: web.Response(body=b" " * (endpoint.MAX_RESPONSE_BYTES + 1))
     with pytest.raises(InputError, match="over the limit of 64 MiB"):

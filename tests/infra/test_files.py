@@ -46,6 +46,7 @@ def test_each_node_is_a_valid_ec2_request_with_a_role_from_the_stack():
     stack = yaml.safe_load((ROOT / "infra/aws_stack.yaml").read_text())["Resources"].values()
     for node in CLUSTER["available_node_types"].values():
         botocore.validate.validate_parameters(node["node_config"] | {"MinCount": 1, "MaxCount": 1}, request)
+        assert "nvidia-driver" in node["node_config"]["ImageId"]
         profile = node["node_config"]["IamInstanceProfile"]["Name"]
         assert profile in [each["Properties"].get("InstanceProfileName") for each in stack]
         assert f"role/{profile}" in (ROOT / "infra/bucket_policy.json").read_text()

@@ -72,7 +72,7 @@ IMAGE = {"bytes": encode(PHOTOS[0]), "path": "a"}
 @pytest.mark.parametrize(
     ("columns", "message"),
     [
-        ({"picture": [IMAGE], "label": [0]}, "no 'img' or 'image' or 'features' column"),
+        ({"picture": [IMAGE], "label": [0]}, "no 'img' or 'image' or 'text' or 'features' column"),
         ({"img": [IMAGE], "class": [0]}, "no 'fine_label' or 'label' column"),
         ({"img": [IMAGE, IMAGE], "label": [0, 1]}, "id 'a' is repeated, in rows 1 and 2"),
         ({"img": [IMAGE], "label": [-1]}, "id 'a'. has label -1"),

@@ -100,3 +100,22 @@ def test_a_small_daily_quota_adds_up(store):
         collect(store, made_up_model(20_000), StopRule(records=400 * day), day).resumed_records for day in (1, 2, 3)
     ]
     assert held == [0, 400, 800]
+
+
+def test_a_new_model_is_noticed_even_if_its_records_have_new_ids(store):
+    def answers(seed):
+        outputs = made_up_model(30, seed).probabilities_NC
+        return [Answer(f"{seed}-{row}", b"picture %d" % row, outputs[row]) for row in range(30)]
+
+    for compare in (lambda ledger: list(map(ledger.add, answers(1))), lambda ledger: ledger.recheck(answers(1)[:2])):
+        ledger = Ledger(Snapshot.new(store, URL), None, StopRule(coverage=1), tolerance=0.05)
+        list(map(ledger.add, answers(0)))
+        with pytest.raises(TargetChangedError):
+            compare(ledger)
+
+
+def test_labels_need_many_repeats_to_rule_out_a_new_model(store):
+    ledger = Ledger(Snapshot.new(store, URL), None, StopRule(), tolerance=0.05)
+    labels = [Answer(str(row), b"", np.eye(2)[row % 2]) for row in range(300)]
+    list(map(ledger.add, labels))
+    assert (ledger.recheck(labels[:299]), ledger.recheck(labels[299:])) == (False, True)

@@ -74,3 +74,13 @@ def test_a_recipe_with_state_in_python_gets_no_checkpoint():
     kept = InMemory()
     list(engine_for(replace(BASE, capture=False)).train([job(1)], kept))
     assert kept.saved == []
+
+
+def test_an_infinite_weight_that_is_meant_changes_nothing():
+    def masked(shape, classes):
+        model = network(shape, classes)
+        model.mask = nn.Parameter(torch.tensor(-np.inf), requires_grad=False)
+        return model
+
+    engine = engine_for(replace(BASE, build=masked))
+    np.testing.assert_array_equal(next(engine.train([job(1)], InMemory())).outputs_NC, logits_of(engine, job(1))[0])

@@ -8,6 +8,7 @@ import safetensors.torch
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 from shadowgraph.datasets.attributes import read_attributes
 from shadowgraph.errors import InputError
@@ -111,3 +112,17 @@ def test_bad_settings_are_refused(cli, tmp_path, more, message):
     done = cli("buckets", write_punks(tmp_path / "punks", 20), *more, "--out", "out")
     assert done.code == 2
     assert message in done.err
+
+
+def test_values_that_are_numbers_keep_their_records_and_a_failed_rerun_loses_nothing(cli, tmp_path):
+    for name, colour in (("1", "red"), ("2", "lime"), ("many", "blue")):
+        Path("data", name).mkdir(parents=True)
+        for row, photo in enumerate(photos(20, len(colour), side=8)):
+            Image.blend(photo, Image.new("RGB", (8, 8), colour), 0.8).save(f"data/{name}/{row}.png")
+    arguments = "buckets", "data", "--attribute", "label", "--out", "out", "--recipe", "dense"
+    assert cli(*arguments, "--recipe", "two-layer").code == 0
+    assert [model["recommended"]["tree_distance"] for model in read_summary("out")["models"]] == [0, 0]
+    assert cli(*arguments, "--recipe", "bilstm").code == 2
+    assert len(read_summary("out")["models"]) == 2
+    assert cli(*arguments).code == 0
+    assert [path.parts[2] for path in Path("out").rglob("model.json")] == ["0"]

@@ -138,3 +138,34 @@ def test_wild_hair_on_the_real_punks(cli):
     summary = json.loads(Path("out/summary.json").read_text())
     assert (summary["baseline_accuracy"], summary["sets"]["test"]["records"]) == (0.971, 1000)
     assert summary["test_accuracy"] >= 0.997
+
+
+def test_a_file_that_a_person_changed_is_never_replaced(cli, punks):
+    arguments = "fit", punks, "--recipe", "dense", "--epochs", 1, "--out", "out"
+    assert cli(*arguments).code == 0
+    Path("out/audit.toml").write_text("mine")
+    assert (cli(*arguments).code, cli(*arguments).code, Path("out/audit.toml").read_text()) == (0, 0, "mine")
+    assert "another command" in cli("score", "out/predictions.parquet", "--out", "out").err
+    Path("out/grid.png").write_text("mine")
+    assert (cli(*arguments).code, Path("out/grid.png").read_text()) == (2, "mine")
+
+
+@pytest.mark.parametrize(
+    ("folders", "tested"),
+    [(["flask/a", "test_tube/a"], 4), (["training_set/a", "training_set/b", "test_set/a", "test_set/b"], 20)],
+)
+def test_only_a_splits_folder_is_held_out(cli, folders, tested):
+    for seed, folder in enumerate(folders):
+        Path("data", folder).mkdir(parents=True)
+        for row, photo in enumerate(photos(10, seed, side=8)):
+            photo.save(f"data/{folder}/{row}.png")
+    assert cli("fit", "data", "--recipe", "dense", "--epochs", 1, "--out", "out").code == 0
+    assert (read_summary("out")["sets"]["test"]["records"], len(read_summary("out")["classes"])) == (tested, 2)
+
+
+def test_a_numeric_table_may_have_a_split_column_and_a_feature_called_text(cli):
+    rows = (f"{row},{row % 2},{row % 2},{'Test' if row >= 27 else 'train'}" for row in range(30))
+    Path("table.csv").write_text("\n".join(["a,text,label,split", *rows]))
+    assert cli("fit", "table.csv", "--recipe", "dense", "--out", "out").code == 0
+    assert read_summary("out")["sets"]["test"]["records"] == 3
+    assert json.loads(Path("out/model.json").read_text())["shape"] == [2]

@@ -15,12 +15,14 @@ import ray
 from ray.exceptions import RayError, RayTaskError
 
 from shadowgraph.cluster.failures import explained
+from shadowgraph.cluster.placement import Placement
 from shadowgraph.cluster.preflight import place_trainers
 from shadowgraph.cluster.shadow_queue import ShadowQueue
 from shadowgraph.errors import AuditError, CancelledError
 from shadowgraph.progress import duration, log, log_to_stderr
 from shadowgraph.stages.shadows import ShadowPlan, Trainer, TrainingOrder, shadow_name
 from shadowgraph.storage.store import Store
+from shadowgraph.training.hardware import claim_device
 
 _POLL_SECONDS = 0.5
 _WAITING_NOTICE_SECONDS = 120
@@ -29,10 +31,11 @@ _MOST_CRASHES = 3
 
 @ray.remote
 class _TrainerActor:
-    def start(self, store: Store, plan: ShadowPlan, threads: int) -> tuple[str, int]:
+    def start(self, store: Store, plan: ShadowPlan, placement: Placement) -> tuple[str, int]:
         """Not the constructor, where Ray would report a recipe's error as the actor's death."""
         log_to_stderr()
-        self._trainer = Trainer(store, plan, threads)
+        claim_device(gpu=placement.gpus > 0)
+        self._trainer = Trainer(store, plan, placement.threads)
         return ray.get_runtime_context().get_node_id(), self._trainer.at_once()
 
     def train(self, shadows: list[int]) -> tuple[float, int]:
@@ -69,7 +72,7 @@ class _Crew:
         # Two calls at once, so that one commits its shadows while the next has the device.
         actor = _TrainerActor.options(num_cpus=placement.cpus, num_gpus=placement.gpus, max_concurrency=2).remote()  # type: ignore[attr-defined]
         # It gets no shadow until it has started, so that none waits on a node that may never come.
-        started = actor.start.remote(self._order.store, self._order.plan, placement.threads)
+        started = actor.start.remote(self._order.store, self._order.plan, placement)
         self.trainers.append(_Trainer(actor, {started: []}))
 
     def advance(self) -> list[int]:

@@ -146,8 +146,8 @@ def _attribute(name: str, column: _Column, bins: Bins | None) -> Attribute:
             bins = np.quantile(labels, np.arange(1, bins) / bins, method="higher").tolist()
         edges = np.unique(bins)
         labels = np.searchsorted(edges, labels, side="right")
-        between = [f"{low:g} to under {high:g}" for low, high in itertools.pairwise(edges)]
-        names = [f"under {edges[0]:g}", *between, f"{edges[-1]:g} and over"]
+        between = [f"{low:.15g} to under {high:.15g}" for low, high in itertools.pairwise(edges)]
+        names = [f"under {edges[0]:.15g}", *between, f"{edges[-1]:.15g} and over"]
     present, positions = np.unique(labels, return_inverse=True)
     if len(present) < 2:
         raise InputError(f"Every record has the same '{name}', so it can't choose a bucket.")

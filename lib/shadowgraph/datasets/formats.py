@@ -15,6 +15,7 @@ from shadowgraph.storage.locations import File, find_files, open_store
 # In order of preference, for a folder that holds several kinds.
 _OTHER_KINDS = ((".parquet",), arrays.IDX_SUFFIXES, cifar.SUFFIXES, (".npz",), (".csv", ".tsv"))
 _SPLIT_FOLDERS = {"train", "training", "test", "testing", "val", "valid", "validation"}
+_SPLIT_FOLDERS |= {f"{split}{gap}set" for split in _SPLIT_FOLDERS for gap in "_-"}
 
 
 def find_dataset(location: str) -> list[File]:
@@ -24,14 +25,14 @@ def find_dataset(location: str) -> list[File]:
         if len(lists) > 1:
             return lists
     files = find_files(location, (*images.SUFFIXES, *(suffix for kind in _OTHER_KINDS for suffix in kind)))
-    if punks.are_punks(beside := [file for file in files if "/" not in file.key]):
-        return beside
     pictures = [file for file in files if file.key.lower().endswith(images.SUFFIXES)]
     in_classes = [file for file in pictures if _class_of(file.key)]
     if len({_class_of(file.key) for file in in_classes}) > 1:
         if len(in_classes) < len(pictures):
             log.info("Left out %d images that are in no class's folder.", len(pictures) - len(in_classes))
         return in_classes
+    if punks.are_punks(beside := [file for file in files if "/" not in file.key]):
+        return beside
     for kind in _OTHER_KINDS:
         if chosen := [file for file in files if file.key.lower().endswith(kind)]:
             return chosen
@@ -40,12 +41,15 @@ def find_dataset(location: str) -> list[File]:
     return files
 
 
+def _split_of(path: str) -> str | None:
+    folders = PurePosixPath(path).parts[:-1]
+    return folders[0] if len(folders) > 1 and folders[0].lower() in _SPLIT_FOLDERS else None
+
+
 def _class_of(path: str) -> str | None:
     """The top folder, or the one below a split's folder."""
     folders = PurePosixPath(path).parts[:-1]
-    if folders and folders[0].lower() in _SPLIT_FOLDERS and len(folders) > 1:
-        return folders[1]
-    return folders[0] if folders else None
+    return folders[bool(_split_of(path))] if folders else None
 
 
 def read_parts(files: Sequence[SourceFile], label: str | None, ignore: Sequence[str] = ()) -> list[Part]:
@@ -61,7 +65,7 @@ def read_parts(files: Sequence[SourceFile], label: str | None, ignore: Sequence[
     if name.endswith(images.SUFFIXES):
         ids = [file.name for file in files]
         labels = _as_labels([_class_of(id_) or "" for id_ in ids])
-        test = np.array([id_.count("/") > 1 and names_a_test_split(id_.partition("/")[0]) for id_ in ids])
+        test = np.array([names_a_test_split(_split_of(id_) or "") for id_ in ids])
         return [Part("The dataset", ids, [file.data for file in files], labels, test=test)]
     if name.endswith(arrays.IDX_SUFFIXES):
         return list(arrays.read_idx(files))

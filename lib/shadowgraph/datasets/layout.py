@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from shadowgraph.datasets import columns, tables
 from shadowgraph.datasets.parts import Part, SourceFile, names_a_test_split
 from shadowgraph.errors import InputError, did_you_mean
+from shadowgraph.progress import log
 from shadowgraph.records import Examples, Flags, as_texts, is_text
 from shadowgraph.storage import parquet
 
@@ -57,30 +58,45 @@ def from_table(table: pa.Table, name: str, label_columns: tuple[str, ...] = _LAB
     label = columns.first_present(table, label_columns, name)
     labels, declared = columns.labels(table, label, name), _declared_names(table, label)
     membership = columns.members(table, name) if "member" in table.column_names else None
+    test = _test_rows(table, label)
     if any(column in table.column_names for column in _IMAGE_COLUMNS):
-        return Part(name, *read_images(table, name), labels, declared, membership, test=_test_rows(table))
+        return Part(name, *read_images(table, name), labels, declared, membership, test=test)
 
     ids = columns.text_ids(table, name) if "id" in table.column_names else row_ids(name, len(table))
     if "features" in table.column_names:
-        return Part(name, ids, columns.vectors(table, "features", name), labels, declared, membership)
-    if "text" in table.column_names and label != "text":
-        texts = as_texts(columns.texts(table, name))
-        return Part(name, ids, texts, labels, declared, membership, test=_test_rows(table))
-    others = [column for column in table.column_names if column not in ("id", "member", label)]
+        return Part(name, ids, columns.vectors(table, "features", name), labels, declared, membership, test=test)
+    not_inputs = {"id", "member", label} | (set() if test is None else {"split"})
+    others = [column for column in table.column_names if column not in not_inputs]
+    if "text" in others and _holds_words(table, name):
+        if unused := [column for column in others if column not in ("text", "prediction")]:
+            log.info("%s holds texts. Its columns %s are not used.", name, ", ".join(unused[:12]))
+        return Part(name, ids, as_texts(columns.texts(table, name)), labels, declared, membership, test=test)
     if not others or any(pa.types.is_struct(table[column].type) for column in others):
         columns.first_present(table, (*_IMAGE_COLUMNS, "text", "features"), name)
     try:
         features = columns.numbers(table, others, name)
     except InputError as error:
         raise InputError(f"{error} List any column that is not a feature under `ignore`.") from None
-    return Part(name, ids, features, labels, declared, membership, others)
+    return Part(name, ids, features, labels, declared, membership, others, test)
 
 
-def _test_rows(table: pa.Table) -> Flags | None:
-    if "split" not in table.column_names:
+def _holds_words(table: pa.Table, name: str) -> bool:
+    """A column called text may be one feature among others."""
+    try:
+        columns.numbers(table.select(["text"]).drop_null(), ["text"], name)
+    except InputError:
+        return True
+    return False
+
+
+def _test_rows(table: pa.Table, label: str) -> Flags | None:
+    """From a column called split, if it holds such names as train and test."""
+    if "split" not in table.column_names or label == "split":
         return None
     splits = [str(split) for split in table["split"].to_pylist()]
     held_out = set(filter(names_a_test_split, set(splits)))
+    if not held_out and not any("train" in split.lower() for split in set(splits)):
+        return None
     return np.array([split in held_out for split in splits])
 
 

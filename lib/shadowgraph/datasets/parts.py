@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shadowgraph.datasets.classes import infer_classes, number_labels
+from shadowgraph.datasets.classes import infer_classes, number_labels, numbered
 from shadowgraph.datasets.columns import Label, check_unique
 from shadowgraph.errors import InputError
 from shadowgraph.records import Examples, Flags, Inputs, Membership, has_both_sides, join_inputs, kind_of
@@ -60,12 +60,13 @@ def join(parts: Sequence[Part], classes: list[str] | None = None) -> tuple[Examp
             raise InputError(f"{part.name} has other columns or classes than {parts[0].name}.")
 
     labels = [label for part in parts for label in part.labels]
-    if classes and declared:  # The file's numbers mean its own list; the user's list gives the model's order.
-        labels = [declared[number] for number in number_labels(labels, declared, ids, where)]
+    if declared:  # The file's numbers are positions in its own list, even if the names are numbers too.
+        by_position = all(isinstance(label, int) for label in set(labels))
+        positions = number_labels(labels, numbered(len(declared)) if by_position else declared, ids, where)
     names = classes or declared or infer_classes(labels, where)
-    examples = Examples(
-        ids, join_inputs([part.inputs for part in parts]), number_labels(labels, names, ids, where), names
-    )
+    if classes or not declared:  # The user's list gives the model's order.
+        positions = number_labels([declared[each] for each in positions] if declared else labels, names, ids, where)
+    examples = Examples(ids, join_inputs([part.inputs for part in parts]), positions, names)
     if kind_of(examples.inputs) == "numbers" and not np.isfinite(examples.inputs).all():
         row = int(np.argmin(np.isfinite(examples.inputs).reshape(len(ids), -1).all(axis=1)))
         raise InputError(f"{where}: record '{ids[row]}' has a feature that is missing or infinite.")

@@ -1,5 +1,6 @@
 """CPUNKS-10K: one sprite sheet, and a CSV of each punk's type and accessories."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -20,7 +21,8 @@ _TRAINING_SHARE = 0.9
 def are_punks(files: Sequence[File]) -> bool:
     if sorted(file.key.lower().rpartition(".")[2] for file in files) != ["csv", "png"]:
         return False
-    return any(file.key.lower().endswith(".csv") and b"accessories" in file.read()[:4096].lower() for file in files)
+    start = next(file for file in files if file.key.lower().endswith(".csv")).read()[:4096].lower()
+    return any({b"id", b"type", b"accessories"} <= set(re.split(rb"\W+", line)) for line in start.splitlines())
 
 
 def read(files: Sequence[SourceFile], label: str | None) -> Part:

@@ -16,7 +16,7 @@ from shadowgraph.pipeline.shadow_plans import plan_shadows
 from shadowgraph.pipeline.targets import Observed, observe
 from shadowgraph.progress import log
 from shadowgraph.recipes.plan import check_recipe
-from shadowgraph.report.history import audit_name, read_runs, run_folder
+from shadowgraph.report.history import run_folder
 from shadowgraph.report.scored import Scored
 from shadowgraph.report.shadow_tables import ShadowSource
 from shadowgraph.stages.ingest import ingest
@@ -58,7 +58,6 @@ def audit(config: AuditConfig, copy_to: Store | None = None) -> tuple[Run, Store
     plan = plan_shadows(store, reference, shadow_settings, config.reference) if shadow_settings else None
     if config.gate and headers and not (plan or truth or reference.membership()):
         raise InputError("A gate needs figures to judge: add shadows, or the true membership.")
-    earlier_runs = read_runs(store, audit_name(config.without_secrets()))
 
     with Workers() as workers:
         observed, shadows = _observe_and_train(config, store, reference, truth, plan, workers)
@@ -78,7 +77,7 @@ def audit(config: AuditConfig, copy_to: Store | None = None) -> tuple[Run, Store
         match=observed.match_counts,
         shadows_trained=shadows.trained,
     )
-    run = build_run(scored, context, config.gate, config.score.summary_only, recall(store, earlier_runs, subject))
+    run = build_run(scored, context, config.gate, config.score.summary_only, recall(store, config, subject))
     run.files[PREDICTIONS] = parquet.to_bytes(
         predictions.with_class_names(predictions.to_table(subject.predictions), subject.class_names)
     )

@@ -2,10 +2,19 @@
 
 import numpy as np
 
+from shadowgraph.config import AuditConfig
 from shadowgraph.datasets import predictions
 from shadowgraph.errors import InputError
 from shadowgraph.records import rows_of
-from shadowgraph.report.history import Summary, previous_of, run_folder
+from shadowgraph.report.history import (
+    audit_name,
+    baseline_of,
+    has_unreadable,
+    name_of,
+    previous_of,
+    read_runs,
+    run_folder,
+)
 from shadowgraph.report.scored import Subject
 from shadowgraph.stages.report import MATCHES, PREDICTIONS, Past
 from shadowgraph.storage import parquet
@@ -16,10 +25,13 @@ _MOST_COMPARED = 2000
 _TOLERANCE = 0.05
 
 
-def recall(store: Store, runs: list[Summary], subject: Subject) -> Past:
-    previous = previous_of(len(subject.predictions), runs)
+def recall(store: Store, config: AuditConfig, subject: Subject) -> Past:
+    every, name = read_runs(store), audit_name(config.without_secrets())
+    runs = [run for run in every if name_of(run) == name]
+    gated = config.gate is not None and config.gate.max_rise is not None
+    previous = (baseline_of if gated else previous_of)(len(subject.predictions), runs)
     if previous is None:
-        return Past()
+        return Past(may_be_lost=has_unreadable(store, every))
     return Past(runs, previous, _answers_changed(store.below(run_folder(previous["run_id"])), subject))
 
 

@@ -13,6 +13,8 @@ from shadowgraph.report.findings import Findings
 from shadowgraph.report.verdict import Verdict, percent
 from shadowgraph.settings import Settings
 
+_HOW_TO_ACCEPT = "To accept this as the new baseline, run once with --set gate.max_rise=1."
+
 
 class GateSettings(Settings):
     max_auc: float | None = Field(default=None, ge=0.5, le=1)
@@ -45,7 +47,9 @@ def _attainable(point: OperatingPoint) -> Estimate | None:
     return point.tpr and replace(point.tpr, value=point.tpr_splitting_ties or 0.0)
 
 
-def judge_gate(settings: GateSettings, findings: Findings, verdict: Verdict, change: Change | None) -> GateResult:
+def judge_gate(
+    settings: GateSettings, findings: Findings, verdict: Verdict, change: Change | None, past_may_be_lost: bool
+) -> GateResult:
     attacks = findings.attacks
     ceilings: list[tuple[str, float | None, dict[str, Estimate | None]]] = [
         ("AUC", settings.max_auc, {name: leakage.auc for name, leakage in attacks.items()}),
@@ -67,12 +71,15 @@ def judge_gate(settings: GateSettings, findings: Findings, verdict: Verdict, cha
                 crossed.append((not is_default, reason))
     if crossed and (verdict.figures_hold or findings.basis == "true_membership"):
         return GateResult("crossed", min(crossed)[1])
-    if settings.max_rise is not None and change:
+    if settings.max_rise is not None and settings.max_rise < 1:
         # These figures describe the target itself, so a rise counts even where the shadows no longer fit it.
-        if rises := [each for each in change.differences if each.rise > max(each.noise, settings.max_rise)]:
-            return GateResult("crossed", f"the leak has grown. {rises[0]}")
-        if change.outcome == "incomparable":
-            unresolved.append(change.sentence)
+        for each in change.differences if change else ():
+            if each.rise > max(each.noise, settings.max_rise):
+                return GateResult("crossed", f"the leak has grown. {each} {_HOW_TO_ACCEPT}")
+        if change and change.outcome == "incomparable":
+            unresolved.append(f"{change.sentence} {_HOW_TO_ACCEPT}")
+        elif past_may_be_lost:
+            unresolved.append("no earlier run was found, but the store holds one that can't be read.")
     if unresolved or not verdict.figures_hold:
         return GateResult("undecided", unresolved[0] if unresolved else verdict.headline)
     reasons = ["the leakage is within the ceiling"] if (settings.max_auc, settings.max_tpr) != (None, None) else []

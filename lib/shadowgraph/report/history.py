@@ -33,9 +33,7 @@ def name_of(summary: Summary) -> str:
 def read_runs(store: Store, name: str | None = None) -> list[Summary]:
     """The finished runs, oldest first."""
     runs = []
-    for key in store.keys(RUNS):
-        if key.count("/") != 2 or not key.endswith(f"/{SUMMARY}"):
-            continue
+    for key in _summaries(store):
         try:
             summary = json.loads(store.get(key))
             if summary["format_version"] > SUMMARY_FORMAT_VERSION:
@@ -52,7 +50,27 @@ def read_runs(store: Store, name: str | None = None) -> list[Summary]:
     return runs
 
 
+def has_unreadable(store: Store, readable: Sequence[Summary]) -> bool:
+    """`readable` is every audit's runs."""
+    return len(_summaries(store)) > len(readable)
+
+
+def _summaries(store: Store) -> list[str]:
+    return [key for key in store.keys(RUNS) if key.count("/") == 2 and key.endswith(f"/{SUMMARY}")]
+
+
 def previous_of(records: int, earlier: Sequence[Summary]) -> Summary | None:
     """The last run, passing over any small trial, whose noise would hide a rise."""
     comparable = [run for run in earlier if 2 * run["records"] >= records]
     return (comparable or earlier)[-1] if earlier else None
+
+
+def baseline_of(records: int, earlier: Sequence[Summary]) -> Summary | None:
+    """For a gate on a rise. A run that it stopped does not count, or a retry would pass, and the rise go unheard."""
+
+    def was_stopped(run: Summary) -> bool:
+        gated = run["reproduce"].get("config", {}).get("gate", {}).get("max_rise", 1) < 1
+        outcome = (run.get("change") or {}).get("outcome")
+        return gated and run["gate"]["outcome"] != "passed" and outcome in ("rose", "incomparable")
+
+    return previous_of(records, [run for run in earlier if not was_stopped(run)] or earlier)

@@ -9,7 +9,16 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from shadowgraph.report.history import SUMMARY, Summary, name_of, read_runs, run_folder
+from shadowgraph.report.history import (
+    SUMMARY,
+    Summary,
+    baseline_of,
+    has_unreadable,
+    name_of,
+    previous_of,
+    read_runs,
+    run_folder,
+)
 from shadowgraph.storage import artifacts
 from shadowgraph.storage.artifacts import MANIFEST, CorruptError
 from shadowgraph.storage.locations import WRITE_CHECK
@@ -64,7 +73,13 @@ def _beyond_the_last(keep: int, runs: list[Summary]) -> list[Summary]:
     by_name = defaultdict(list)
     for run in runs:
         by_name[name_of(run)].append(run)
-    return [run for series in by_name.values() for run in series[:-keep]]
+    old = []
+    for series in by_name.values():
+        # The next run is compared with one of these, however many trials and failed gates came since.
+        full_size = max(run["records"] for run in series)
+        needed = [find(full_size, series) for find in (previous_of, baseline_of)]
+        old += [run for run in series[:-keep] if run not in needed]
+    return old
 
 
 class _Survey:
@@ -96,7 +111,7 @@ class _Survey:
         cited = {run["reproduce"].get("target_answers") for run in runs if run["run_id"] not in gone}
         released = {run["reproduce"].get("target_answers") for run in old}
         # A run whose summary can't be read may rest on any of them.
-        all_read = len(runs) == sum(f"{folder}/{SUMMARY}" in self._keys for folder in self._folders(_RUN))
+        all_read = not has_unreadable(self._store, runs)
         folders = self._folders(_SNAPSHOT)
         newest = {folder.rpartition("/")[0]: folder for folder in sorted(folders)}.values()
         for folder, entries in sorted(folders.items()):

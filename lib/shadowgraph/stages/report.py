@@ -27,6 +27,9 @@ from shadowgraph.version import __version__
 SCORES, REPORT, SUBMISSION = "scores.parquet", "report.html", "submission.csv"
 PREDICTIONS, MATCHES, JUDGE = "answers.parquet", "matches.parquet", "judge.json"
 
+WRITTEN_BY = ".written-by.json"
+"""Marks the folder of a command that is not an audit."""
+
 _RUN_FILES = (SUMMARY, SCORES, REPORT, SUBMISSION, PREDICTIONS, MATCHES, JUDGE)
 _GALLERY = 24
 _RUNS_IN_A_TREND = 52
@@ -52,6 +55,8 @@ class Past:
     runs: Sequence[Summary] = ()
     previous: Summary | None = None
     answers_changed: float | None = None
+    may_be_lost: bool = False
+    """Whether it has none only for all that is known: the store holds a run that can't be read."""
 
 
 @dataclass(frozen=True)
@@ -76,6 +81,8 @@ def check_run_folder(out: Store, inputs: Iterable[str | None]) -> None:
     for location in filter(None, inputs):
         if str(open_file(location)) in map(out.uri, _RUN_FILES):
             raise InputError(f"The run would overwrite its own input, {location}. Choose another folder.")
+    if out.exists(WRITTEN_BY):
+        raise InputError(f"{out.uri()} holds the results of another command. Choose another folder.")
     check_writable(out)
 
 
@@ -100,7 +107,7 @@ def build_run(
         **asdict(findings),
     }
     change = compare(past.previous, summary, past.answers_changed) if past and past.previous else None
-    gate_result = judge_gate(gate, findings, verdict, change) if gate else None
+    gate_result = judge_gate(gate, findings, verdict, change, bool(past and past.may_be_lost)) if gate else None
     summary |= {"gate": gate_result and asdict(gate_result), "change": change and asdict(change)}
     charts = _charts(scored) | (_trend([*past.runs, summary], change) if past and change else {})
     html = page.render(findings, verdict, summary, charts, None if summary_only else _exposed(scored))

@@ -27,8 +27,8 @@ class Agenda(Protocol):
 
     def take(self) -> Any: ...
 
-    def first(self) -> Any:
-        """The first request's work, to ask for again."""
+    def again(self, number: int) -> Any | None:
+        """The work of an early request, from 0, if it can be asked for again."""
 
     def settle(self, work: Any, reply: Reply | None, faulty: bool) -> None:
         """Called after the ledger has the answers. With no reply, the work is to be done again."""
@@ -49,7 +49,8 @@ class RandomDraws:
     def take(self) -> None:
         return None
 
-    first = take
+    def again(self, number: int) -> None:
+        return None
 
     def settle(self, work: None, reply: Reply | None, faulty: bool) -> None:
         pass
@@ -76,8 +77,8 @@ class Pages:
         self._in_flight = True
         return self._next
 
-    def first(self) -> str:
-        return self._start
+    def again(self, number: int) -> str | None:
+        return None if number else self._start
 
     def settle(self, page: str, reply: Reply | None, faulty: bool) -> None:
         self._in_flight = False
@@ -148,8 +149,9 @@ class Batches:
             self._drop_held()
         return self._candidates.take(np.array(rows))
 
-    def first(self) -> Examples:
-        return self._candidates.take(np.arange(min(self._size, len(self._candidates))))
+    def again(self, number: int) -> Examples | None:
+        rows = np.arange(number * self._size, min((number + 1) * self._size, len(self._candidates)))
+        return self._candidates.take(rows) if len(rows) else None
 
     def settle(self, batch: Examples, reply: Reply | None, faulty: bool) -> None:
         self._in_flight -= 1

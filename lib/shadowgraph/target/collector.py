@@ -30,7 +30,7 @@ _STOPPED_BECAUSE: dict[StopReason, str] = {
 
 
 class Collector:
-    """Unless the target draws at random, the last request repeats the first, and so shows a new model."""
+    """Unless the target draws at random, the last requests repeat the first, and so show a new model."""
 
     def __init__(self, job: ScrapeJob) -> None:
         self._settings = settings = job.fetching.settings
@@ -38,6 +38,7 @@ class Collector:
         fresh, unfinished = Snapshot.new(job.store, job.identity), Snapshot.unfinished(job.store, job.identity)
         self._most_requests = most = job.stop.requests
         self._recheck_due = not job.stop.random_draws and most != 1
+        self._rechecked = 0
         stop = replace(job.stop, requests=most - 1) if most and self._recheck_due else job.stop
         ours = bool(job.earlier and unfinished and unfinished.folder == job.earlier.snapshot_folder)
         self._ledger = Ledger(fresh, unfinished, stop, settings.answer_tolerance, trusted=ours)
@@ -89,14 +90,16 @@ class Collector:
         outcome = result.attempt.outcome
         self._outcomes[outcome] += 1
         self._budget.settle(result.ticket, result.attempt, time.monotonic())
-        if self._error is None:
+        if self._error:
+            return
+        if result.ticket in self._work:
             for answer in result.reply.answers if result.reply else ():
                 self._ledger.add(answer)
-            if result.ticket in self._work:
-                faulty = outcome is not Outcome.THROTTLED
-                self._agenda.settle(self._work.pop(result.ticket), result.reply, faulty)
-            elif result.reply:
-                self._recheck_due = False
+            self._agenda.settle(self._work.pop(result.ticket), result.reply, faulty=outcome is not Outcome.THROTTLED)
+        elif result.reply:
+            self._rechecked += 1
+            enough = self._ledger.recheck(result.reply.answers)
+            self._recheck_due = not enough and self._agenda.again(self._rechecked) is not None
 
     def _checked(self, result: Result) -> Result:
         """The first answer must suit the audit, or the budget would be wasted. Later ones must be like it."""
@@ -135,7 +138,7 @@ class Collector:
                 self._ledger.requests += 1
                 number = self._budget.grant(now)
                 if self._stop_reason:
-                    return Ticket(number, self._agenda.first())
+                    return Ticket(number, self._agenda.again(self._rechecked))
                 self._work[number] = self._agenda.take()
                 return Ticket(number, self._work[number])
             self._budget.check_wait(now)
@@ -187,6 +190,8 @@ class Collector:
             await self._commit()
         if self._error:
             raise self._error
+        if self._recheck_due and self._ledger.unverified:
+            raise AuditError("The request budget ran out before the last check for a new model. Run again to make it.")
         return self._ledger.snapshot, self._facts()
 
     async def _commit(self) -> None:

@@ -54,11 +54,9 @@ class Checkpointer:
         learner, kept = self._learner, self._kept
         if not kept or time.monotonic() - self._saved < kept.every_seconds or learner.steps_done == learner.steps:
             return
-        if not learner.is_finite():  # It has diverged, and further steps would be wasted.
-            self.batches.close()
-            return
         try:
-            kept.save(learner.job, self._state())
+            if not learner.has_diverged():
+                kept.save(learner.job, self._state())
         except _NotPlainError as error:
             log.info("This recipe can't have checkpoints: its optimiser keeps %s.", error)
             self._kept = None

@@ -3,9 +3,13 @@
 import ctypes
 import os
 import platform
+from pathlib import Path
 from typing import Literal
 
 import torch
+
+from shadowgraph.errors import AuditError
+from shadowgraph.progress import log
 
 Precision = Literal["auto", "fp32", "bf16"]
 
@@ -14,6 +18,19 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 
 def best_device() -> torch.device:
     return torch.device("cuda", 0) if torch.cuda.is_available() else torch.device("cpu")
+
+
+def claim_device(gpu: bool) -> None:
+    """For a new worker, before it first touches CUDA."""
+    if not gpu:  # Ray leaves every GPU visible to a worker that reserved none.
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    elif not torch.cuda.is_available():
+        if Path("/proc/driver/nvidia").exists():
+            raise AuditError(
+                "This node has an NVIDIA GPU that torch can't use. Check the driver, the container's runtime and "
+                "torch's build, or set gpus_per_worker to 0."
+            )
+        log.warning("This node declares a GPU, but has no NVIDIA driver. Its shadows train on the CPU.")
 
 
 def has_bf16(device: torch.device) -> bool:

@@ -3,7 +3,7 @@
 import copy
 import math
 import random
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -133,7 +133,7 @@ class Learner:
             self.model(self.work.inputs(rows))
         return any(bool((working != _TRIPS_ANY_CONSTRAINT).any()) for working in copies)
 
-    def batches(self) -> Generator[Tensor]:
+    def batches(self) -> Iterator[Tensor]:
         """The rows of each step, on the device. The schedule advances between them."""
         recipe = self.work.recipe
         for epoch in range(self.work.epochs):
@@ -173,8 +173,8 @@ class Learner:
                 found |= {f"{owner}/{name}": tensor for name, tensor in part.named_buffers()}
         return found if self._loss_sum is None else found | {"loss/sum": self._loss_sum}
 
-    def is_finite(self) -> bool:
-        return all(bool(weight.isfinite().all()) for weight in self._masters.values())
+    def has_diverged(self) -> bool:
+        return any(bool(weight.isnan().any()) for weight in self._masters.values())
 
     def step(self, rows: Tensor) -> None:
         work = self.work

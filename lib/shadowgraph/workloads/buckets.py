@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import tempfile
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -17,13 +18,16 @@ from shadowgraph.matching import bucket_tree
 from shadowgraph.matching.bucket_tree import Codes
 from shadowgraph.matching.gallery import fingerprint
 from shadowgraph.progress import log
-from shadowgraph.recipes.plan import RecipeOptions, TrainingSettings, check_recipe
+from shadowgraph.recipes.plan import RecipeOptions, TrainingSettings, check_recipe, plan_training
 from shadowgraph.recipes.source import find_recipe
-from shadowgraph.records import Examples, Flags, Rows
+from shadowgraph.records import Examples, Flags, Rows, sampled
 from shadowgraph.report import page
 from shadowgraph.settings import Names, Settings
-from shadowgraph.stages.report import REPORT
+from shadowgraph.stages.ingest import keep
+from shadowgraph.stages.report import REPORT, WRITTEN_BY
 from shadowgraph.storage import parquet
+from shadowgraph.storage.artifacts import Key
+from shadowgraph.storage.locations import open_store
 from shadowgraph.storage.store import Store
 from shadowgraph.training import splits
 from shadowgraph.training.engine import Engine
@@ -33,6 +37,7 @@ from shadowgraph.workloads.fitted import FitSettings
 
 GALLERY = "gallery.parquet"
 MOST_ATTRIBUTES = 6
+_MODELS = "models"
 _TEST_SHARE = 0.3
 
 
@@ -79,7 +84,11 @@ def buckets(settings: BucketSettings, out: Store, store: Store) -> dict[str, Any
     if math.prod(sizes) > 2**62:
         raise InputError("These attributes have too many values for one tree. Bin the numeric ones.")
     test = splits.held_out(np.arange(len(gallery.ids)), settings.seed, _TEST_SHARE)
-    folders.write_early(out, "buckets", {GALLERY: parquet.to_bytes(_table(gallery, test))})
+    _check_recipes(trainings, gallery)
+    folders.write_files(out, "buckets", {GALLERY: parquet.to_bytes(_table(gallery, test))})
+    for key in out.keys(_MODELS):  # They belong to the gallery that has just been replaced.
+        if key.endswith(f"/{WRITTEN_BY}"):
+            folders.withdraw(out.below(key.rpartition("/")[0]))
 
     queries = np.flatnonzero(test)
     # A mirror image has the same attributes and another hash, so it shows what each index is good for.
@@ -99,7 +108,7 @@ def buckets(settings: BucketSettings, out: Store, store: Store) -> dict[str, Any
             bucket_tree.hash_search(hashes, queries, fingerprint(mirrored).hashes).mean()
         ),
         "models": [
-            _evaluate(training, gallery, queries, mirrored, out, f"models/{number}", store)
+            _evaluate(training, gallery, queries, mirrored, out, f"{_MODELS}/{number}", store)
             for number, training in enumerate(trainings)
         ],
     }
@@ -119,6 +128,16 @@ def _trainings(settings: BucketSettings) -> list[TrainingSettings]:
     if unused:
         raise InputError(f"None of the recipes has an option '{min(unused)}'.")
     return trainings
+
+
+def _check_recipes(trainings: list[TrainingSettings], gallery: Described) -> None:
+    """On a few images, so that one that can't run costs neither an earlier result nor the others' training."""
+    first = gallery.attributes[0]
+    few = Examples(gallery.ids, gallery.images, first.labels, first.values).take(sampled(len(gallery.ids), 50))
+    with tempfile.TemporaryDirectory(prefix="shadowgraph-") as scratch:
+        reference = keep(open_store(scratch), Key("datasets", {}), few)
+        for training in trainings:
+            plan_training(reference, training).check()
 
 
 def _codes(gallery: Described) -> Codes:

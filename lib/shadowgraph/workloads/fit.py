@@ -12,6 +12,7 @@ from shadowgraph import images
 from shadowgraph.datasets import predictions, sources
 from shadowgraph.datasets.reference import Reference
 from shadowgraph.errors import InputError
+from shadowgraph.progress import log
 from shadowgraph.recipes.kept_models import WEIGHTS, train_once
 from shadowgraph.recipes.plan import TrainingPlan, check_recipe, plan_training
 from shadowgraph.recipes.source import portable_name
@@ -27,6 +28,7 @@ from shadowgraph.workloads.fit_report import Evaluated
 from shadowgraph.workloads.fitted import AUDIT, CARD, PREDICTIONS, Card, FitSettings, FittedModel, Look
 
 _TEST_SHARE = 0.2
+_MOST_SEEN_IN_A_FAIR_TEST = 0.1
 _HOLDOUT_OF_TEXTS = 0.02  # Real test words are in the dictionary, and so were trained on.
 
 
@@ -49,6 +51,8 @@ def fit(settings: FitSettings, out: Store, store: Store, shown_ids: Sequence[str
     examples, groups = hashed.examples, hashed.groups
     shown = _rows_to_show(list(shown_ids), examples)
     sets = _split(settings, reference, groups)
+    if not np.isin(examples.labels[sets["test"]], examples.labels[sets["train"]]).any():
+        raise InputError("No class of the test records is among the training records. Split with --test-share.")
 
     key = Key("models", {**plan.payload, "split": digest(np.packbits(sets["train"]).tobytes())})
     kept = train_once(store, key, plan, examples, Job("The model", sets["train"], splits.practice_seed(settings.seed)))
@@ -75,7 +79,7 @@ def fit(settings: FitSettings, out: Store, store: Store, shown_ids: Sequence[str
         PREDICTIONS: parquet.to_bytes(_prediction_table(evaluated)),
         AUDIT: _audit_config(card.settings, out, store).encode(),
     }
-    return Fit(plan, model, evaluated, folders.write_folder(out, "fit", files, summary))
+    return Fit(plan, model, evaluated, folders.write_folder(out, "fit", files, summary, editable=[AUDIT]))
 
 
 def _rows_to_show(ids: list[str], examples: Examples) -> Rows:
@@ -88,6 +92,8 @@ def _rows_to_show(ids: list[str], examples: Examples) -> Rows:
 def _split(settings: FitSettings, reference: Reference, groups: Rows) -> dict[str, Flags]:
     standard = None if settings.test_share else reference.standard_test()
     test = splits.held_out(groups, settings.seed, settings.test_share or _TEST_SHARE) if standard is None else standard
+    how = "a random split" if standard is None else "the dataset's own split"
+    log.info("Testing on %s records, by %s.", f"{test.sum():,}", how)
     share = settings.holdout
     if share is None and reference.kind == "texts" and standard is not None:
         share = _HOLDOUT_OF_TEXTS
@@ -104,8 +110,10 @@ def _split(settings: FitSettings, reference: Reference, groups: Rows) -> dict[st
 def _prediction_table(evaluated: Evaluated) -> pa.Table:
     examples, sets = evaluated.examples, evaluated.sets
     table = predictions.to_table(Predictions(examples.ids, examples.labels, evaluated.logits_NC, "logits"))
-    # Held-out records come from the members' own source. Test records beside them would bias an audit.
-    unknown = sets["test"] if "holdout" in sets else None
+    # An audit needs non-members from the members' own source, as held-out records are. Test records beside them
+    # would bias it, and so would a test set whose unseen part is only what was left over.
+    leftovers = evaluated.seen[sets["test"]].mean() > _MOST_SEEN_IN_A_FAIR_TEST
+    unknown = sets["test"] if "holdout" in sets or leftovers else None
     table = table.append_column("member", pa.array(evaluated.seen, mask=unknown))
     names = pa.array(list(sets)).take(np.stack(list(sets.values())).argmax(axis=0))
     return predictions.with_class_names(table.append_column("split", names), examples.class_names)

@@ -7,7 +7,6 @@ import sys
 from contextlib import ExitStack
 from pathlib import Path
 
-import psutil
 import pytest
 
 from shadowgraph.config import AuditConfig, PredictionsSettings, WeightsSettings, load_config, read_toml
@@ -22,15 +21,9 @@ from shadowgraph.target.feed import FeedFields, Paging
 from shadowgraph.target.settings import EndpointSettings, FeedSettings
 from shadowgraph.workloads.buckets import BucketSettings
 from shadowgraph.workloads.fitted import FitSettings
-from tests.support import ROOT, free_port, port_is_open, read_summary, wait_until
+from tests.support import ROOT, free_port, kill_with_children, port_is_open, read_summary, wait_until
 
 BLOCK = re.compile(r'^```(\w+)(?: title="([^"]+)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
-
-
-def stop(process):
-    for each in [*psutil.Process(process.pid).children(recursive=True), process]:
-        each.kill()
-    process.wait()
 
 
 def follow(page, folder, bin_folder=Path(sys.executable).parent):
@@ -41,7 +34,7 @@ def follow(page, folder, bin_folder=Path(sys.executable).parent):
         for language, title, body in BLOCK.findall(text):
             if language == "sh" and title:
                 server = subprocess.Popen(["bash", "-ec", body], cwd=folder, env=environment)
-                stack.callback(stop, server)
+                stack.callback(kill_with_children, server)
                 wait_until(lambda: port_is_open(port))
             elif language == "sh":
                 subprocess.run(["bash", "-ec", body], cwd=folder, env=environment, check=True)

@@ -1,7 +1,18 @@
 """What the process's environment says about where it runs."""
 
 import os
+from contextlib import suppress
+from pathlib import Path
 
 
 def joins_a_cluster() -> bool:
     return os.environ.get("RAY_ADDRESS", "local") not in ("", "local")
+
+
+def reenter_job_folder() -> None:
+    """Nodes on one host share a job's folder, and each that joins replaces it, under the processes in it."""
+    try:
+        Path.cwd()
+    except FileNotFoundError:
+        with suppress(OSError):
+            os.chdir(str(Path("/proc/self/cwd").readlink()).removesuffix(" (deleted)"))

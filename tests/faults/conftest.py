@@ -7,18 +7,18 @@ from tests import nodes
 from tests.faults.scene import Scene, practice_model
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def cluster(s3_server):
     with nodes.running(nodes.HEAD, nodes.GPU_NODE, nodes.GPU_NODE) as running:
         yield running
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def model(tmp_path_factory):
     return practice_model(tmp_path_factory.mktemp("practice"))
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def undisturbed(cluster, model, tmp_path_factory):
     """The scores that every other run must come back to."""
     name = f"test-{uuid.uuid4().hex[:12]}"

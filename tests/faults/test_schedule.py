@@ -16,7 +16,7 @@ from shadowgraph.practice.server import PracticeTarget, ServerSettings, serving
 from shadowgraph.report.history import read_runs
 from shadowgraph.storage.locations import open_store
 from tests.faults.scene import practice_model
-from tests.support import ROOT, free_port, port_is_open, wait_until
+from tests.support import ROOT, free_port, kill_with_children, port_is_open, wait_until
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(1200)]
 
@@ -26,20 +26,21 @@ name = "digits"
 store = "{bucket}"
 reference = {{dataset = "noisy-digits"}}
 target = {{url = "{address}/api/me/prediction", rate = 400, records = 1500}}
-shadows = {{recipe = "two-layer", epochs = 40, count = 4}}
+shadows = {{recipe = "two-layer", epochs = 40, count = 4, wait_minutes = 3}}
 score = {{truth = "{folder}/members.txt", what_if = false}}
 gate = {{max_rise = 0}}
 """
 LAUNCHER_CONFIG = {
     "cluster_name": "test",
-    "max_workers": 2,
+    # Nodes on one machine share a folder, and a second would unpack the job over the first's.
+    "max_workers": 1,
     "idle_timeout_minutes": 0.2,
     "provider": {"type": "fake_multinode", "use_node_id_as_ip": True, "disable_node_updaters": True}
     | {"disable_launch_config_check": True},
     "head_node_type": "ray.head.default",
     "available_node_types": {
         "ray.head.default": {"resources": {"CPU": 1}, "node_config": {}, "max_workers": 0},
-        "gpu": {"resources": {"CPU": 1, "GPU": 1, "object_store_memory": 2**28}, "node_config": {}, "max_workers": 2},
+        "gpu": {"resources": {"CPU": 1, "GPU": 1, "object_store_memory": 2**28}, "node_config": {}, "max_workers": 1},
     },
     "auth": {},
     "upscaling_speed": 1.0,
@@ -54,11 +55,13 @@ LAUNCHER_CONFIG = {
 @pytest.fixture
 def head(s3_server, tmp_path):
     """Yields the process, and the environment in which to submit to it."""
+    if port_is_open(6379):
+        pytest.skip("Ray's stand-in for a cloud needs port 6379")
     with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as home:
         config, port = Path(home, "ray_bootstrap_config.yaml"), free_port()
         config.write_text(json.dumps(LAUNCHER_CONFIG))
         environment = os.environ | {"HOME": home, "RAY_TMPDIR": home, "PATH": f"{BIN}:{os.environ['PATH']}"}
-        ports = [f"--port={free_port()}", f"--dashboard-port={port}", f"--dashboard-agent-listen-port={free_port()}"]
+        ports = [f"--dashboard-port={port}", f"--dashboard-agent-listen-port={free_port()}"]
         command = ["ray", "start", "--head", "--block", "--num-cpus=1", f"--autoscaling-config={config}", *ports]
         with (tmp_path / "head.log").open("w") as log:
             process = psutil.Popen(command, env=environment | {"RAY_FAKE_CLUSTER": "1"}, stdout=log, stderr=log)
@@ -66,9 +69,7 @@ def head(s3_server, tmp_path):
             wait_until(lambda: "runtime started" in (tmp_path / "head.log").read_text() and port_is_open(port))
             yield process, environment | {"RAY_ADDRESS": f"http://127.0.0.1:{port}"}
         finally:
-            for each in [*process.children(recursive=True), process]:
-                each.kill()
-            process.wait()
+            kill_with_children(process)
 
 
 def test_weekly_runs_reuse_the_shadows_and_fail_only_when_the_leak_grows(head, bucket, tmp_path):
@@ -94,7 +95,7 @@ def test_weekly_runs_reuse_the_shadows_and_fail_only_when_the_leak_grows(head, b
         assert nodes() == 1
         first = run(*by_ray)
         assert first.returncode == 0, first.stdout + first.stderr
-        assert "Starting 2 trainers with 1 GPU each" in first.stdout
+        assert "Starting 1 trainers with 1 GPU each" in first.stdout
         wait_until(lambda: nodes() == 1)
 
         deploy(practice_model(tmp_path, 1, 40, None))

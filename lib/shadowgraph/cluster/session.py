@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from shadowgraph.environment import joins_a_cluster
+from shadowgraph.environment import joins_a_cluster, reenter_job_folder
 from shadowgraph.errors import AuditError
 from shadowgraph.progress import log
 
@@ -56,6 +56,7 @@ def connect() -> Iterator[None]:
             else:
                 _start_local(stack)
             stack.callback(ray.shutdown)
+            stack.callback(reenter_job_folder)
         yield
 
 

@@ -18,6 +18,7 @@ from shadowgraph.cluster.failures import explained
 from shadowgraph.cluster.placement import Placement
 from shadowgraph.cluster.preflight import place_trainers
 from shadowgraph.cluster.shadow_queue import ShadowQueue
+from shadowgraph.environment import reenter_job_folder
 from shadowgraph.errors import AuditError, CancelledError
 from shadowgraph.progress import duration, log, log_to_stderr
 from shadowgraph.stages.shadows import ShadowPlan, Trainer, TrainingOrder, shadow_name
@@ -34,6 +35,7 @@ class _TrainerActor:
     def start(self, store: Store, plan: ShadowPlan, placement: Placement) -> tuple[str, int]:
         """Not the constructor, where Ray would report a recipe's error as the actor's death."""
         log_to_stderr()
+        reenter_job_folder()
         claim_device(gpu=placement.gpus > 0)
         self._trainer = Trainer(store, plan, placement.threads)
         return ray.get_runtime_context().get_node_id(), self._trainer.at_once()

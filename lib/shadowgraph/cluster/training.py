@@ -36,8 +36,8 @@ class _TrainerActor:
         """Not the constructor, where Ray would report a recipe's error as the actor's death."""
         log_to_stderr()
         reenter_job_folder()
-        claim_device(gpu=placement.gpus > 0)
-        self._trainer = Trainer(store, plan, placement.threads)
+        threads = placement.threads if claim_device(gpu=placement.gpus > 0) else 1  # It has reserved no core.
+        self._trainer = Trainer(store, plan, threads)
         return ray.get_runtime_context().get_node_id(), self._trainer.at_once()
 
     def train(self, shadows: list[int]) -> tuple[float, int]:

@@ -20,8 +20,8 @@ def best_device() -> torch.device:
     return torch.device("cuda", 0) if torch.cuda.is_available() else torch.device("cpu")
 
 
-def claim_device(gpu: bool) -> None:
-    """For a new worker, before it first touches CUDA."""
+def claim_device(gpu: bool) -> bool:
+    """For a new worker, before it first touches CUDA. Returns whether it has what it reserved."""
     if not gpu:  # Ray leaves every GPU visible to a worker that reserved none.
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
     elif not torch.cuda.is_available():
@@ -31,6 +31,8 @@ def claim_device(gpu: bool) -> None:
                 "torch's build, or set gpus_per_worker to 0."
             )
         log.warning("This node declares a GPU, but has no NVIDIA driver. Its shadows train on the CPU.")
+        return False
+    return True
 
 
 def has_bf16(device: torch.device) -> bool:

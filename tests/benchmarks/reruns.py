@@ -45,7 +45,9 @@ def main():
             first = [change.differences[0] for change in changes]
             rise, noise = np.mean([(each.rise, each.noise) for each in first], axis=0)
             case = f"{'With' if known else 'Without'} the truth, {EPOCHS} then {epochs} epochs"
-            print(f"{case}: {rises} of {len(pairs)} rose. {first[0].figure}: {rise:+.3f}, noise {noise:.3f}")
+            unsure = sum(run["verdict"]["level"] == "inconclusive" for run in later)
+            print(f"{case}: {rises} of {len(pairs)} rose, and {unsure} of {len(later)} models were inconclusive.")
+            print(f"  {first[0].figure}: {rise:+.3f}, noise {noise:.3f}")
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """The command line. Commands import their work when they run, so that help and refusals are quick."""
 
+import io
 import signal
 import sys
 from types import FrameType
@@ -47,6 +48,8 @@ def _stop(signal_number: int, frame: FrameType | None) -> None:
 
 def main(arguments: list[str] | None = None) -> None:
     log_to_stderr()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Cron's locale may not hold a class's name.
+        sys.stdout.reconfigure(errors="backslashreplace")
     signal.signal(signal.SIGTERM, _stop)
     try:
         app(arguments, prog_name="shadowgraph")

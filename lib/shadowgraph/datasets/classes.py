@@ -1,5 +1,6 @@
 """From labels, as names or numbers, to positions in a list of classes."""
 
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -23,9 +24,9 @@ def infer_classes(labels: Sequence[Label], where: str) -> list[str]:
     names = sorted(map(str, distinct))
     seen: dict[str, str] = {}
     for name in names:
-        if seen.setdefault(name.casefold(), name) != name:
+        if (first := seen.setdefault(unicodedata.normalize("NFKC", name).casefold(), name)) != name:
             raise InputError(
-                f"{where} has both '{seen[name.casefold()]}' and '{name}' as labels. List the classes, to say "
+                f"{where} has both '{first}' and '{name}' as labels. List the classes, to say "
                 "whether they are one or two."
             )
     return names

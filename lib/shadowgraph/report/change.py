@@ -68,7 +68,7 @@ def _point(leakage: dict[str, Any], fpr: float) -> dict[str, Any] | None:
     return next((point for point in leakage["tpr_at_fpr"] if point["fpr"] == fpr and point["tpr"]), None)
 
 
-def figures_of(run: Summary, attack: str, fpr: float) -> dict[str, Figure]:
+def figures_of(run: Summary, attack: str, fpr: float, fixed_threshold: bool = False) -> dict[str, Figure]:
     """Those that describe the target, the most telling first."""
     figures, between = {}, run.get("run_to_run") or {"auc": {}, "tpr": {}, "flagged_share": None}
     if run["basis"] == "true_membership":
@@ -83,7 +83,8 @@ def figures_of(run: Summary, attack: str, fpr: float) -> dict[str, Figure]:
         records, share = run["records"], run["flagged"] / run["records"]
         variance = max(share * (1 - share), 1 / records) / records
         leakage = run["attacks"].get(run["default_attack"])
-        if point := leakage and _point(leakage, fpr):  # The threshold is an estimate too, and moves the members' flags.
+        point = leakage and _point(leakage, fpr)
+        if point and not fixed_threshold:  # The threshold is an estimate too, and moves the members' flags.
             variance += (min(1.0, share / max(point["tpr_splitting_ties"], fpr)) * _spread(point["tpr"], None) / 2) ** 2
         figures[_flagged(fpr)] = Figure(share, max(math.sqrt(variance), between["flagged_share"] or 0.0))
     return figures
@@ -94,7 +95,9 @@ def _flagged(fpr: float) -> str:
 
 
 def compare(previous: Summary, run: Summary, answers_changed: float | None = None) -> Change:
-    before, now = (figures_of(each, run["default_attack"], run["fpr"]) for each in (previous, run))
+    # The same shadows on the same records give the same estimates, and so the same threshold.
+    fixed = previous["attacks"] == run["attacks"]
+    before, now = (figures_of(each, run["default_attack"], run["fpr"], fixed) for each in (previous, run))
     names = [name for name in now if name in before]
     # Flags also rise with the share of members among the records, so they count only where nothing better does.
     names = [name for name in names if name != _flagged(run["fpr"])] or names

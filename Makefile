@@ -4,7 +4,7 @@ INSTALLED := .venv/installed
 # A folder of CIFAR-100 Parquet files, for the benchmarks that can use real images.
 CIFAR100 ?=
 
-.PHONY: install demo test test-faults lint bench bench-others test-gpu
+.PHONY: install demo test test-faults lint bench bench-cluster bench-others test-gpu
 
 install: $(INSTALLED)
 
@@ -36,6 +36,9 @@ bench-others: install
 	$(BIN)/python -m tests.benchmarks.scraping
 	$(BIN)/python -m tests.benchmarks.matching $(CIFAR100)
 	$(BIN)/python -m tests.benchmarks.scoring
+
+bench-cluster: install
+	$(BIN)/python -m tests.benchmarks.cluster
 
 # Checks and times the GPU path. It needs only torch, numpy and pytest, so it installs nothing.
 GPU_PYTHON = $(if $(wildcard $(INSTALLED)),$(BIN)/python,$(PYTHON))

@@ -90,6 +90,7 @@ def trend_chart(title: str, dates: Sequence[str], values: Sequence[float], reach
     step = -(-len(dates) // 6)
     axes.set_xticks(places[::-step], dates[::-step], fontsize=8.5, parse_math=False)
     axes.set_xlim(-0.5, len(dates) - 0.5)
+    axes.set_ylim(*np.clip(axes.get_ylim(), 0, 1.02))
     axes.yaxis.label.set_fontsize(9)
     axes.yaxis.set_major_formatter(_PERCENT)
     return _data_uri(figure)

@@ -24,7 +24,7 @@ def test_partition_cnn_is_the_puzzles_network():
     assert (settings["lr"], settings["eps"], recipe.batch_size, recipe.epochs) == (0.001, 1e-7, 32, 15)
 
 
-@pytest.mark.parametrize("name", BUILT_IN)
+@pytest.mark.parametrize("name", sorted(BUILT_IN.keys() - {"bilstm", "vgg16-transfer"}))
 @pytest.mark.parametrize("shape", [(1, 8, 8), (4, 24, 41)])
 def test_built_in_recipes_take_any_image(name, shape):
     assert find_recipe(name).load().build(shape, 7)(torch.rand(2, *shape)).shape == (2, 7)

@@ -71,7 +71,7 @@ class Reference:
         shape = tuple(self.artifact.facts["shape"])
         if image_size and self.has_images:
             shape = (image_size, image_size, shape[2])
-        if self.records * math.prod(shape) > MAX_DECODED_BYTES:
+        if self.has_images and self.records * math.prod(shape) > MAX_DECODED_BYTES:
             raise InputError(
                 f"{self.records:,} images of {shape[1]}x{shape[0]} are over the limit of {MAX_DECODED_BYTES >> 30} GiB "
                 "of pixels. Set image_size to use smaller ones."

@@ -15,6 +15,7 @@ from shadowgraph.recipes import frozen
 from shadowgraph.recipes.source import LiveRecipe, RecipeSource, find_recipe
 from shadowgraph.records import Examples, as_texts, code_points, is_text
 from shadowgraph.settings import Settings
+from shadowgraph.storage.locations import check_size
 from shadowgraph.training.engine import Engine
 from shadowgraph.training.estimators import Estimator, EstimatorEngine
 from shadowgraph.training.hardware import Precision, best_device
@@ -73,7 +74,9 @@ class TrainingPlan:
         if not isinstance(recipe, Recipe):
             return EstimatorEngine(recipe, data, labels, classes)
         if is_text(data):
-            data = code_points(data, recipe.characters or self.reference.shape()[0])
+            length = recipe.characters or self.reference.shape()[0]
+            check_size(4 * length * len(data), f"The dataset, padded to {length:,} characters,")
+            data = code_points(data, length)
         elif recipe.frozen:
             layers = frozen.build_frozen(recipe, data.shape[1:])
             if cache:

@@ -151,7 +151,7 @@ def test_a_summary_without_the_comparisons_fields_or_a_damaged_one_does_not_stop
     first.write_text(
         json.dumps({k: v for k, v in read_summary(first.parent).items() if k not in ("change", "run_to_run")})
     )
-    second.write_text("{")
+    second.write_text(second.read_text().replace('"auc"', '"auk"'))
     done = audit(cli, world, 3, "gate.max_rise=0")
     assert (done.code, read_summary("out")["change"]["previous_run"]) == (3, first.parent.name)
     assert "is left out" in done.err

@@ -20,7 +20,7 @@ _SETUP = {
     "the number of shadows": lambda run: run["shadows"],
     "the shadows' training": lambda run: (run["reproduce"].get("first_shadow_key") or {}) | {"dataset": None},
     "the form of the outputs": lambda run: run["outputs"],
-    "the version of shadowgraph": lambda run: run["reproduce"]["versions"]["shadowgraph"],
+    "the version of shadowgraph": lambda run: run["reproduce"].get("versions", {}).get("shadowgraph"),
 }
 
 
@@ -68,12 +68,17 @@ def _point(leakage: dict[str, Any], fpr: float) -> dict[str, Any] | None:
     return next((point for point in leakage["tpr_at_fpr"] if point["fpr"] == fpr and point["tpr"]), None)
 
 
+def _tpr(point: dict[str, Any]) -> float:
+    """With the part of a tie that an attacker could name, as the gate's ceiling counts it."""
+    return float(point.get("tpr_splitting_ties") or point["tpr"]["value"])
+
+
 def figures_of(run: Summary, attack: str, fpr: float, fixed_threshold: bool = False) -> dict[str, Figure]:
     """Those that describe the target, the most telling first."""
     figures, between = {}, run.get("run_to_run") or {"auc": {}, "tpr": {}, "flagged_share": None}
     if run["basis"] == "true_membership":
         if attack in run["attacks"] and (point := _point(run["attacks"][attack], fpr)):
-            tpr = Figure(point["tpr_splitting_ties"], _spread(point["tpr"], between["tpr"].get(attack)))
+            tpr = Figure(_tpr(point), _spread(point["tpr"], between["tpr"].get(attack)))
             figures[f"TPR at {percent(fpr)} FPR ({attack})"] = tpr
         # The loss attack needs no shadows, so it still sees a model that they no longer resemble.
         for name in (name for name in (attack, "loss") if name in run["attacks"]):
@@ -85,7 +90,7 @@ def figures_of(run: Summary, attack: str, fpr: float, fixed_threshold: bool = Fa
         leakage = run["attacks"].get(run["default_attack"])
         point = leakage and _point(leakage, fpr)
         if point and not fixed_threshold:  # The threshold is an estimate too, and moves the members' flags.
-            variance += (min(1.0, share / max(point["tpr_splitting_ties"], fpr)) * _spread(point["tpr"], None) / 2) ** 2
+            variance += (min(1.0, share / max(_tpr(point), fpr)) * _spread(point["tpr"], None) / 2) ** 2
         figures[_flagged(fpr)] = Figure(share, max(math.sqrt(variance), between["flagged_share"] or 0.0))
     return figures
 

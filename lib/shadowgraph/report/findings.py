@@ -80,7 +80,7 @@ class Findings:
     what_if: list[WhatIf]
     control: Control | None
     resemblance: Resemblance | None
-    run_to_run: RunToRun | None
+    run_to_run: RunToRun | None = None
 
     @property
     def headline(self) -> Leakage | None:

@@ -2,10 +2,15 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
+
+from pydantic import TypeAdapter
 
 from shadowgraph.errors import InputError
 from shadowgraph.progress import log
+from shadowgraph.report.findings import Findings
+from shadowgraph.report.verdict import Verdict
 from shadowgraph.storage.store import MissingError, Store
 
 Summary = dict[str, Any]
@@ -13,7 +18,18 @@ Summary = dict[str, Any]
 RUNS, SUMMARY = "runs", "summary.json"
 SUMMARY_FORMAT_VERSION = 1
 
-_NEEDED = {"run_id", "created", "target", "records", "basis", "attacks", "verdict", "reproduce"}
+
+@dataclass(frozen=True, kw_only=True)
+class _WholeSummary(Findings):
+    """What a comparison relies on."""
+
+    run_id: str
+    created: str
+    target: str
+    verdict: Verdict
+    gate: dict[str, str] | None
+    scrape: dict[str, Any] | None
+    reproduce: dict[str, Any]
 
 
 def run_folder(run_id: str) -> str:
@@ -32,13 +48,13 @@ def name_of(summary: Summary) -> str:
 
 def read_runs(store: Store, name: str | None = None) -> list[Summary]:
     """The finished runs, oldest first."""
-    runs = []
+    runs, schema = [], TypeAdapter(_WholeSummary)
     for key in _summaries(store):
         try:
             summary = json.loads(store.get(key))
             if summary["format_version"] > SUMMARY_FORMAT_VERSION:
                 raise InputError(f"{store.uri(key)} was written by a newer shadowgraph. Upgrade to read it.")
-            whole = summary.keys() >= _NEEDED and key == f"{run_folder(summary['run_id'])}/{SUMMARY}"
+            whole = key == f"{run_folder(schema.validate_python(summary).run_id)}/{SUMMARY}"
         except MissingError:  # Pruned meanwhile.
             continue
         except (ValueError, KeyError, TypeError):

@@ -123,7 +123,7 @@ def test_runs_that_share_no_figure_leave_the_gate_undecided(cli, world):
 def test_a_damaged_baseline_leaves_the_gate_undecided(cli, world):
     audit(cli, world, 1)
     next(Path("store/runs").glob("*/summary.json")).write_text("{")
-    assert audit(cli, world, 3, "gate.max_rise=0").code == 1
+    assert [audit(cli, world, 3, f"gate.max_rise={limit}").code for limit in (0, 0, 1, 0)] == [1, 1, 0, 0]
 
 
 def test_prune_keeps_the_run_that_the_next_is_compared_with(cli, world):

@@ -124,6 +124,17 @@ def test_a_model_that_is_replaced_in_mid_scrape_is_scraped_afresh_unless_request
     np.testing.assert_allclose(outputs, 3 * LOGITS[np.array(ids, int)], atol=1e-4)
 
 
+def test_labels_get_a_longer_last_check(audit, server):
+    def as_labels(number, outputs):
+        labels = outputs.argmax(axis=1)
+        labels[0] += number == 47  # The third batch, when it is asked for again.
+        return web.json_response({"outputs": [{"name": "y", "data": (labels % 10).tolist()}]})
+
+    server.meddle = as_labels
+    with pytest.raises(AuditError, match="two different answers"):
+        audit(**server.settings | {"outputs": "labels"}, requests=50)
+
+
 def test_a_failed_last_check_fails_the_run_and_a_rerun_makes_it(audit, server):
     server.meddle = lambda number, _: web.Response(status=503) if number == 9 else None
     with pytest.raises(AuditError, match="before the last check"):

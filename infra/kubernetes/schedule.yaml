@@ -11,7 +11,7 @@ spec:
   failedJobsHistoryLimit: 5
   jobTemplate:
     spec:
-      backoffLimit: 0 # A second try would be compared with the first, and would hide a rise.
+      backoffLimit: 0 # A second try would scrape the target again, even after a crossed gate.
       activeDeadlineSeconds: 518400 # A stuck run fails before the next is due.
       template:
         spec:

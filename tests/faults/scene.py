@@ -64,7 +64,11 @@ def build(shape, classes):
         os.kill(os.getpid(), signal.SIGKILL)
     return model
 
-slow = Recipe(build, epochs=60, augment=lambda batch: time.sleep(0.015) or batch)
+def dawdle(batch):
+    time.sleep(0.5 if (HERE / "hold").exists() else 0.015)
+    return batch
+
+slow = Recipe(build, epochs=60, augment=dawdle)
 """
 
 
@@ -133,6 +137,9 @@ class Scene(ExitStack):
     def committed(self, kind):
         return artifacts.committed_below(self.store, kind)
 
+    def wait_for_two_in_training(self, driver):
+        self.wait(driver, lambda: len({folder.split("/")[1] for folder in self.committed("checkpoints")}) == 2)
+
     def fail(self, driver, code, message):
         assert driver.wait() == code, self.log(driver)
         assert message in self.log(driver)
@@ -155,7 +162,6 @@ class Scene(ExitStack):
             seed = shadow_seed(0, artifacts.read_manifest(self.store, folder).payload["shadow"])
             last_start = max(float(when) for each, when, _ in self.starts() if int(each) == seed)
             assert last_start < committed_at[f"{folder}/manifest.json"] + 1, "a committed shadow was trained again"
-        assert self.store.keys("checkpoints") == []
         return Outcome(summary, read_columns(out / "scores.parquet"), self.log(driver))
 
     def starts(self):

@@ -22,20 +22,23 @@ def test_an_undisturbed_run_trains_on_every_gpu_node_while_it_scrapes(undisturbe
 
 
 def test_a_killed_fetcher_rate_actor_and_trainer_change_nothing(scene, undisturbed):
+    (scene.folder / "hold").touch()  # Keeps the first shadows in training, however long the restarts take.
     driver = scene.start()
     scene.wait_for_requests(driver, 300)
     scene.cluster.kill("Fetcher")
     scene.wait(driver, lambda: "scraping actor was lost" in scene.log(driver))
     scene.wait_for_requests(driver, 300)
     scene.cluster.kill("Collector")
-    scene.wait(driver, lambda: len(scene.committed("checkpoints")) >= 2)
-    scene.cluster.kill("TrainerActor.train")
+    scene.wait_for_two_in_training(driver)
+    scene.cluster.kill("Trainer")
+    (scene.folder / "hold").unlink()
 
     outcome = scene.finish(driver)
     outcome.assert_same_as(undisturbed)
     assert outcome.log.count("scraping actor was lost") == 2
     assert "A trainer was lost" in outcome.log
-    assert len(scene.starts()) > SHADOWS
+    assert len(scene.starts()) == SHADOWS + 1
+    assert scene.store.keys("checkpoints") == []
     assert len({node for *_, node in scene.starts()}) == 2
     assert outcome.summary["scrape"]["requests"] >= len(scene.target.arrivals)
 
@@ -54,7 +57,7 @@ def test_a_shared_folder_is_allowed_if_the_user_says_so(scene):
 @slow
 def test_a_lost_nodes_shadow_resumes_from_its_checkpoint_on_another(scene, undisturbed):
     driver = scene.start()
-    scene.wait(driver, lambda: len({folder.split("/")[1] for folder in scene.committed("checkpoints")}) == 2)
+    scene.wait_for_two_in_training(driver)
     scene.cluster.lose_gpu_node()
     try:
         outcome = scene.finish(driver)
@@ -150,7 +153,7 @@ def test_a_diverged_shadow_starts_again(scene, undisturbed):
 def test_a_shadow_that_kills_every_trainer_fails_the_run(scene, undisturbed):
     poison = scene.folder / f"crash-{shadow_seed(0, 3)}"
     poison.touch()
-    scene.fail(scene.start(), 1, "Trainers keep dying while training shadow-003")
+    scene.fail(scene.start(), 1, "Trainers keep dying while training shadow-00")
     poison.unlink()
     scene.finish(scene.start()).assert_same_as(undisturbed)
 

@@ -85,7 +85,9 @@ def test_weekly_runs_reuse_the_shadows_and_fail_only_when_the_leak_grows(head, b
         return subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
 
     def nodes():
-        return sum(each.name() == "raylet" and each.status() != "zombie" for each in process.children(recursive=True))
+        ours = {each.pid for each in process.children(recursive=True)}
+        found = (each.info for each in psutil.process_iter(["name", "status"]) if each.pid in ours)
+        return sum(each["name"] == "raylet" and each["status"] != "zombie" for each in found)
 
     by_ray = "ray", "job", "submit", "--runtime-env", "infra/runtime_env.yaml", "--", "python", "jobs/audit.py", config
     by_script = "infra/submit.py", config, "--quiet"

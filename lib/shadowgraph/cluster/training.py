@@ -116,16 +116,16 @@ class _Crew:
     def _replace(self, trainer: _Trainer, loss: RayError) -> None:
         self.dismiss(trainer)
         held = [shadow for shadows in trainer.calls.values() for shadow in shadows]
+        names = ", ".join(map(shadow_name, held)) or "no shadow"
         # Spot nodes go all the time. But a trainer that keeps dying on a live node will not stop doing so.
         lost_node = any(node["NodeID"] == trainer.node and not node["Alive"] for node in ray.nodes())
         suspect = held[0] if held else None
         self._crashes[suspect] += not lost_node
         if self._crashes[suspect] > _MOST_CRASHES * (1 if held else self._placement.workers):
-            work = "starting" if suspect is None else f"training {shadow_name(suspect)}"
+            work = f"training {names}" if held else "starting"
             raise AuditError(
                 f"Trainers keep dying while {work}, perhaps for lack of memory. Run again to resume.\n{loss}"
             )
-        names = ", ".join(map(shadow_name, held)) or "no shadow"
         log.warning("A %s was lost, with %s. Starting another trainer.", "node" if lost_node else "trainer", names)
         self.queue.put_back(held)
         self._add_trainer()

@@ -17,7 +17,7 @@ from shadowgraph.recipes.plan import check_recipe
 from shadowgraph.records import sampled
 from shadowgraph.report.history import Summary, audit_name, read_runs
 from shadowgraph.stages.ingest import ingest
-from shadowgraph.stages.scrape import snapshot_identity
+from shadowgraph.stages.scrape import rechecks, snapshot_identity
 from shadowgraph.stages.shadows import ShadowPlan, find_shadows
 from shadowgraph.storage import artifacts
 from shadowgraph.storage.artifacts import Artifact, CorruptError
@@ -90,7 +90,8 @@ def _requests(
     records = min(target.records or reference.records, reference.records)
     if isinstance(target, EndpointSettings):
         batch = target.records_per_request
-        return math.ceil(records / batch) + 1, f"{records:,} records in batches of {batch}, and one check"
+        batches = math.ceil(records / batch)
+        return batches + min(rechecks(target), batches), f"{records:,} records in batches of {batch}, then a check"
     last = runs[-1]["scrape"] if runs else None
     if target.paging:
         if not last:

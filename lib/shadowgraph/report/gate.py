@@ -76,10 +76,12 @@ def judge_gate(
         for each in change.differences if change else ():
             if each.rise > max(each.noise, settings.max_rise):
                 return GateResult("crossed", f"the leak has grown. {each} {_HOW_TO_ACCEPT}")
-        if change and change.outcome == "incomparable":
+        if findings.basis != "true_membership" and not findings.flags_resolvable:
+            unresolved.append("no figure of the target can be followed. Audit more records, or give the truth.")
+        elif change and change.outcome == "incomparable":
             unresolved.append(f"{change.sentence} {_HOW_TO_ACCEPT}")
         elif past_may_be_lost:
-            unresolved.append("no earlier run was found, but the store holds one that can't be read.")
+            unresolved.append(f"no earlier run was found, but the store holds one that can't be read. {_HOW_TO_ACCEPT}")
     if unresolved or not verdict.figures_hold:
         return GateResult("undecided", unresolved[0] if unresolved else verdict.headline)
     reasons = ["the leakage is within the ceiling"] if (settings.max_auc, settings.max_tpr) != (None, None) else []

@@ -85,8 +85,9 @@ def baseline_of(records: int, earlier: Sequence[Summary]) -> Summary | None:
     """For a gate on a rise. A run that it stopped does not count, or a retry would pass, and the rise go unheard."""
 
     def was_stopped(run: Summary) -> bool:
-        gated = run["reproduce"].get("config", {}).get("gate", {}).get("max_rise", 1) < 1
-        outcome = (run.get("change") or {}).get("outcome")
-        return gated and run["gate"]["outcome"] != "passed" and outcome in ("rose", "incomparable")
+        if run["reproduce"].get("config", {}).get("gate", {}).get("max_rise", 1) == 1:
+            return False
+        rose = (run.get("change") or {}).get("outcome") == "rose"
+        return bool(run["gate"]["outcome"] == "undecided" or (run["gate"]["outcome"] == "crossed" and rose))
 
-    return previous_of(records, [run for run in earlier if not was_stopped(run)] or earlier)
+    return previous_of(records, [run for run in earlier if not was_stopped(run)])

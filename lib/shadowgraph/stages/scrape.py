@@ -1,5 +1,6 @@
 """Collects a snapshot of a remote target: what its feed serves, or its answers for our candidates."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -18,7 +19,7 @@ from shadowgraph.target.endpoint import without_secrets
 from shadowgraph.target.feed import FeedWire
 from shadowgraph.target.fields import Outputs
 from shadowgraph.target.jobs import FetchJob, ScrapeFacts, ScrapeJob
-from shadowgraph.target.ledger import Ledger
+from shadowgraph.target.ledger import EVIDENCE_NEEDED, Ledger
 from shadowgraph.target.queries import QueryWire
 from shadowgraph.target.settings import EndpointSettings, FeedSettings
 from shadowgraph.target.snapshots import Snapshot
@@ -65,7 +66,14 @@ def query(
     identity = snapshot_identity(settings, reference)
     stop = StopRule(requests=settings.requests, random_draws=False)
     fetching = FetchJob(settings, wire, settings.headers())
-    return _collect(ScrapeJob(fetching, store, identity, stop, agenda, len(examples.class_names)), run)
+    return _collect(
+        ScrapeJob(fetching, store, identity, stop, agenda, len(examples.class_names), rechecks(settings)), run
+    )
+
+
+def rechecks(settings: EndpointSettings) -> int:
+    """Two models give mostly the same labels, so it takes many of those to tell them apart."""
+    return math.ceil(EVIDENCE_NEEDED / settings.records_per_request) if settings.outputs == "labels" else 1
 
 
 def snapshot_identity(settings: FeedSettings | EndpointSettings, reference: Reference) -> dict[str, object]:

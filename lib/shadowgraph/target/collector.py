@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from shadowgraph.errors import AuditError, InputError, advice_on_classes
-from shadowgraph.progress import duration
+from shadowgraph.progress import duration, log
 from shadowgraph.target.jobs import Result, ScrapeFacts, ScrapeJob, Status, Ticket
 from shadowgraph.target.ledger import Ledger, TargetChangedError
 from shadowgraph.target.rate import Outcome, RateBudget
@@ -39,7 +39,9 @@ class Collector:
         self._most_requests = most = job.stop.requests
         self._recheck_due = not job.stop.random_draws and most != 1
         self._rechecked = 0
-        stop = replace(job.stop, requests=most - 1) if most and self._recheck_due else job.stop
+        stop = job.stop
+        if most and self._recheck_due:
+            stop = replace(stop, requests=most - max(1, min(job.rechecks, most // 10)))
         ours = bool(job.earlier and unfinished and unfinished.folder == job.earlier.snapshot_folder)
         self._ledger = Ledger(fresh, unfinished, stop, settings.answer_tolerance, trusted=ours)
         self._agenda = job.agenda(self._ledger)
@@ -100,6 +102,8 @@ class Collector:
             self._rechecked += 1
             enough = self._ledger.recheck(result.reply.answers)
             self._recheck_due = not enough and self._agenda.again(self._rechecked) is not None
+            if self._recheck_due and self._ledger.requests == self._most_requests:
+                log.warning("The request budget allowed only a short check for a new model, which may miss one.")
 
     def _checked(self, result: Result) -> Result:
         """The first answer must suit the audit, or the budget would be wasted. Later ones must be like it."""

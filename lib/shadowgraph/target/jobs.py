@@ -47,6 +47,8 @@ class ScrapeJob:
     stop: StopRule
     agenda: Callable[[Ledger], Agenda]
     classes: int | None
+    rechecks: int = 1
+    """The requests that it may take to see that the first answers still hold."""
 
     earlier: Status | None = None
     """The last that was heard from this run's previous collector."""

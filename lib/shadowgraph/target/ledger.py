@@ -11,7 +11,7 @@ from shadowgraph.records import Answer, Floats, decimals_of
 from shadowgraph.target.snapshots import Chunk, Snapshot
 from shadowgraph.target.tally import StopReason, StopRule, Tally
 
-_EVIDENCE_TO_RESUME, _EXACT = 300, 100
+EVIDENCE_NEEDED, _EXACT = 300, 100
 _RENAMED_TO_BE_SURE = 10
 
 
@@ -147,8 +147,8 @@ class Ledger:
                 if not same_answer(first, answer.prediction, self._tolerance):
                     raise _changed(answer.id)
                 weight = _evidence(first, answer.prediction)
-                self._evidence_of_recheck += _EVIDENCE_TO_RESUME if weight == _EXACT else weight
-        return self._evidence_of_recheck >= _EVIDENCE_TO_RESUME
+                self._evidence_of_recheck += EVIDENCE_NEEDED if weight == _EXACT else weight
+        return self._evidence_of_recheck >= EVIDENCE_NEEDED
 
     def _check_content(self, answer: Answer) -> None:
         """A feed may give a new model's records new ids, so that no id ever has two answers."""
@@ -170,7 +170,7 @@ class Ledger:
             self._earlier = {}
             return
         self._confirmed[answer.id] = _evidence(self._earlier[answer.id], answer.prediction)
-        if sum(self._confirmed.values()) >= _EVIDENCE_TO_RESUME:
+        if sum(self._confirmed.values()) >= EVIDENCE_NEEDED:
             log.info("Its answers still come back the same. Resuming.")
             self._resume()
 

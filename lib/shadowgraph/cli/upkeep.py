@@ -1,9 +1,8 @@
 """The commands that look after a recurring audit and its store."""
 
 import json
-from collections import defaultdict
 from dataclasses import asdict
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -36,12 +35,10 @@ def history(
     as_json: Annotated[bool, Option("--json", help="For programs.")] = False,
 ) -> None:
     """List past runs, their figures, and the change between them."""
-    from shadowgraph.report.history import name_of, read_runs
+    from shadowgraph.report.history import by_name, read_runs
     from shadowgraph.report.history_table import as_table, row_of
 
-    audits: dict[str, list[Any]] = defaultdict(list)
-    for run in read_runs(_existing(store)):
-        audits[name_of(run)].append(run)
+    audits = by_name(read_runs(_existing(store)))
     if name and audits and name not in audits:
         raise InputError(f"{store} has no audit called '{name}'. {did_you_mean(name, audits)}")
     rows = {

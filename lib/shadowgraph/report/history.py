@@ -46,6 +46,14 @@ def name_of(summary: Summary) -> str:
     return audit_name(summary["reproduce"].get("config", {})) or summary["target"]
 
 
+def by_name(runs: list[Summary]) -> dict[str, list[Summary]]:
+    """Each audit's runs, in the order given."""
+    audits: dict[str, list[Summary]] = {}
+    for run in runs:
+        audits.setdefault(name_of(run), []).append(run)
+    return audits
+
+
 def read_runs(store: Store, name: str | None = None) -> list[Summary]:
     """The finished runs, oldest first."""
     runs, schema = [], TypeAdapter(_WholeSummary)

@@ -13,8 +13,8 @@ from shadowgraph.report.history import (
     SUMMARY,
     Summary,
     baseline_of,
+    by_name,
     has_unreadable,
-    name_of,
     previous_of,
     read_runs,
     run_folder,
@@ -70,11 +70,8 @@ def remove(store: Store, waste: Waste) -> None:
 
 
 def _beyond_the_last(keep: int, runs: list[Summary]) -> list[Summary]:
-    by_name = defaultdict(list)
-    for run in runs:
-        by_name[name_of(run)].append(run)
     old = []
-    for series in by_name.values():
+    for series in by_name(runs).values():
         # The next run is compared with one of these, however many trials and failed gates came since.
         full_size = max(run["records"] for run in series)
         needed = [find(full_size, series) for find in (previous_of, baseline_of)]

@@ -1,7 +1,6 @@
 """The records of one scrape: which are new, whether the model has changed, and whether to resume."""
 
 import hashlib
-from dataclasses import replace
 
 import numpy as np
 
@@ -70,7 +69,7 @@ class Ledger:
         self.unverified = 0
         """The records that have come since the first answers were last seen to hold."""
         self._evidence_of_recheck = 0
-        self._first_served: dict[bytes, Answer] = {}
+        self._first_served: dict[bytes, Floats] = {}
         self._renamed: set[bytes] | None = set()
         """Images or texts that came back with a new id and a new answer. None if the feed always does that."""
         self._new: list[Answer] = []
@@ -79,14 +78,14 @@ class Ledger:
 
         self._unfinished = unfinished
         self._earlier: dict[str, Floats] = {}
-        self._earlier_served: dict[bytes, Answer] = {}
+        self._earlier_served: dict[bytes, Floats] = {}
         self._earlier_draws: list[str] = []
         self._earlier_requests = 0
         self._earlier_page: str | None = None
         self._confirmed: dict[str, int] = {}
         for chunk in unfinished.chunks() if unfinished else ():
             self._earlier.update((answer.id, answer.prediction) for answer in chunk.answers)
-            self._earlier_served |= {key: replace(a, image=b"") for a in chunk.answers if (key := _content(a))}
+            self._earlier_served |= {key: a.prediction for a in chunk.answers if (key := _content(a))}
             self._earlier_draws += chunk.draws
             self._earlier_requests += chunk.requests
             if chunk.held == len(self._earlier):  # Otherwise a chunk was lost, and its pages must be read again.
@@ -137,12 +136,8 @@ class Ledger:
         self.unverified = 0
         for answer in answers:
             first = self.held.get(answer.id)
-            if (
-                first is None
-                and self._renamed is not None
-                and (twin := self._first_served.get(_content(answer) or b""))
-            ):
-                first = twin.prediction
+            if first is None and self._renamed is not None:
+                first = self._first_served.get(_content(answer) or b"")
             if first is not None:
                 if not same_answer(first, answer.prediction, self._tolerance):
                     raise _changed(answer.id)
@@ -154,8 +149,10 @@ class Ledger:
         """A feed may give a new model's records new ids, so that no id ever has two answers."""
         if (content := _content(answer)) is None or self._renamed is None:
             return
-        first = self._first_served.setdefault(content, replace(answer, image=b""))
-        if same_answer(first.prediction, answer.prediction, self._tolerance):
+        if content not in self._first_served:
+            self._first_served[content] = answer.prediction
+            return
+        if same_answer(self._first_served[content], answer.prediction, self._tolerance):
             return
         if content in self._renamed:  # A third id. The picture is a placeholder, and says nothing of the record.
             self._renamed = None

@@ -44,5 +44,5 @@ bench-cluster: install
 GPU_PYTHON = $(if $(wildcard $(INSTALLED)),$(BIN)/python,$(PYTHON))
 test-gpu:
 	$(GPU_PYTHON) -c 'import sys, torch; sys.exit(None if torch.cuda.is_available() else "torch sees no GPU.")'
-	PYTHONPATH=lib $(GPU_PYTHON) -m pytest --confcutdir tests/training tests/training
+	PYTHONPATH=lib $(GPU_PYTHON) -m pytest --confcutdir tests/engine tests/engine
 	PYTHONPATH=lib $(GPU_PYTHON) -m tests.benchmarks.training --full --rounds 1

@@ -24,7 +24,7 @@ from ray.job_submission import JobDetails, JobStatus, JobSubmissionClient
 ROOT = Path(__file__).resolve().parent.parent
 POLL_SECONDS = 2
 LINES_AFTER_A_FAILURE = 40
-TAG = "shadowgraph.config"
+TAG = "shadowgraph.audits.config"
 
 
 def parse() -> tuple[argparse.Namespace, list[str]]:

@@ -15,7 +15,8 @@ import pytest
 import scipy.special
 from PIL import Image
 
-from shadowgraph.datasets import predictions
+from shadowgraph.data import predictions
+from shadowgraph.inputs import Images
 from shadowgraph.practice.model import PracticeModel
 from shadowgraph.records import Predictions
 
@@ -83,7 +84,7 @@ def made_up_model(count, seed=0, classes=3):
     image = encode(photos(1)[0])
     probabilities = scipy.special.softmax(3 * rng.normal(size=(count, classes)), axis=1)
     return PracticeModel(
-        [f"{row:010x}" for row in range(count)], [image] * count, probabilities, np.arange(count) % 2 == 0
+        [f"{row:010x}" for row in range(count)], Images([image] * count), probabilities, np.arange(count) % 2 == 0
     )
 
 

@@ -8,7 +8,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import roc_auc_score
 
 import shadowgraph
-from shadowgraph.recipes import two_layer
+from shadowgraph.models.recipes import two_layer
 from tests.support import World, as_probabilities, read_columns
 
 RNG = np.random.default_rng(5)

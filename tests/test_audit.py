@@ -13,10 +13,10 @@ import numpy as np
 import psutil
 import pytest
 
+from shadowgraph.data.ingest import ReferenceSettings, ingest
+from shadowgraph.models.training import TrainingSettings, specify_training
 from shadowgraph.practice.model import train_practice_model
 from shadowgraph.practice.server import PracticeTarget, ServerSettings, serving
-from shadowgraph.recipes.plan import TrainingSettings, plan_training
-from shadowgraph.stages.ingest import ReferenceSettings, ingest
 from shadowgraph.storage import artifacts, parquet
 from shadowgraph.storage.locations import open_store
 from tests.support import ROOT, read_columns, read_summary, wait_until
@@ -47,7 +47,7 @@ ids = 50
 def model(tmp_path_factory):
     store = open_store(str(tmp_path_factory.mktemp("practice")))
     reference = ingest(store, ReferenceSettings(dataset="noisy-digits"))
-    return train_practice_model(store, plan_training(reference, TrainingSettings(recipe="two-layer", epochs=60)))
+    return train_practice_model(store, specify_training(reference, TrainingSettings(recipe="two-layer", epochs=60)))
 
 
 @contextmanager

@@ -9,18 +9,19 @@ from pathlib import Path
 
 import pytest
 
-from shadowgraph.config import AuditConfig, PredictionsSettings, WeightsSettings, load_config, read_toml
-from shadowgraph.recipes.plan import check_recipe
-from shadowgraph.recipes.source import BUILT_IN
-from shadowgraph.report.gate import GateSettings
-from shadowgraph.stages.ingest import ReferenceSettings
-from shadowgraph.stages.score import ScoreSettings
-from shadowgraph.stages.shadows import ShadowSettings
-from shadowgraph.stages.submit import SubmissionSettings
-from shadowgraph.target.feed import FeedFields, Paging
-from shadowgraph.target.settings import EndpointSettings, FeedSettings
-from shadowgraph.workloads.buckets import BucketSettings
-from shadowgraph.workloads.fitted import FitSettings
+from shadowgraph.audits.config import AuditConfig, load_config, read_toml
+from shadowgraph.data.ingest import ReferenceSettings
+from shadowgraph.experiments.buckets import BucketSettings
+from shadowgraph.experiments.fitted import FitSettings
+from shadowgraph.models.source import BUILT_IN
+from shadowgraph.models.training import check_recipe
+from shadowgraph.scoring.score import ScoreSettings
+from shadowgraph.shadows.settings import ShadowSettings
+from shadowgraph.targets.feed import FeedFields, Paging
+from shadowgraph.targets.kinds import WeightsSettings
+from shadowgraph.targets.settings import EndpointSettings, FeedSettings, PredictionsSettings
+from shadowgraph.targets.submit import SubmissionSettings
+from shadowgraph.verdict.gate import GateSettings
 from tests.support import ROOT, free_port, kill_with_children, port_is_open, read_summary, wait_until
 
 BLOCK = re.compile(r'^```(\w+)(?: title="([^"]+)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)

@@ -11,17 +11,17 @@ import pyarrow.parquet as pq
 import pytest
 
 import shadowgraph
-from shadowgraph.config import load_config
-from shadowgraph.datasets import predictions
-from shadowgraph.pipeline.shadow_plans import plan_shadows
+from shadowgraph.audits.config import load_config
+from shadowgraph.audits.history import read_runs
+from shadowgraph.data import predictions
+from shadowgraph.data.ingest import ingest
 from shadowgraph.records import Answer
-from shadowgraph.report.change import compare
-from shadowgraph.report.history import read_runs
-from shadowgraph.stages.ingest import ingest
-from shadowgraph.stages.shadows import TABLE
+from shadowgraph.shadows.spec import specify_shadows
+from shadowgraph.shadows.worker import TABLE
 from shadowgraph.storage import artifacts, parquet
 from shadowgraph.storage.locations import open_store
-from shadowgraph.target.snapshots import Chunk, Snapshot, timestamped_id
+from shadowgraph.targets.snapshots import Chunk, Snapshot, timestamped_id
+from shadowgraph.verdict.change import compare
 from tests.support import World, read_summary, write_predictions
 
 CONFIG = """
@@ -54,7 +54,7 @@ def store_shadows(world, count=4):
     """Made-up outputs, under the keys that the config's own shadows would have."""
     Path("audit.toml").write_text(CONFIG + SHADOWS)
     config, store = load_config("audit.toml"), open_store("store")
-    plan = plan_shadows(store, ingest(store, config.reference), config.shadows, config.reference)
+    plan = specify_shadows(store, ingest(store, config.reference), config.shadows, config.reference)
     for number, (model, members) in enumerate(world.shadows(count)):
         key, data = plan.key(number), parquet.to_bytes(predictions.to_table(model, members))
         artifacts.commit(store, key.folder, {TABLE: data}, key.payload, {"seconds": 300, "device": "a test"})

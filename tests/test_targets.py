@@ -14,10 +14,10 @@ from aiohttp import web
 
 import shadowgraph
 from shadowgraph.errors import AuditError, InputError
+from shadowgraph.models.recipes import two_layer
 from shadowgraph.practice.server import serving
-from shadowgraph.recipes import two_layer
 from shadowgraph.records import Predictions
-from shadowgraph.target import endpoint
+from shadowgraph.targets import endpoint
 from tests.support import encode, most_in_any_period, photos, write_dataset, write_predictions
 
 pytestmark = pytest.mark.usefixtures("local_ray")

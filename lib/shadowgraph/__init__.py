@@ -8,7 +8,7 @@ from shadowgraph.version import __version__
 
 if TYPE_CHECKING:
     from shadowgraph.api import Result, audit, score, train_shadows
-    from shadowgraph.training.recipe import Recipe
+    from shadowgraph.models.recipe import Recipe
 
 __all__ = [
     "AuditError",
@@ -27,5 +27,5 @@ def __getattr__(name: str) -> Any:
     # On first use: every worker imports this package, and most need neither torch nor the report.
     if name not in __all__:
         raise AttributeError(f"module 'shadowgraph' has no attribute '{name}'")
-    module = "shadowgraph.training.recipe" if name == "Recipe" else "shadowgraph.api"
+    module = "shadowgraph.models.recipe" if name == "Recipe" else "shadowgraph.api"
     return getattr(importlib.import_module(module), name)

@@ -5,35 +5,26 @@ import os
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any, Protocol
+from dataclasses import dataclass, replace
+from typing import Any
 
-import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike
 from pydantic import TypeAdapter, ValidationError
 
-from shadowgraph.datasets import arrays, parts
-from shadowgraph.datasets.truth import Truth, read_truth
+from shadowgraph.audits.results import Run
+from shadowgraph.audits.run_files import REPORT, SCORES
+from shadowgraph.audits.score_tables import GivenTable, score_tables
+from shadowgraph.data.in_memory import Table, as_examples, as_table, listed_truth
+from shadowgraph.data.truth import read_truth
 from shadowgraph.errors import InputError
-from shadowgraph.pipeline.score_tables import GivenTable, score_tables
-from shadowgraph.report.verdict import Verdict
+from shadowgraph.scoring.score import ScoreSettings
 from shadowgraph.settings import ClassNames, explain
-from shadowgraph.stages.report import REPORT, SCORES, Run
-from shadowgraph.stages.score import ScoreSettings
 from shadowgraph.storage import parquet
 from shadowgraph.storage.locations import open_file, open_store
+from shadowgraph.verdict.verdict import Verdict
 
 Location = str | os.PathLike[str]
-
-
-class DataFrame(Protocol):
-    """Arrow's, pandas' or Polars'."""
-
-    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
-
-
-Table = DataFrame | Mapping[str, ArrayLike]
 
 
 @dataclass(frozen=True, repr=False)
@@ -96,15 +87,21 @@ def score(
     if isinstance(target, str | os.PathLike):
         given = GivenTable.in_file(open_file(os.fspath(target)))
     else:
-        given = _in_memory(target, "the target")
+        given = GivenTable.in_memory(as_table(target, "the target"), "the target")
     if isinstance(shadows, str | os.PathLike):
         others = GivenTable.in_folder(os.fspath(shadows))
     else:
-        others = [_in_memory(each, f"shadow {number}") for number, each in enumerate(shadows)]
+        others = [
+            GivenTable.in_memory(as_table(each, f"shadow {number}"), f"shadow {number}")
+            for number, each in enumerate(shadows)
+        ]
     known = None
     if truth is not None:
-        known = read_truth(os.fspath(truth)) if isinstance(truth, str | os.PathLike) else _listed(truth)
-    return Result(score_tables(given, others, known, settings, names))
+        known = read_truth(os.fspath(truth)) if isinstance(truth, str | os.PathLike) else listed_truth(truth)
+    files = [
+        str(open_file(os.fspath(each))) for each in (target, shadows, truth) if isinstance(each, str | os.PathLike)
+    ]
+    return Result(replace(score_tables(given, others, known, settings, names), inputs=files))
 
 
 def train_shadows(
@@ -124,30 +121,30 @@ def train_shadows(
     `recipe` is a Recipe, a scikit-learn classifier, or a name as on the command line.
     """
     # Here, because torch is slow to import and `score` does not need it.
-    from shadowgraph.pipeline.on_ray import Workers
-    from shadowgraph.pipeline.shadow_plans import plan_shadows
-    from shadowgraph.recipes.source import LiveRecipe
-    from shadowgraph.stages import ingest, shadows
+    from shadowgraph.cluster.workers import Workers
+    from shadowgraph.data import ingest
+    from shadowgraph.models.source import LiveRecipe
+    from shadowgraph.shadows import training as shadows
+    from shadowgraph.shadows.settings import ShadowSettings
+    from shadowgraph.shadows.spec import specify_shadows
     from shadowgraph.storage.artifacts import Key
 
     name, live = (recipe, None) if isinstance(recipe, str) else (type(recipe).__name__, LiveRecipe(recipe))
     with _settings_explained():
-        settings = shadows.ShadowSettings(recipe=name, count=count, fraction=fraction, epochs=epochs, seed=seed)
+        settings = ShadowSettings(recipe=name, count=count, fraction=fraction, epochs=epochs, seed=seed)
         names = _class_names(classes)
-    data = np.asarray(inputs)
-    by_record = {"label": np.asarray(labels)} | ({} if ids is None else {"id": np.asarray(ids)})
-    examples, _ = parts.join([arrays.from_arrays("inputs", data, by_record, _default_ids(inputs, len(data)))], names)
+    examples = as_examples(inputs, labels, ids, names)
     with tempfile.TemporaryDirectory(prefix="shadowgraph-") as scratch, Workers() as workers:
         store = open_store(scratch)
-        plan = plan_shadows(store, ingest.keep(store, Key("datasets", {}), examples), settings, None, live)
-        trained = shadows.train_shadows(store, plan, workers.train)
+        spec = specify_shadows(store, ingest.keep(store, Key("datasets", {}), examples), settings, None, live)
+        trained = shadows.train_shadows(store, spec, workers.train)
         return [shadows.read_shadow(each, examples.class_names) for each in trained.artifacts]
 
 
 def audit(config: Mapping[str, Any] | Location) -> Result:
     """A whole audit, from a TOML file or the same settings as a dictionary."""
-    from shadowgraph.config import AuditConfig, load_config
-    from shadowgraph.pipeline.audit import audit
+    from shadowgraph.audits.audit import audit
+    from shadowgraph.audits.config import AuditConfig, load_config
 
     with _settings_explained():
         loaded = AuditConfig.model_validate(config) if isinstance(config, Mapping) else load_config(os.fspath(config))
@@ -164,30 +161,3 @@ def _settings_explained() -> Iterator[None]:
 
 def _class_names(classes: Sequence[object] | None) -> list[str] | None:
     return None if classes is None else TypeAdapter(ClassNames).validate_python(classes)
-
-
-def _listed(members: Iterable[object]) -> Truth:
-    ids = list(members)
-    if not ids or any(isinstance(id_, bool | np.bool_) for id_ in ids):
-        raise InputError("truth must list the members' ids. Give true and false as the table's 'member' column.")
-    return Truth([str(id_) for id_ in ids])
-
-
-def _default_ids(given: object, count: int) -> list[str]:
-    """A pandas index, which Arrow may drop, or else the rows' numbers."""
-    index = getattr(given, "index", None)
-    return [str(id_) for id_ in (index if isinstance(index, Iterable) else range(count))]
-
-
-def _in_memory(given: Table, name: str) -> GivenTable:
-    try:
-        if isinstance(given, Mapping):
-            columns = {column: np.asarray(values) for column, values in given.items()}
-            table = pa.table({c: parquet.matrix_column(v) if v.ndim == 2 else v for c, v in columns.items()})
-        else:
-            table = pa.table(given)
-    except (pa.ArrowException, TypeError, ValueError) as error:
-        raise InputError(f"{name} must be a DataFrame, or a dictionary of columns of one length: {error}") from None
-    if "id" not in map(str.lower, table.column_names):
-        table = table.append_column("id", pa.array(_default_ids(given, len(table)), pa.string()))
-    return GivenTable.in_memory(table, name)

@@ -3,19 +3,19 @@
 import tempfile
 from pathlib import Path
 
-from shadowgraph.config import AuditConfig
-from shadowgraph.datasets.sources import FLIPPED_SHARE, NOISY_DIGITS
-from shadowgraph.pipeline.audit import audit
+from shadowgraph.audits.audit import audit
+from shadowgraph.audits.config import AuditConfig
+from shadowgraph.audits.results import Run
+from shadowgraph.data.ingest import ReferenceSettings, ingest
+from shadowgraph.data.sources import FLIPPED_SHARE, NOISY_DIGITS
+from shadowgraph.models.engine.hardware import dedicate_process
+from shadowgraph.models.training import TrainingSettings, specify_training
 from shadowgraph.practice.model import train_practice_model
 from shadowgraph.practice.server import PracticeTarget, ServerSettings, serving
 from shadowgraph.progress import log
-from shadowgraph.recipes.plan import TrainingSettings, plan_training
-from shadowgraph.stages.ingest import ReferenceSettings, ingest
-from shadowgraph.stages.report import Run
 from shadowgraph.storage import parquet
 from shadowgraph.storage.locations import check_writable, open_store
 from shadowgraph.storage.store import Store
-from shadowgraph.training.hardware import dedicate_process
 
 NOTE = (
     f"This is the demo. The data is scikit-learn's handwritten digits, with {FLIPPED_SHARE:.0%} of the labels "
@@ -31,7 +31,7 @@ def run_demo(out: Store) -> Run:
     dedicate_process(threads=1)  # The model is too small to gain from more.
     with tempfile.TemporaryDirectory(prefix="shadowgraph-demo-") as scratch:
         store, reference = open_store(scratch), ReferenceSettings(dataset=NOISY_DIGITS)
-        model = train_practice_model(store, plan_training(ingest(store, reference), _TRAINING))
+        model = train_practice_model(store, specify_training(ingest(store, reference), _TRAINING))
         split = Path(scratch, "split.parquet")
         split.write_bytes(parquet.to_bytes(model.split_table()))
         with serving(PracticeTarget(model, _SERVER).app()) as address:

@@ -2,7 +2,6 @@
 
 import io
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -74,11 +73,6 @@ def decode_all(images: Sequence[bytes], shape: tuple[int, ...]) -> NDArray[np.ui
     for row, data in enumerate(images):
         pixels_NHWC[row] = to_pixels(decode(data), shape)
     return pixels_NHWC
-
-
-def to_array(inputs: list[bytes] | NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
-    """Images as pixels; numbers as they are."""
-    return decode_all(inputs, shape) if isinstance(inputs, list) else inputs
 
 
 def from_pixels(pixels: NDArray[np.uint8]) -> Image.Image:

@@ -1,8 +1,7 @@
 """The vocabulary that the layers share. In shapes, N counts records and C classes."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,10 +10,6 @@ Floats = NDArray[np.floating]
 Flags = NDArray[np.bool_]
 Rows = NDArray[np.intp]
 
-Inputs = list[bytes] | NDArray[Any]
-"""Encoded images; or an array of texts, or of numbers, with one row for each record."""
-
-InputKind = Literal["images", "texts", "numbers"]
 
 OutputKind = Literal["probabilities", "logits"]
 
@@ -24,21 +19,6 @@ POOL_PREFIX = "pool/"
 WORD_CLASSES = ["non-word", "word"]
 
 _MOST_DECIMALS = 6
-
-
-@dataclass(frozen=True)
-class Examples:
-    ids: list[str]
-    inputs: Inputs
-    labels: NDArray[np.int64]
-    class_names: list[str]
-
-    def __len__(self) -> int:
-        return len(self.ids)
-
-    def take(self, rows: Rows) -> Self:
-        ids = [self.ids[row] for row in rows]
-        return replace(self, ids=ids, inputs=take_inputs(self.inputs, rows), labels=self.labels[rows])
 
 
 @dataclass(frozen=True)
@@ -80,6 +60,16 @@ class Membership:
 
 
 @dataclass(frozen=True)
+class TruthMatch:
+    """How a file of true membership joined to the audited records."""
+
+    listed: int
+    """The ids in the file."""
+    matched: int
+    """Those of them that name an audited record."""
+
+
+@dataclass(frozen=True)
 class Answer:
     """One record from a target. Only a feed gives its image, or its text."""
 
@@ -96,37 +86,9 @@ def has_both_sides(members: Flags) -> bool:
     return bool(members.any() and not members.all())
 
 
-def as_texts(texts: Sequence[str]) -> NDArray[Any]:
-    return np.array(texts, dtype=np.dtypes.StringDType())
-
-
-def is_text(inputs: Inputs) -> bool:
-    return kind_of(inputs) == "texts"
-
-
-def kind_of(inputs: Inputs) -> InputKind:
-    return "images" if isinstance(inputs, list) else "texts" if inputs.dtype.kind == "T" else "numbers"
-
-
 def is_word_block(value: object) -> bool:
     """Whether this JSON says of each of some texts if it is a word."""
     return isinstance(value, dict) and bool(value) and all(isinstance(each, bool) for each in value.values())
-
-
-def code_points(texts: NDArray[Any], length: int) -> NDArray[np.int32]:
-    """A row for each text, cut to the length or padded with 0."""
-    return texts.astype(f"U{length}").view(np.int32).reshape(len(texts), length)
-
-
-def take_inputs(inputs: Inputs, rows: Rows) -> Inputs:
-    return [inputs[row] for row in rows] if isinstance(inputs, list) else inputs[rows]
-
-
-def join_inputs(parts: Sequence[Inputs]) -> Inputs:
-    """The parts are all of one kind."""
-    if isinstance(parts[0], list):
-        return [image for part in parts for image in part]
-    return np.concatenate(parts)
 
 
 def sampled(count: int, most: int) -> Rows:

@@ -3,10 +3,10 @@ import pytest
 import scipy.stats
 
 from shadowgraph.attacks import published
-from shadowgraph.attacks.outputs import OutputFormat, recognise
-from shadowgraph.attacks.references import Moments, Shadow, gather
 from shadowgraph.attacks.signals import Stat, signals_of
+from shadowgraph.attacks.sums import Moments, Shadow, gather
 from shadowgraph.records import Predictions
+from shadowgraph.tasks.output_formats import OutputFormat, recognise
 from tests.support import World, as_probabilities
 
 

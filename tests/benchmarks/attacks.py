@@ -17,17 +17,18 @@ from torch import nn
 
 from shadowgraph import images
 from shadowgraph.attacks.calibration import calibrate
-from shadowgraph.attacks.outputs import OutputFormat
-from shadowgraph.attacks.references import Shadow, gather
 from shadowgraph.attacks.signals import signals_of
 from shadowgraph.attacks.suite import run_attacks
-from shadowgraph.datasets import formats, parts, sources
+from shadowgraph.attacks.sums import Shadow, gather
+from shadowgraph.data import formats, parts, sources
 from shadowgraph.metrics.roc import Roc
+from shadowgraph.models.engine import hardware
+from shadowgraph.models.engine.engine import Engine
+from shadowgraph.models.engine.learner import Job
+from shadowgraph.models.recipe import Recipe
 from shadowgraph.records import Predictions
-from shadowgraph.training import hardware, splits
-from shadowgraph.training.engine import Engine
-from shadowgraph.training.learner import Job
-from shadowgraph.training.recipe import Recipe
+from shadowgraph.shadows import splits
+from shadowgraph.tasks.output_formats import OutputFormat
 
 CANDIDATES, RECORDS = 20_000, 30_000
 
@@ -67,7 +68,7 @@ def main():
     hardware.dedicate_process(1)
     examples = parts.join(formats.read_parts(sources.fetch(sys.argv[1]), label=None))[0]
     channels = len(images.decode(examples.inputs[0]).getbands())
-    pixels, labels = images.decode_all(examples.inputs[:RECORDS], (16, 16, channels)), examples.labels[:RECORDS]
+    pixels, labels = images.decode_all(examples.inputs.files[:RECORDS], (16, 16, channels)), examples.labels[:RECORDS]
     groups = np.arange(CANDIDATES)
 
     def train(recipe, members, seed):

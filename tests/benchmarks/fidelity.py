@@ -13,10 +13,11 @@ from concurrent.futures import ProcessPoolExecutor
 import numpy as np
 
 from shadowgraph import images
-from shadowgraph.datasets import formats, parts, sources
-from shadowgraph.training import hardware, splits
-from shadowgraph.training.engine import Engine
-from shadowgraph.training.learner import Job
+from shadowgraph.data import formats, parts, sources
+from shadowgraph.models.engine import hardware
+from shadowgraph.models.engine.engine import Engine
+from shadowgraph.models.engine.learner import Job
+from shadowgraph.shadows import splits
 from tests.benchmarks.attacks import attack
 from tests.benchmarks.training import CLASSES, CORES, EPOCHS, GPU, PARTITION_CNN, plain_loop
 
@@ -41,7 +42,7 @@ def main():
     parser.add_argument("--records", type=int, default=2400)
     options = parser.parse_args()
     examples = parts.join(formats.read_parts(sources.fetch(options.dataset), label=None))[0]
-    pixels = images.decode_all(examples.inputs[: options.records], (32, 32, 3))
+    pixels = images.decode_all(examples.inputs.files[: options.records], (32, 32, 3))
     labels, groups = examples.labels[: options.records], np.arange(len(pixels))
 
     models = {}

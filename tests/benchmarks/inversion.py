@@ -9,11 +9,11 @@ import tempfile
 import numpy as np
 
 from shadowgraph import images
-from shadowgraph.recipes.frozen import as_batch
+from shadowgraph.experiments.fit import fit
+from shadowgraph.experiments.fitted import FitSettings
+from shadowgraph.experiments.invert import InvertSettings, invert
+from shadowgraph.models.frozen import as_batch
 from shadowgraph.storage.locations import open_store
-from shadowgraph.workloads.fit import fit
-from shadowgraph.workloads.fitted import FitSettings
-from shadowgraph.workloads.invert import InvertSettings, invert
 
 SEEDS = (0, 1, 2)
 

@@ -14,10 +14,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from shadowgraph.datasets import formats, layout, parts, sources
+from shadowgraph.data import formats, layout, parts, sources
+from shadowgraph.data.examples import Examples
 from shadowgraph.images import decode
+from shadowgraph.inputs import Images
 from shadowgraph.matching.phash import hash_images
-from shadowgraph.records import Examples
 from tests.support import encode, photos
 
 CHANGES = [
@@ -70,7 +71,7 @@ def show_accuracy(folder, examples, pictures):
     ids, encoded = [examples.ids[row] for row in kept], [examples.inputs[row] for row in kept]
     rows = np.r_[kept[:SAMPLE], absent]
     queries = [CHANGES[number % len(CHANGES)](pictures[row]) for number, row in enumerate(rows)]
-    found, _ = run_match(folder, Examples(ids, encoded, examples.labels[kept], examples.class_names), queries)
+    found, _ = run_match(folder, Examples(ids, Images(encoded), examples.labels[kept], examples.class_names), queries)
     matched = np.array(found["status"]) == "matched"
     wrong = matched & (np.array(found["label"]) != examples.labels[rows])
     for name, part in (("re-encoded or resized", slice(SAMPLE)), ("absent", slice(SAMPLE, None))):
@@ -82,8 +83,8 @@ def main():
         examples = parts.join(formats.read_parts(sources.fetch(sys.argv[1]), label=None))[0]
     else:
         encoded = [encode(photo) for photo in photos(60_000)]
-        examples = Examples(list(map(str, range(60_000))), encoded, np.arange(60_000) % 2, ["even", "odd"])
-    pictures = [decode(data) for data in examples.inputs]
+        examples = Examples(list(map(str, range(60_000))), Images(encoded), np.arange(60_000) % 2, ["even", "odd"])
+    pictures = [decode(data) for data in examples.inputs.files]
     with tempfile.TemporaryDirectory() as folder:
         show_speed(Path(folder), examples, pictures)
         if sys.argv[1:]:

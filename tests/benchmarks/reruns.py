@@ -6,14 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 import shadowgraph
-from shadowgraph import images
-from shadowgraph.datasets.sources import noisy_digits
-from shadowgraph.recipes import two_layer
-from shadowgraph.report.change import compare
-from shadowgraph.training import splits
-from shadowgraph.training.engine import Engine
-from shadowgraph.training.hardware import dedicate_process
-from shadowgraph.training.learner import Job
+from shadowgraph.data.sources import noisy_digits
+from shadowgraph.models.engine.engine import Engine
+from shadowgraph.models.engine.hardware import dedicate_process
+from shadowgraph.models.engine.learner import Job
+from shadowgraph.models.recipes import two_layer
+from shadowgraph.shadows import splits
+from shadowgraph.verdict.change import compare
 
 EPOCHS, RETRAINED, LONGER = 60, 10, 4
 
@@ -21,7 +20,7 @@ EPOCHS, RETRAINED, LONGER = 60, 10, 4
 def main():
     dedicate_process(1)
     digits, rng = noisy_digits(), np.random.default_rng(0)
-    pixels, groups = images.decode_all(digits.inputs, (8, 8, 1)), np.arange(len(digits))
+    pixels, groups = digits.inputs.as_array((8, 8, 1)), np.arange(len(digits))
 
     def table(epochs, members):
         engine = Engine(replace(two_layer.recipe, epochs=epochs), pixels, digits.labels, 10)

@@ -19,10 +19,10 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, TensorDataset
 
-from shadowgraph.recipes.partition_cnn import recipe as PARTITION_CNN
-from shadowgraph.training import hardware
-from shadowgraph.training.engine import Engine
-from shadowgraph.training.learner import Job
+from shadowgraph.models.engine import hardware
+from shadowgraph.models.engine.engine import Engine
+from shadowgraph.models.engine.learner import Job
+from shadowgraph.models.recipes.partition_cnn import recipe as PARTITION_CNN
 
 CLASSES, RECORDS, EPOCHS = 100, 60_000, PARTITION_CNN.epochs
 FLOP_PER_TRAINED_IMAGE = 0.255e9

@@ -9,15 +9,15 @@ from functools import partial
 
 import numpy as np
 
+from shadowgraph.data.ingest import ReferenceSettings, ingest
+from shadowgraph.models.training import TrainingSettings, specify_training
 from shadowgraph.practice.model import train_practice_model
 from shadowgraph.practice.server import PracticeTarget, ServerSettings, reserve_port, serving
-from shadowgraph.recipes.plan import TrainingSettings, plan_training
-from shadowgraph.stages.ingest import ReferenceSettings, ingest
-from shadowgraph.stages.shadows import TABLE
+from shadowgraph.shadows.splits import shadow_seed
+from shadowgraph.shadows.worker import TABLE
 from shadowgraph.storage import artifacts
 from shadowgraph.storage.locations import open_store
-from shadowgraph.target.snapshots import Snapshot
-from shadowgraph.training.splits import shadow_seed
+from shadowgraph.targets.snapshots import Snapshot
 from tests.support import ROOT, free_port, most_in_any_period, read_columns, read_summary, wait_until
 
 RECORDS, SHADOWS, RATE = 200, 4, 200
@@ -48,7 +48,7 @@ what_if = false
 RECIPE = """
 import os, pathlib, signal, time, torch
 from shadowgraph import Recipe
-from shadowgraph.recipes import two_layer
+from shadowgraph.models.recipes import two_layer
 
 HERE = pathlib.Path({folder!r})
 
@@ -76,7 +76,7 @@ def practice_model(folder, seed=0, epochs=60, records=RECORDS):
     store = open_store(str(folder))
     reference = ingest(store, ReferenceSettings(dataset="noisy-digits", sample=records))
     settings = TrainingSettings(recipe="two-layer", epochs=epochs, seed=seed)
-    return train_practice_model(store, plan_training(reference, settings))
+    return train_practice_model(store, specify_training(reference, settings))
 
 
 @dataclass

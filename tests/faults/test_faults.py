@@ -7,8 +7,8 @@ import time
 import pytest
 import scipy.stats
 
-from shadowgraph.datasets import reference
-from shadowgraph.training.splits import shadow_seed
+from shadowgraph.data import reference
+from shadowgraph.shadows.splits import shadow_seed
 from tests.faults.scene import SHADOWS, practice_model
 from tests.support import wait_until
 

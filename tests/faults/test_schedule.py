@@ -12,8 +12,8 @@ import numpy as np
 import psutil
 import pytest
 
+from shadowgraph.audits.history import read_runs
 from shadowgraph.practice.server import PracticeTarget, ServerSettings, serving
-from shadowgraph.report.history import read_runs
 from shadowgraph.storage.locations import open_store
 from tests.faults.scene import practice_model
 from tests.support import ROOT, free_port, kill_with_children, port_is_open, wait_until

@@ -4,11 +4,11 @@ from dataclasses import replace
 import pytest
 from playwright.sync_api import sync_playwright
 
-from shadowgraph.metrics.sanity import check_accuracy
+from shadowgraph.audits.results import RunContext, build_run
+from shadowgraph.data.subject import Subject
+from shadowgraph.inputs import Images
 from shadowgraph.records import Membership
-from shadowgraph.report.scored import Subject
-from shadowgraph.stages.report import RunContext, build_run
-from shadowgraph.stages.score import ScoreSettings, score
+from shadowgraph.scoring.score import ScoreSettings, score
 from tests.support import World, encode, photos
 
 HOSTILE = '<script>document.title="ran"</script><img src="http://127.0.0.1:9/x">=1+1'
@@ -20,8 +20,8 @@ def scored():
     world = World(400, classes=12)
     members = world.half()
     model = replace(world.model(members), ids=[f"record-{id_}{HOSTILE}" for id_ in world.ids])
-    names, images = [f"{HOSTILE}{n}" for n in range(12)], [encode(photo) for photo in photos(400)]
-    subject = Subject(model, check_accuracy(model), names, model.ids, Membership(members, members | True), images)
+    names, images = [f"{HOSTILE}{n}" for n in range(12)], Images([encode(photo) for photo in photos(400)])
+    subject = Subject(model, names, model.ids, Membership(members, members | True), images)
     return score(subject, [], ScoreSettings())
 
 

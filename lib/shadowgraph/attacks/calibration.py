@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.isotonic import IsotonicRegression
 
-from shadowgraph.attacks.rehearsal import Scores
+from shadowgraph.attacks.held_out import Scores
 from shadowgraph.metrics.intervals import Estimate, Z, lower_limit
 from shadowgraph.records import Flags, Floats, has_both_sides
 

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shadowgraph.attacks.published import lira_online
-from shadowgraph.attacks.references import References
 from shadowgraph.attacks.signals import Signals, Stat
+from shadowgraph.attacks.sums import ShadowSums
 from shadowgraph.records import Floats
 
 _COMPARED = (Stat.MARGIN, Stat.HEIGHT, Stat.SPREAD, Stat.RELATIVE_HEIGHT, Stat.RELATIVE_MARGIN)
@@ -33,13 +33,13 @@ class Comparison:
     """One model, set against references."""
 
     model: Signals
-    references: References
+    references: ShadowSums
     slope: Floats
     """Of the model's wrong-class outputs on the references': a temperature for each record."""
     features_NF: Floats
 
     @classmethod
-    def of(cls, model: Signals, references: References, with_spreads: bool) -> Self:
+    def of(cls, model: Signals, references: ShadowSums, with_spreads: bool) -> Self:
         inside, outside = references.inside, references.outside
         usual_NC = references.wrong_total_NC / references.models
         size = _dot(usual_NC, usual_NC)
@@ -86,7 +86,7 @@ class NeighbourSmoother:
     Two records are neighbours if the references confuse them with the same other classes.
     """
 
-    def __init__(self, labels: NDArray[np.int64], references: References) -> None:
+    def __init__(self, labels: NDArray[np.int64], references: ShadowSums) -> None:
         self._blocks = []
         # Shuffled, as ids often follow membership, and a block of only members would take their lead for luck.
         shuffled = np.random.default_rng(_BLOCKS_SEED).permutation(len(labels))

@@ -10,14 +10,14 @@ import numpy as np
 import scipy.special
 
 from shadowgraph.attacks.features import Comparison, NeighbourSmoother
+from shadowgraph.attacks.held_out import HeldOut, Scores, cross_fit
 from shadowgraph.attacks.network import Scorer, fit_network
-from shadowgraph.attacks.references import Moments, References
-from shadowgraph.attacks.rehearsal import Rehearsal, Scores, cross_fit
 from shadowgraph.attacks.signals import Signals
+from shadowgraph.attacks.sums import Moments, ShadowSums
 from shadowgraph.records import Flags, Floats
 
 
-def learned(target: Signals, rehearsal: Rehearsal) -> Scores:
+def learned(target: Signals, rehearsal: HeldOut) -> Scores:
     if not rehearsal.leaves_references:
         return _learned_from_one_pair(target, rehearsal)
 
@@ -42,10 +42,10 @@ def learned(target: Signals, rehearsal: Rehearsal) -> Scores:
     return _averaged(scorers, target_features, rehearsed_HN)
 
 
-def learned_offline(target: Signals, references: References, rehearsal: Rehearsal) -> Scores:
+def learned_offline(target: Signals, references: ShadowSums, rehearsal: HeldOut) -> Scores:
     """For records that no shadow trained on. The rehearsal, on other records, ignores its IN references too."""
 
-    def features(model: Signals, references: References) -> Floats:
+    def features(model: Signals, references: ShadowSums) -> Floats:
         return Comparison.of(model, replace(references, inside=references.outside), False).features_NF
 
     stand_ins = [features(shadow.signals, rest) for group, rest in rehearsal.folds for shadow in group]
@@ -53,7 +53,7 @@ def learned_offline(target: Signals, references: References, rehearsal: Rehearsa
     return _averaged(scorers, [features(target, references)], rehearsed_HN)
 
 
-def _learned_from_one_pair(target: Signals, rehearsal: Rehearsal) -> Scores:
+def _learned_from_one_pair(target: Signals, rehearsal: HeldOut) -> Scores:
     """With one pair, neither can be the other's reference, so the roles are swapped for fitting.
 
     The target serves as the shadows' reference, of unknown membership. The network learns what a model's
@@ -67,9 +67,9 @@ def _learned_from_one_pair(target: Signals, rehearsal: Rehearsal) -> Scores:
     return _averaged(scorers, [Comparison.of(target, each, False).features_NF for each in references], rehearsed_HN)
 
 
-def _unlabelled(model: Signals) -> References:
+def _unlabelled(model: Signals) -> ShadowSums:
     moments = Moments.of(model, np.ones(len(model.labels), dtype=bool))
-    return References(1, moments, moments, model.wrong_NC)
+    return ShadowSums(1, moments, moments, model.wrong_NC)
 
 
 def _fit(features: Floats, members: Flags, seed: int) -> Scorer:

@@ -3,8 +3,8 @@
 import numpy as np
 import scipy.special
 
-from shadowgraph.attacks.references import Moments, References
 from shadowgraph.attacks.signals import Signals, Stat
+from shadowgraph.attacks.sums import Moments, ShadowSums
 from shadowgraph.records import Floats
 
 # How many shadows' worth of weight the shared variance has against a record's own.
@@ -41,7 +41,7 @@ def variance(side: Moments, stat: Stat) -> Floats:
     return (side.scatter(stat) + weight * shared) / (freedom + weight)
 
 
-def lira_online(target: Signals, references: References, stat: Stat = Stat.PHI) -> Floats:
+def lira_online(target: Signals, references: ShadowSums, stat: Stat = Stat.PHI) -> Floats:
     def log_density(side: Moments) -> Floats:
         spread = variance(side, stat)
         return -0.5 * ((target[stat] - side.mean(stat)) ** 2 / spread + np.log(spread))
@@ -49,16 +49,16 @@ def lira_online(target: Signals, references: References, stat: Stat = Stat.PHI) 
     return log_density(references.inside) - log_density(references.outside)
 
 
-def lira_offline(target: Signals, references: References, stat: Stat = Stat.PHI) -> Floats:
+def lira_offline(target: Signals, references: ShadowSums, stat: Stat = Stat.PHI) -> Floats:
     return (target[stat] - references.outside.mean(stat)) / np.sqrt(variance(references.outside, stat))
 
 
-def rmia_online(target: Signals, references: References) -> Floats:
+def rmia_online(target: Signals, references: ShadowSums) -> Floats:
     sides = references.inside.mean(Stat.TRUE_PROBABILITY) + references.outside.mean(Stat.TRUE_PROBABILITY)
     return target.log_true - np.log(np.maximum(sides / 2, _SMALLEST_PROBABILITY))
 
 
-def rmia_offline(target: Signals, references: References, a: float) -> Floats:
+def rmia_offline(target: Signals, references: ShadowSums, a: float) -> Floats:
     """The shadows' IN probability is taken to be a * OUT + 1 - a."""
     expected = ((1 + a) * references.outside.mean(Stat.TRUE_PROBABILITY) + (1 - a)) / 2
     return target.log_true - np.log(np.maximum(expected, _SMALLEST_PROBABILITY))

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from shadowgraph.attacks.held_out import HeldOut, Scores, cross_fit
 from shadowgraph.attacks.network import fit_network
-from shadowgraph.attacks.rehearsal import Rehearsal, Scores, cross_fit
 from shadowgraph.attacks.signals import Signals
 from shadowgraph.records import Floats
 
@@ -22,7 +22,7 @@ def _features(model: Signals) -> Floats:
     return np.column_stack([*summary, p_NC, one_hot_NC])
 
 
-def shadow_network(target: Signals, rehearsal: Rehearsal) -> Scores:
+def shadow_network(target: Signals, rehearsal: HeldOut) -> Scores:
     scorers, rehearsed_HN = cross_fit(
         [_features(shadow.signals) for shadow in rehearsal.stand_ins],
         rehearsal.members_HN,

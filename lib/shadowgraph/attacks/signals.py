@@ -6,8 +6,8 @@ from enum import IntEnum
 import numpy as np
 from numpy.typing import NDArray
 
-from shadowgraph.attacks.outputs import OutputFormat
 from shadowgraph.records import Floats, Predictions
+from shadowgraph.tasks.output_formats import OutputFormat
 
 
 class Stat(IntEnum):

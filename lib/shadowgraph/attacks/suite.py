@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shadowgraph.attacks import published
+from shadowgraph.attacks.held_out import HeldOut, Scores
 from shadowgraph.attacks.learned import learned, learned_offline
-from shadowgraph.attacks.references import References, ShadowSignals
-from shadowgraph.attacks.rehearsal import Rehearsal, Scores
 from shadowgraph.attacks.shadow_network import shadow_network
 from shadowgraph.attacks.signals import Signals
+from shadowgraph.attacks.sums import ShadowSignals, ShadowSums
 from shadowgraph.metrics.roc import Roc
 from shadowgraph.records import Flags, Floats, has_both_sides
 
@@ -55,7 +55,7 @@ def run_attacks(
     if shadows is None:
         return Attacked({name: Scores(attack(target)) for name, attack in simple.items()}, "loss")
 
-    rehearsal = Rehearsal(pool or shadows)
+    rehearsal = HeldOut(pool or shadows)
     members_HN = rehearsal.members_HN
     has_both = has_both_sides(members_HN)
     scores = {
@@ -65,7 +65,7 @@ def run_attacks(
     rmia_a = None
     if shadows.references.outside.count.any():
         rmia_a = _tune_rmia(rehearsal) if has_both and rehearsal.leaves_references else _RMIA_A_UNTUNED
-        with_references: dict[str, Callable[[Signals, References], Floats]] = {
+        with_references: dict[str, Callable[[Signals, ShadowSums], Floats]] = {
             "lira_offline": published.lira_offline,
             "rmia_offline": partial(published.rmia_offline, a=rmia_a),
         }
@@ -94,13 +94,13 @@ def run_attacks(
     )
 
 
-def _rehearse(attack: Callable[[Signals, References], Floats], rehearsal: Rehearsal) -> Floats | None:
+def _rehearse(attack: Callable[[Signals, ShadowSums], Floats], rehearsal: HeldOut) -> Floats | None:
     if not rehearsal.leaves_references:
         return None
     return np.stack([attack(shadow.signals, rest) for group, rest in rehearsal.folds for shadow in group])
 
 
-def _tune_rmia(rehearsal: Rehearsal) -> float:
+def _tune_rmia(rehearsal: HeldOut) -> float:
     group, references = rehearsal.folds[0]
     members = np.concatenate([shadow.members for shadow in group])
     if not has_both_sides(members):

@@ -8,7 +8,7 @@ from types import FrameType
 import typer
 from pydantic import ValidationError
 
-from shadowgraph.cli import audits, practice, stages, upkeep, workloads
+from shadowgraph.cli import audits, experiments, practice, score, steps, upkeep
 from shadowgraph.errors import AuditError, InputError
 from shadowgraph.progress import log_to_stderr
 from shadowgraph.settings import explain
@@ -19,10 +19,10 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 for command in (audits.demo, audits.audit, upkeep.plan, upkeep.history, upkeep.prune):
     app.command()(command)
 app.command()(practice.serve)
-for stage in (stages.ingest, stages.scrape, stages.match, stages.train, stages.score, stages.submit):
-    app.command()(stage)
-for workload in (workloads.fit, workloads.invert, workloads.buckets):
-    app.command()(workload)
+for step in (steps.ingest, steps.scrape, steps.match, steps.train, score.score, steps.submit):
+    app.command()(step)
+for experiment in (experiments.fit, experiments.invert, experiments.buckets):
+    app.command()(experiment)
 
 
 def _show_version(asked: bool) -> None:

@@ -9,7 +9,7 @@ from shadowgraph.storage.locations import open_store
 from shadowgraph.storage.store import Store
 
 if TYPE_CHECKING:
-    from shadowgraph.stages.report import Run
+    from shadowgraph.audits.results import Run
 
 
 def conclude(run: "Run", folder: Store) -> None:
@@ -36,6 +36,6 @@ def audit(
     overrides: Overrides = None,
 ) -> None:
     """Scrape a target, match its images, train shadows, score the attacks and report."""
-    from shadowgraph.pipeline.audit import audit
+    from shadowgraph.audits.audit import audit
 
     conclude(*audit(load_audit(config, store, overrides), open_store(out) if out else None))

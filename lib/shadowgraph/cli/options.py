@@ -7,7 +7,7 @@ from typer import Argument, Option
 from shadowgraph.errors import InputError
 
 if TYPE_CHECKING:
-    from shadowgraph.config import AuditConfig
+    from shadowgraph.audits.config import AuditConfig
 
 Dataset = Annotated[str, Argument(metavar="DATASET", help="cifar100, noisy-digits, or a file or folder of records.")]
 Label = Annotated[str | None, Option(metavar="COLUMN", help="The label column, if not fine_label or label.")]
@@ -31,7 +31,7 @@ Overrides = Annotated[
 
 
 def load_audit(config: str, store: str | None, overrides: list[str] | None) -> "AuditConfig":
-    from shadowgraph.config import load_config
+    from shadowgraph.audits.config import load_config
 
     return load_config(config, [*(overrides or []), *([f"store={store}"] if store else [])])
 

@@ -44,14 +44,14 @@ def serve(
     """Run the practice target: a trained model behind the Partition puzzle's API."""
     import torch
 
+    from shadowgraph.data.ingest import ReferenceSettings, ingest
+    from shadowgraph.experiments.fitted import read_outputs
+    from shadowgraph.models.engine.hardware import dedicate_process
+    from shadowgraph.models.training import TrainingSettings, check_recipe, specify_training
     from shadowgraph.practice.model import as_practice_model, train_practice_model
     from shadowgraph.practice.server import PracticeTarget, ServerSettings, reserve_port, serving
-    from shadowgraph.recipes.plan import TrainingSettings, check_recipe, plan_training
-    from shadowgraph.stages.ingest import ReferenceSettings, ingest
     from shadowgraph.storage import parquet
-    from shadowgraph.target.endpoint import read_token
-    from shadowgraph.training.hardware import dedicate_process
-    from shadowgraph.workloads.fitted import read_outputs
+    from shadowgraph.targets.endpoint import read_token
 
     settings = ServerSettings.model_validate(
         {
@@ -72,7 +72,7 @@ def serve(
         model = as_practice_model(*read_outputs(open_store(fitted), kept), seed)
     else:
         reference = ingest(kept, ReferenceSettings(dataset=dataset, label=label, sample=sample))
-        model = train_practice_model(kept, plan_training(reference, training))
+        model = train_practice_model(kept, specify_training(reference, training))
     if export_split:
         open_file(export_split).write(parquet.to_bytes(model.split_table()))
 

@@ -23,7 +23,7 @@ def _existing(location: str) -> Store:
 
 def plan(config: ConfigFile, store: ConfigStore = None, overrides: Overrides = None) -> None:
     """Say what an audit would reuse and compute, why, and at what cost. Writes nothing, and sends no request."""
-    from shadowgraph.pipeline.forecast import forecast
+    from shadowgraph.audits.plan import forecast
 
     for line in forecast(load_audit(config, store, overrides)):
         print(line, flush=True)
@@ -35,7 +35,7 @@ def history(
     as_json: Annotated[bool, Option("--json", help="For programs.")] = False,
 ) -> None:
     """List past runs, their figures, and the change between them."""
-    from shadowgraph.report.history import by_name, read_runs
+    from shadowgraph.audits.history import by_name, read_runs
     from shadowgraph.report.history_table import as_table, row_of
 
     audits = by_name(read_runs(_existing(store)))
@@ -59,7 +59,7 @@ def prune(
     dry_run: Annotated[bool, Option("--dry-run", help="Only list what would go.")] = False,
 ) -> None:
     """Remove abandoned attempts, and with --keep, old runs and their snapshots. Shadows and datasets stay."""
-    from shadowgraph.stages.prune import find_waste, remove
+    from shadowgraph.audits.prune import find_waste, remove
 
     opened = _existing(store)
     waste = find_waste(opened, keep, grace_hours)

@@ -1,1 +1,1 @@
-"""Where work runs. The only package that imports Ray; the work itself is in the stages."""
+"""Where work runs. This is the only package that imports Ray."""

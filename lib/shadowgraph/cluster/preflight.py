@@ -9,19 +9,19 @@ from shadowgraph.cluster.autoscaler import possible_nodes
 from shadowgraph.cluster.failures import explained
 from shadowgraph.cluster.placement import Placement, place
 from shadowgraph.errors import InputError
-from shadowgraph.stages.shadows import ShadowPlan
+from shadowgraph.shadows.spec import ShadowSpec
 from shadowgraph.storage.local import LocalStore
 from shadowgraph.storage.locations import WRITE_CHECK
 from shadowgraph.storage.store import Store
 
 
-def place_trainers(store: Store, plan: ShadowPlan, shadows: int) -> Placement:
+def place_trainers(store: Store, spec: ShadowSpec, shadows: int) -> Placement:
     nodes = {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
-    gpus = plan.settings.gpus_per_worker if plan.training.can_use_gpu else 0
-    placement = place(list(nodes.values()), shadows, plan.settings.workers, gpus, possible_nodes())
+    gpus = spec.settings.gpus_per_worker if spec.training.can_use_gpu else 0
+    placement = place(list(nodes.values()), shadows, spec.settings.workers, gpus, possible_nodes())
     if isinstance(store, LocalStore) and (placement.several_nodes or len(nodes) > 1):
         # The nodes of today may all see the folder, and the next that the cluster adds may not.
-        if not plan.settings.shared_store:
+        if not spec.settings.shared_store:
             raise InputError(
                 f"{store.uri()} is a local folder, and the shadows would train on several nodes. Use an s3:// store. "
                 "If every node mounts the folder, set shadows.shared_store, or give --shared-store to `train`."

@@ -14,12 +14,12 @@ from shadowgraph.cluster.failures import explained
 from shadowgraph.errors import CancelledError
 from shadowgraph.progress import log, log_to_stderr
 from shadowgraph.storage.artifacts import digest
-from shadowgraph.target.collector import Collector
-from shadowgraph.target.endpoint import without_secrets
-from shadowgraph.target.fetcher import fetch
-from shadowgraph.target.jobs import FetchJob, ScrapeFacts, ScrapeJob, Status
-from shadowgraph.target.ledger import TargetChangedError
-from shadowgraph.target.snapshots import Snapshot
+from shadowgraph.targets.collector import Collector
+from shadowgraph.targets.endpoint import without_secrets
+from shadowgraph.targets.fetcher import fetch
+from shadowgraph.targets.jobs import FetchJob, ScrapeFacts, ScrapeJob, Status
+from shadowgraph.targets.ledger import TargetChangedError
+from shadowgraph.targets.snapshots import Snapshot
 
 _POLL_SECONDS = 0.5
 _PROGRESS_SECONDS = 10

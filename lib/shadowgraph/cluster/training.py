@@ -20,10 +20,12 @@ from shadowgraph.cluster.preflight import place_trainers
 from shadowgraph.cluster.shadow_queue import ShadowQueue
 from shadowgraph.environment import reenter_job_folder
 from shadowgraph.errors import AuditError, CancelledError
+from shadowgraph.models.engine.hardware import claim_device
 from shadowgraph.progress import duration, log, log_to_stderr
-from shadowgraph.stages.shadows import ShadowPlan, Trainer, TrainingOrder, shadow_name
+from shadowgraph.shadows.spec import ShadowSpec, shadow_name
+from shadowgraph.shadows.training import TrainingOrder
+from shadowgraph.shadows.worker import ShadowWorker
 from shadowgraph.storage.store import Store
-from shadowgraph.training.hardware import claim_device
 
 _POLL_SECONDS = 0.5
 _WAITING_NOTICE_SECONDS = 120
@@ -32,12 +34,12 @@ _MOST_CRASHES = 3
 
 @ray.remote
 class _TrainerActor:
-    def start(self, store: Store, plan: ShadowPlan, placement: Placement) -> tuple[str, int]:
+    def start(self, store: Store, spec: ShadowSpec, placement: Placement) -> tuple[str, int]:
         """Not the constructor, where Ray would report a recipe's error as the actor's death."""
         log_to_stderr()
         reenter_job_folder()
         threads = placement.threads if claim_device(gpu=placement.gpus > 0) else 1  # It has reserved no core.
-        self._trainer = Trainer(store, plan, threads)
+        self._trainer = ShadowWorker(store, spec, threads)
         return ray.get_runtime_context().get_node_id(), self._trainer.at_once()
 
     def train(self, shadows: list[int]) -> tuple[float, int]:
@@ -57,7 +59,7 @@ class _Trainer:
 class _Crew:
     def __init__(self, order: TrainingOrder) -> None:
         self._order = order
-        self._placement = place_trainers(order.store, order.plan, len(order.shadows))
+        self._placement = place_trainers(order.store, order.spec, len(order.shadows))
         self.queue = ShadowQueue(order.shadows, self._placement.workers, order.deadline)
         self.trainers: list[_Trainer] = []
         self._crashes: Counter[int | None] = Counter()
@@ -74,7 +76,7 @@ class _Crew:
         # Two calls at once, so that one commits its shadows while the next has the device.
         actor = _TrainerActor.options(num_cpus=placement.cpus, num_gpus=placement.gpus, max_concurrency=2).remote()  # type: ignore[attr-defined]
         # It gets no shadow until it has started, so that none waits on a node that may never come.
-        started = actor.start.remote(self._order.store, self._order.plan, placement)
+        started = actor.start.remote(self._order.store, self._order.spec, placement)
         self.trainers.append(_Trainer(actor, {started: []}))
 
     def advance(self) -> list[int]:
@@ -140,7 +142,7 @@ class _Crew:
         self._counted = now
         if working:
             self._last_working = self._last_notice = now
-        elif now - self._last_working > 60 * self._order.plan.settings.wait_minutes:
+        elif now - self._last_working > 60 * self._order.spec.settings.wait_minutes:
             raise AuditError(
                 f"No trainer with {self._placement.share} could start for {duration(now - self._last_working)}. "
                 "See `ray status`. Run again to resume, or raise wait_minutes."

@@ -8,14 +8,16 @@ import pyarrow as pa
 import scipy.special
 from numpy.typing import NDArray
 
+from shadowgraph.data.examples import Examples
 from shadowgraph.errors import InputError
-from shadowgraph.recipes.kept_models import train_once
-from shadowgraph.recipes.plan import TrainingPlan
-from shadowgraph.records import WORD_CLASSES, Examples, Flags, Floats, InputKind, Inputs, is_text, kind_of
+from shadowgraph.inputs import Inputs, Texts
+from shadowgraph.models.engine.learner import Job
+from shadowgraph.models.stored_models import train_once
+from shadowgraph.models.training import TrainingSpec
+from shadowgraph.records import WORD_CLASSES, Flags, Floats
+from shadowgraph.shadows import splits
 from shadowgraph.storage.artifacts import Key
 from shadowgraph.storage.store import Store
-from shadowgraph.training import splits
-from shadowgraph.training.learner import Job
 
 
 @dataclass(frozen=True)
@@ -32,23 +34,25 @@ class PracticeModel:
         return pa.table({"id": self.ids, "member": self.members})
 
 
-def train_practice_model(store: Store, plan: TrainingPlan) -> PracticeModel:
-    _check_servable(plan.reference.kind)
-    hashed, seed = plan.reference.load(), plan.settings.seed
+def train_practice_model(store: Store, spec: TrainingSpec) -> PracticeModel:
+    _check_servable(spec.reference.kind)
+    hashed, seed = spec.reference.load(), spec.settings.seed
     job = Job("The practice target", splits.practice_members(hashed.groups, seed), splits.practice_seed(seed))
-    kept = train_once(store, Key("practice", plan.payload), plan, hashed.examples, job)
+    kept = train_once(store, Key("practice", spec.payload), spec, hashed.examples, job)
     return as_practice_model(hashed.examples, kept.logits_NC, kept.members, seed)
 
 
 def as_practice_model(examples: Examples, logits_NC: Floats, members: Flags, seed: int) -> PracticeModel:
-    _check_servable(kind_of(examples.inputs))
+    _check_servable(examples.inputs.kind)
     # In float32, like the real puzzle, whose confident answers were exactly 1.0.
     probabilities = scipy.special.softmax(logits_NC, axis=1)
-    is_word = examples.labels == 1 if is_text(examples.inputs) and examples.class_names == WORD_CLASSES else None
+    is_word = (
+        examples.labels == 1 if isinstance(examples.inputs, Texts) and examples.class_names == WORD_CLASSES else None
+    )
     return PracticeModel(_opaque_ids(examples.ids, seed), examples.inputs, probabilities, members, is_word)
 
 
-def _check_servable(kind: InputKind) -> None:
+def _check_servable(kind: str) -> None:
     if kind == "numbers":
         raise InputError("The practice target serves images or texts, and this dataset holds numbers.")
 

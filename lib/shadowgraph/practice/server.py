@@ -22,7 +22,7 @@ from shadowgraph.errors import InputError
 from shadowgraph.practice.model import PracticeModel
 from shadowgraph.practice.rules import Judge, SlidingLimit
 from shadowgraph.settings import Settings
-from shadowgraph.target.submission import MAX_BYTES
+from shadowgraph.targets.submission import MAX_BYTES
 
 Fault = Literal["error", "broken", "hang", "drop", "throttle"]
 

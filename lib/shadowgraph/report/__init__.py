@@ -1,1 +1,1 @@
-"""What a run says: its figures, verdict and gate, as summary.json and as one HTML page."""
+"""Draws a run's summary as a page, as Markdown and as lines for a terminal. It computes no figure."""

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from shadowgraph.report.change import Change, compare
-from shadowgraph.report.history import Summary, previous_of
-from shadowgraph.report.verdict import percent
+from shadowgraph.audits.history import previous_of
+from shadowgraph.verdict.change import Change, compare
+from shadowgraph.verdict.findings import Summary
+from shadowgraph.verdict.verdict import percent
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ import jinja2
 
 from shadowgraph import images
 from shadowgraph.attacks.suite import ATTACK_TITLES
-from shadowgraph.report.findings import ClassLeakage, Findings
-from shadowgraph.report.verdict import Verdict, percent
+from shadowgraph.verdict.findings import ClassLeakage, Findings
+from shadowgraph.verdict.verdict import Verdict, percent
 
 _THUMBNAIL = 96
 

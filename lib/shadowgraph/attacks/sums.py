@@ -1,0 +1,144 @@
+"""The shadows' signals, as running sums.
+
+Sums keep memory the same for 4 shadows or 256. A held-out shadow is never subtracted from a sum: the rounding
+that it left behind would break ties in favour of its own members.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import reduce
+from itertools import chain
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shadowgraph.attacks.signals import Signals, Stat
+from shadowgraph.records import Flags, Floats
+
+_ROWS_TO_LEARN_FROM = 160_000
+_MOST_HELD_OUT = 32
+_PAIRED = 0.9
+
+
+@dataclass(frozen=True)
+class Shadow:
+    signals: Signals
+    members: Flags
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Of each record's stats, over the shadows on one side of it: IN or OUT."""
+
+    count: Floats
+    total_NS: Floats
+    squares_NS: Floats
+
+    @classmethod
+    def of(cls, signals: Signals, counted: Flags) -> Self:
+        stats_NS = signals.stats_NS * counted[:, None]
+        return cls(counted.astype(np.float64), stats_NS, stats_NS**2)
+
+    def plus(self, other: Self) -> Self:
+        return type(self)(
+            self.count + other.count,
+            self.total_NS + other.total_NS,
+            self.squares_NS + other.squares_NS,
+        )
+
+    def overall_mean(self, stat: Stat) -> float:
+        return float(self.total_NS[:, stat].sum() / max(self.count.sum(), 1))
+
+    def overall_variance(self, stat: Stat) -> float:
+        mean_square = self.squares_NS[:, stat].sum() / max(self.count.sum(), 1)
+        return max(float(mean_square) - self.overall_mean(stat) ** 2, 0.0)
+
+    def mean(self, stat: Stat) -> Floats:
+        """A record with no shadow on this side takes the mean of all records."""
+        return np.where(self.count > 0, self.total_NS[:, stat] / np.maximum(self.count, 1), self.overall_mean(stat))
+
+    def scatter(self, stat: Stat) -> Floats:
+        """The sum of squared differences from the record's mean."""
+        return np.maximum(self.squares_NS[:, stat] - self.count * self.mean(stat) ** 2, 0)
+
+
+@dataclass(frozen=True)
+class ShadowSums:
+    models: int
+    inside: Moments
+    outside: Moments
+    wrong_total_NC: NDArray[np.float32]
+
+    @classmethod
+    def of(cls, shadow: Shadow, left_out: Flags | None = None) -> Self:
+        signals, members = shadow.signals, shadow.members
+        used = np.ones(len(members), dtype=bool) if left_out is None else ~left_out
+        inside, outside = Moments.of(signals, used & members), Moments.of(signals, used & ~members)
+        return cls(1, inside, outside, signals.wrong_NC * used[:, None])
+
+    def plus(self, other: Self) -> Self:
+        return type(self)(
+            self.models + other.models,
+            self.inside.plus(other.inside),
+            self.outside.plus(other.outside),
+            self.wrong_total_NC + other.wrong_total_NC,
+        )
+
+
+@dataclass(frozen=True)
+class ShadowSignals:
+    references: ShadowSums
+    kept: list[Shadow]
+    """The first few in full, to stand in for the target."""
+    later: ShadowSums | None
+    """The sum of those that were not kept."""
+
+    def held_out_groups(self) -> list[list[Shadow]]:
+        """Complementary shadows are held out together, or the one left would give the answer away."""
+        groups: list[list[Shadow]] = []
+        for shadow in self.kept:
+            partner = next((g for g in groups if len(g) == 1 and _disagreement(g[0], shadow) > _PAIRED), None)
+            if partner is None:
+                groups.append([shadow])
+            else:
+                partner.append(shadow)
+        return [group for group in groups if len(group) == 2] or groups
+
+    def references_for(self, group: list[Shadow]) -> ShadowSums:
+        """The other shadows, such that their number on each side of a record says nothing of the group's side.
+
+        In a balanced design every record is IN for the same number of shadows, so holding out one leaves a
+        telltale gap. Each record then also loses a reference from the opposite side.
+        """
+        others = [shadow for shadow in self.kept if not any(shadow is each for each in group)]
+        rest = _total(map(ShadowSums.of, others), self.later)
+        own, count = group[0].members, rest.inside.count
+        if len(group) > 1 or not (own.std() and count.std()) or np.corrcoef(own, count)[0, 1] > -4 / np.sqrt(len(own)):
+            return rest
+        waiting, thinned = np.ones(len(own), dtype=bool), []
+        for other in sorted(others, key=lambda other: -_disagreement(group[0], other)):
+            dropped = waiting & (other.members != own)
+            waiting &= ~dropped
+            thinned.append(ShadowSums.of(other, left_out=dropped))
+        return replace(_total(thinned, self.later), models=max(1, rest.models - 1))
+
+
+def _total(parts: Iterable[ShadowSums], later: ShadowSums | None) -> ShadowSums:
+    return reduce(ShadowSums.plus, chain(parts, [later] if later else []))
+
+
+def _disagreement(first: Shadow, second: Shadow) -> float:
+    return float((first.members != second.members).mean())
+
+
+def gather(shadows: Iterable[Shadow]) -> ShadowSignals | None:
+    kept: list[Shadow] = []
+    later = None
+    for shadow in shadows:
+        pairs = np.clip(_ROWS_TO_LEARN_FROM // (2 * len(shadow.members)), 2, _MOST_HELD_OUT // 2)
+        if len(kept) < 2 * pairs:
+            kept.append(shadow)
+        else:
+            later = _total([ShadowSums.of(shadow)], later)
+    return ShadowSignals(_total(map(ShadowSums.of, kept), later), kept, later) if kept else None

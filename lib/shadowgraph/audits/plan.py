@@ -1,0 +1,165 @@
+"""What an audit would reuse, compute and ask of its target. It writes nothing, and sends the target nothing."""
+
+import math
+import statistics
+import tempfile
+from collections.abc import Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import torch
+
+from shadowgraph.audits.config import AuditConfig
+from shadowgraph.audits.history import audit_name, read_runs
+from shadowgraph.data.ingest import ingest
+from shadowgraph.data.reference import Reference
+from shadowgraph.models.engine.engine import Engine
+from shadowgraph.models.engine.hardware import local_trainers
+from shadowgraph.models.training import check_recipe
+from shadowgraph.progress import duration
+from shadowgraph.records import sampled
+from shadowgraph.shadows.spec import ShadowSpec, specify_shadows
+from shadowgraph.shadows.training import find_shadows
+from shadowgraph.storage import artifacts
+from shadowgraph.storage.artifacts import Artifact, CorruptError
+from shadowgraph.storage.locations import open_file, open_store
+from shadowgraph.storage.store import MissingError, Store
+from shadowgraph.targets.scrape import rechecks, snapshot_identity
+from shadowgraph.targets.settings import EndpointSettings, FeedSettings
+from shadowgraph.targets.snapshots import Snapshot
+from shadowgraph.targets.tally import expected_draws
+from shadowgraph.verdict.findings import Summary
+
+_Lines = Generator[str, None, float | None]
+"""Yields lines, and returns the seconds that the work would take, if they can be known."""
+
+_RECORDS_IN_A_TRIAL = 512
+_IN_WORDS = {"dataset": "the dataset's content", "recipe": "the recipe's code", "engine_version": "the engine"}
+
+
+def forecast(config: AuditConfig) -> Iterator[str]:
+    """Yields a line for each finding."""
+    store, settings = open_store(config.store), config.shadows_to_train
+    if settings:
+        check_recipe(settings)
+    runs = read_runs(store, audit_name(config.without_secrets()))
+    with tempfile.TemporaryDirectory(prefix="shadowgraph-") as folder:
+        scratch = open_store(folder)
+        reference = ingest(store, config.reference, scratch)
+        step = "reuse" if reference.artifact.store == store else "ingest, as the store has no copy of these files:"
+        yield f"Reference: {step} {reference.records:,} records in {len(reference.class_names)} classes."
+        scraping: float | None = 0.0
+        training: float | None = 0.0
+        if isinstance(config.target, FeedSettings | EndpointSettings):
+            scraping = yield from _scrape(store, config.target, reference, runs)
+        else:
+            file = open_file(getattr(config.target, "predictions", None) or getattr(config.target, "weights", ""))
+            if not file.store.exists(file.key):
+                raise MissingError(f"{file} does not exist.")
+            yield f"Target: read {file}. No requests."
+        if settings:
+            training = yield from _shadows(
+                store, specify_shadows(store, reference, settings, config.reference, None, scratch)
+            )
+        else:
+            yield "Shadows: none."
+    since = f"compare with the {len(runs)} earlier runs of this audit" if runs else "this audit has no earlier run"
+    yield f"Scores and report: always computed anew; {since}."
+    if scraping is not None and training is not None:
+        total = duration(max(scraping, training))
+        yield f"Estimated time: {total}, as scraping and training overlap. Starting nodes and scoring come on top."
+
+
+def _scrape(store: Store, target: FeedSettings | EndpointSettings, reference: Reference, runs: list[Summary]) -> _Lines:
+    requests, basis = _requests(target, reference, runs)
+    if target.requests and (requests is None or target.requests < requests):
+        requests, basis = target.requests, "the request budget"
+    yield "Target: take a fresh snapshot, as nothing can show that a remote model is unchanged."
+    if Snapshot.unfinished(store, snapshot_identity(target, reference)):
+        yield "  An unfinished snapshot is resumed if its answers still hold, which would save requests."
+    if requests is None:
+        yield "  One request for each page. Their number is not known before a first run."
+        return None
+    seconds = requests / target.rate
+    yield f"  Estimate: {requests:,} requests, {duration(seconds)} at {target.rate:g} a second ({basis})."
+    return seconds
+
+
+def _requests(
+    target: FeedSettings | EndpointSettings, reference: Reference, runs: list[Summary]
+) -> tuple[int | None, str]:
+    records = min(target.records or reference.records, reference.records)
+    if isinstance(target, EndpointSettings):
+        batch = target.records_per_request
+        batches = math.ceil(records / batch)
+        return batches + min(rechecks(target), batches), f"{records:,} records in batches of {batch}, then a check"
+    last = runs[-1]["scrape"] if runs else None
+    if target.paging:
+        if not last:
+            return None, ""
+        return math.ceil(last["requests"] * (target.records or last["records"]) / last["records"]), "as in the last run"
+    size, known = reference.records, "if the feed draws one record at a time from the whole reference"
+    if last and last["estimated_coverage"]:
+        size = round(last["records"] / last["estimated_coverage"])
+        known = f"drawing one at a time from about {size:,} records, as the last run found"
+    return expected_draws(size, min((target.records or size) / size, target.coverage or 1)), known
+
+
+def _shadows(store: Store, spec: ShadowSpec) -> _Lines:
+    settings, found = spec.settings, find_shadows(store, spec, withdraw=False)
+    missing = len(settings.wanted) - len(found)
+    yield f"Shadows: reuse {len(found)}, train {'up to ' if settings.minutes and missing else ''}{missing}."
+    if not missing:
+        return 0.0
+    yield f"  Why: {'the store has no more whole ones of these settings' if found else _why_none(store, spec)}."
+    each, basis = _seconds_each(spec, list(found.values()))
+    if each is None:
+        yield "  A scikit-learn estimator can't be timed before one has trained."
+        return None
+    workers = min(settings.workers or local_trainers(spec.training.can_use_gpu), missing)
+    seconds = min(
+        each * math.ceil(missing / workers), max(60 * settings.minutes, each) if settings.minutes else math.inf
+    )
+    trainers = f"{workers} trainers{'' if settings.workers else ', as on this machine'}"
+    yield f"  Estimate: {duration(each)} each ({basis}), {duration(seconds)} in all with {trainers}."
+    return seconds
+
+
+def _why_none(store: Store, spec: ShadowSpec) -> str:
+    def payload(folder: str) -> dict[str, Any]:
+        try:
+            return artifacts.read_manifest(store, folder).payload
+        except (CorruptError, MissingError):
+            return {}
+
+    with ThreadPoolExecutor(8) as readers:
+        stored = list(filter(None, readers.map(payload, artifacts.committed_below(store, "shadows"))))
+    if not stored:
+        return "the store has none"
+    ours = spec.key(0).payload
+
+    def differences(theirs: dict[str, Any]) -> list[str]:
+        names = sorted(name for name in {*ours, *theirs} - {"shadow"} if ours.get(name) != theirs.get(name))
+        return [_IN_WORDS.get(name) or f"{name} ({theirs.get(name)}, now {ours.get(name)})" for name in names]
+
+    nearest = min(map(differences, stored), key=len)
+    return f"the nearest in the store differ in {', '.join(nearest)}" if nearest else "those in the store are damaged"
+
+
+def _seconds_each(spec: ShadowSpec, alike: list[Artifact]) -> tuple[float | None, str]:
+    if alike:
+        return statistics.median(
+            each.facts["seconds"] for each in alike
+        ), f"as those took, on {alike[-1].facts['device']}"
+    examples, groups = spec.records()
+    trial, threads = examples.take(sampled(len(examples), _RECORDS_IN_A_TRIAL)), torch.get_num_threads()
+    torch.set_num_threads(1)  # As a trainer has.
+    try:
+        engine = spec.training.engine(trial, cache=False)
+        if not isinstance(engine, Engine):
+            return None, ""
+        to_train, to_predict = engine.seconds_per_record()
+    finally:
+        torch.set_num_threads(threads)
+    passes = engine.work.epochs * spec.settings.fraction * len(groups)
+    return passes * to_train + len(examples) * to_predict, f"from a short trial here, on {engine.description}"

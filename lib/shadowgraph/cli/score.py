@@ -1,0 +1,54 @@
+"""The command that scores predictions which already exist."""
+
+from dataclasses import replace
+from typing import Annotated
+
+from pydantic import TypeAdapter
+from typer import Argument, Option
+
+from shadowgraph.cli.audits import conclude
+from shadowgraph.cli.options import (
+    Classes,
+    OutFolder,
+    given,
+)
+from shadowgraph.settings import ClassNames
+from shadowgraph.storage.locations import (
+    open_file,
+    open_store,
+)
+
+
+def score(
+    target: Annotated[str, Argument(metavar="TARGET", help="A prediction table, in Parquet or CSV.")],
+    out: OutFolder,
+    shadows: Annotated[str | None, Option(metavar="DIR", help="A folder of shadows' prediction tables.")] = None,
+    fpr: Annotated[float, Option(help="The false-positive rate to flag at, as a fraction.")] = 0.01,
+    truth: Annotated[str | None, Option(metavar="FILE", help="A table of id and member, or a list of ids.")] = None,
+    classes: Classes = None,
+    prior: Annotated[float | None, Option(help="A realistic share of members, for precision. Default 0.1.")] = None,
+    what_if: Annotated[bool, Option(help="Also attack rounded, top-5 and label-only outputs.")] = True,
+    summary_only: Annotated[bool, Option("--summary-only", help="Name no record in the report.")] = False,
+    max_auc: Annotated[float | None, Option(help="Exit 3 if the AUC is higher.")] = None,
+    max_tpr: Annotated[float | None, Option(help="Exit 3 if the TPR at --fpr is higher.")] = None,
+    submission: Annotated[int | None, Option(metavar="N", min=1, help="Write the top N to submission.csv.")] = None,
+) -> None:
+    """Attack a prediction table, and write a run's files. Starts no cluster."""
+    from shadowgraph.audits.run_files import check_run_folder
+    from shadowgraph.audits.score_tables import GivenTable, score_tables
+    from shadowgraph.data.truth import read_truth
+    from shadowgraph.scoring.score import ScoreSettings
+    from shadowgraph.verdict.gate import GateSettings
+
+    settings = ScoreSettings(fpr=fpr, truth=truth, what_if=what_if, summary_only=summary_only, **given(prior=prior))
+    ceilings = given(max_auc=max_auc, max_tpr=max_tpr)
+    folder = open_store(out)
+    gate = GateSettings(**ceilings) if ceilings else None
+    names = TypeAdapter(ClassNames).validate_python(classes) if classes else None
+    table, others = GivenTable.in_file(open_file(target)), GivenTable.in_folder(shadows) if shadows else []
+    known = read_truth(truth) if truth else None
+    inputs = [each for each in (target, shadows, truth) if each]
+    check_run_folder(folder, inputs)
+    run = score_tables(table, others, known, settings, names, gate, submission)
+    replace(run, inputs=inputs).write(folder)
+    conclude(run, folder)

@@ -1,0 +1,87 @@
+"""Gives the stages their workers. Ray starts when one is first needed, so a run with no work starts none."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from shadowgraph.cluster import session
+from shadowgraph.errors import CancelledError
+from shadowgraph.storage.store import Store
+
+if TYPE_CHECKING:
+    from shadowgraph.shadows.spec import ShadowSpec
+    from shadowgraph.shadows.training import TrainingOrder
+    from shadowgraph.targets.jobs import ScrapeFacts, ScrapeJob
+    from shadowgraph.targets.snapshots import Snapshot
+
+Result = TypeVar("Result")
+Other = TypeVar("Other")
+
+
+class Workers(ExitStack):
+    """The cluster's modules import Ray, and so are imported only once the session has prepared for that."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._connected = False
+        self._target_proven, self._cancelled = threading.Event(), threading.Event()
+
+    def _connect(self) -> None:
+        if not self._connected:
+            self.enter_context(session.connect())
+            self._connected = True
+
+    def overlap(self, observe: Callable[[], Result], train: Callable[[], Other]) -> tuple[Result, Other]:
+        """Starts `train` once the target's first answers are good. If either fails, the other stops."""
+        self._connect()  # Ray must start in the main thread.
+
+        def train_when_proven() -> Other:
+            self._target_proven.wait()
+            try:
+                if self._cancelled.is_set():
+                    raise CancelledError
+                return train()
+            except BaseException:
+                self._cancelled.set()
+                raise
+
+        with ThreadPoolExecutor(1) as background:
+            training = background.submit(train_when_proven)
+            try:
+                observed = observe()
+                self._target_proven.set()
+                return observed, training.result()
+            except CancelledError as error:
+                raise training.exception() or error from None
+            except BaseException:
+                self._cancelled.set()
+                self._target_proven.set()
+                raise
+
+    def scrape(self, job: "ScrapeJob") -> tuple["Snapshot", "ScrapeFacts"]:
+        self._connect()
+        from shadowgraph.cluster.scraping import run_scrape
+
+        return run_scrape(job, self._target_proven, self._cancelled)
+
+    def map_batches(
+        self, function: Callable[..., Result], batches: Sequence[list[bytes]], *shared: Any
+    ) -> Iterator[Result]:
+        self._connect()
+        from shadowgraph.cluster.tasks import map_batches
+
+        return map_batches(function, batches, *shared)
+
+    def check_trainers(self, store: Store, spec: "ShadowSpec", shadows: int) -> None:
+        self._connect()
+        from shadowgraph.cluster.preflight import place_trainers
+
+        place_trainers(store, spec, shadows)
+
+    def train(self, order: "TrainingOrder") -> Iterator[int]:
+        self._connect()
+        from shadowgraph.cluster.training import run_training
+
+        return run_training(order, self._cancelled)

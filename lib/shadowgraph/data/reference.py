@@ -1,0 +1,99 @@
+"""A reference dataset, as the ingest stage leaves it in the store."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shadowgraph.data import columns
+from shadowgraph.data.examples import Examples
+from shadowgraph.errors import InputError
+from shadowgraph.inputs import KINDS
+from shadowgraph.records import Flags, Membership, Rows
+from shadowgraph.storage import parquet
+from shadowgraph.storage.artifacts import Artifact
+
+TABLE = "reference.parquet"
+MAX_DECODED_BYTES = 16 * 2**30
+
+
+@dataclass(frozen=True)
+class HashedExamples:
+    examples: Examples
+    hashes: NDArray[np.uint64]
+    """Perceptual. Empty unless the records are images."""
+    digests: list[bytes]
+    """Equal for identical inputs."""
+
+    @property
+    def groups(self) -> Rows:
+        """Numbers the distinct inputs from 0."""
+        number_of: dict[bytes, int] = {}
+        return np.array([number_of.setdefault(digest, len(number_of)) for digest in self.digests])
+
+
+@dataclass(frozen=True)
+class Reference:
+    """A handle that is cheap to send to a worker."""
+
+    artifact: Artifact
+
+    @property
+    def records(self) -> int:
+        return int(self.artifact.facts["records"])
+
+    @property
+    def kind(self) -> str:
+        return str(self.artifact.facts["kind"])
+
+    @property
+    def has_images(self) -> bool:
+        return self.kind == "images"
+
+    @property
+    def class_names(self) -> list[str]:
+        return list(self.artifact.facts["class_names"])
+
+    @property
+    def content_digest(self) -> str:
+        """Of the ids, labels and inputs. Re-encoding, reordering or moving the files leaves it alone."""
+        return str(self.artifact.facts["content_digest"])
+
+    @property
+    def form(self) -> object:
+        """Equal for two datasets whose records one model can take."""
+        return (self.shape(), self.artifact.facts["feature_names"]) if self.kind == "numbers" else self.kind
+
+    def shape(self, image_size: int | None = None) -> tuple[int, ...]:
+        """One record's. For images, (height, width, channels): the most common size, unless one is given.
+
+        For texts, the length of the longest.
+        """
+        shape = tuple(self.artifact.facts["shape"])
+        if image_size and self.has_images:
+            shape = (image_size, image_size, shape[2])
+        if self.has_images and self.records * math.prod(shape) > MAX_DECODED_BYTES:
+            raise InputError(
+                f"{self.records:,} images of {shape[1]}x{shape[0]} are over the limit of {MAX_DECODED_BYTES >> 30} GiB "
+                "of pixels. Set image_size to use smaller ones."
+            )
+        return shape
+
+    def load(self) -> HashedExamples:
+        table = parquet.from_bytes(self.artifact.read(TABLE), TABLE)
+        inputs = KINDS[self.kind].from_columns(table, tuple(self.artifact.facts["shape"]))
+        hashes = table["phash"].to_numpy() if "phash" in table.column_names else np.zeros(0, np.uint64)
+        examples = Examples(table["id"].to_pylist(), inputs, table["label"].to_numpy(), self.class_names)
+        return HashedExamples(examples, hashes, table["digest"].to_pylist())
+
+    def standard_test(self) -> Flags | None:
+        if not self.artifact.facts["has_test"]:
+            return None
+        return parquet.from_bytes(self.artifact.read(TABLE), TABLE, ["test"])["test"].to_numpy()
+
+    def membership(self) -> Membership | None:
+        """The dataset's own `member` column. Apart from `load`, so that training never sees it."""
+        if not self.artifact.facts["has_membership"]:
+            return None
+        return columns.members(parquet.from_bytes(self.artifact.read(TABLE), TABLE, ["member"]), TABLE)

@@ -1,0 +1,33 @@
+"""What is audited: the target's predictions, and what is known of their records."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+from shadowgraph.data.truth import Truth
+from shadowgraph.inputs import Inputs
+from shadowgraph.records import Membership, Predictions, Rows, TruthMatch
+
+
+@dataclass(frozen=True)
+class Subject:
+    predictions: Predictions
+    class_names: list[str]
+    ids_in_shadows: list[str]
+    """The reference's ids. They differ from the predictions' only for a feed, which names records its own way."""
+    truth: Membership | None = None
+    inputs: Inputs | None = None
+    labelled: bool = True
+    truth_match: TruthMatch | None = None
+
+    def take(self, rows: Rows) -> Self:
+        return replace(
+            self,
+            predictions=self.predictions.take(rows),
+            ids_in_shadows=[self.ids_in_shadows[row] for row in rows],
+            truth=self.truth and self.truth.take(rows),
+            inputs=None if self.inputs is None else self.inputs.take(rows),
+        )
+
+    def with_truth(self, truth: Truth | None) -> Self:
+        """A truth that was given apart takes the place of any `member` column."""
+        return replace(self, truth=truth.of(self.predictions.ids, self.ids_in_shadows)) if truth else self

@@ -1,0 +1,206 @@
+"""An attribute filter: classifiers choose where the search of a gallery starts."""
+
+import itertools
+import math
+import tempfile
+from typing import Annotated, Any, Self
+
+import numpy as np
+import pyarrow as pa
+from PIL import ImageOps
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
+
+from shadowgraph import images
+from shadowgraph.audits.run_files import REPORT, WRITTEN_BY
+from shadowgraph.data import layout
+from shadowgraph.data.examples import Examples
+from shadowgraph.data.ingest import keep
+from shadowgraph.errors import InputError
+from shadowgraph.experiments import bucket_tree, folders
+from shadowgraph.experiments.attributes import Described, read_attributes
+from shadowgraph.experiments.bucket_tree import Codes
+from shadowgraph.experiments.fit import fit
+from shadowgraph.experiments.fitted import FitSettings
+from shadowgraph.inputs import Images
+from shadowgraph.matching.gallery import fingerprint
+from shadowgraph.models.engine.engine import Engine
+from shadowgraph.models.source import find_recipe
+from shadowgraph.models.training import RecipeOptions, TrainingSettings, check_recipe, specify_training
+from shadowgraph.progress import log
+from shadowgraph.records import Flags, Rows, sampled
+from shadowgraph.report import page
+from shadowgraph.settings import Names, Settings
+from shadowgraph.shadows import splits
+from shadowgraph.storage import parquet
+from shadowgraph.storage.artifacts import Key
+from shadowgraph.storage.locations import open_store
+from shadowgraph.storage.store import Store
+
+GALLERY = "gallery.parquet"
+MOST_ATTRIBUTES = 6
+_MODELS = "models"
+_TEST_SHARE = 0.3
+
+
+def _bins(given: Any) -> Any:
+    if not isinstance(given, str):
+        return given
+    return [edge for edge in given.split(",") if edge.strip()] if "," in given else given
+
+
+class BucketSettings(Settings):
+    dataset: str = Field(min_length=1)
+    attributes: list[str] = Field(min_length=1, max_length=MOST_ATTRIBUTES)
+    bins: dict[
+        str,
+        Annotated[
+            Annotated[int, Field(ge=2, le=1000)] | Annotated[list[float], Field(min_length=1)], BeforeValidator(_bins)
+        ],
+    ] = Field(default_factory=dict)
+    fields: Names = Field(default_factory=list)
+    """Of each file's name, with underscores between them."""
+    recipes: list[str] = Field(default=["small-cnn"], min_length=1)
+    options: RecipeOptions = Field(default_factory=dict)
+    """Each goes to the recipes that have it."""
+    epochs: PositiveInt | None = None
+    image_size: PositiveInt | None = None
+    sample: PositiveInt | None = None
+    seed: NonNegativeInt = 0
+
+    @model_validator(mode="after")
+    def _names_agree(self) -> Self:
+        if len(set(self.attributes)) < len(self.attributes) or len(set(self.recipes)) < len(self.recipes):
+            raise ValueError("name each attribute and each recipe once")
+        if strays := self.bins.keys() - set(self.attributes):
+            raise ValueError(f"bins are given for '{min(strays)}', which is not one of the attributes")
+        return self
+
+
+def buckets(settings: BucketSettings, out: Store, store: Store) -> dict[str, Any]:
+    """The gallery is every record, filed by its true attributes. The queries are those that no classifier saw."""
+    trainings = _trainings(settings)
+    folders.check_folder(out, "buckets", settings.dataset)
+    gallery = read_attributes(settings.dataset, settings.attributes, settings.bins, settings.fields, settings.sample)
+    sizes = [len(attribute.values) for attribute in gallery.attributes]
+    if math.prod(sizes) > 2**62:
+        raise InputError("These attributes have too many values for one tree. Bin the numeric ones.")
+    test = splits.held_out(np.arange(len(gallery.ids)), settings.seed, _TEST_SHARE)
+    _check_recipes(trainings, gallery)
+    folders.write_files(out, "buckets", {GALLERY: parquet.to_bytes(_table(gallery, test))})
+    for key in out.keys(_MODELS):  # They belong to the gallery that has just been replaced.
+        if key.endswith(f"/{WRITTEN_BY}"):
+            folders.withdraw(out.below(key.rpartition("/")[0]))
+
+    queries = np.flatnonzero(test)
+    # A mirror image has the same attributes and another hash, so it shows what each index is good for.
+    mirrored = [images.to_png(ImageOps.mirror(images.decode(gallery.images[row]))) for row in queries]
+    hashes = fingerprint(gallery.images).hashes
+    summary = {
+        "records": len(gallery.ids),
+        "queries": len(queries),
+        "malformed_names": gallery.malformed_names,
+        "copies": gallery.copies,
+        "attributes": {attribute.name: attribute.values for attribute in gallery.attributes},
+        "buckets": math.prod(sizes),
+        "filled_buckets": len(np.unique(_codes(gallery), axis=0)),
+        "full_scan_records": (len(gallery.ids) + 1) / 2,
+        "perceptual_hash_records": float(bucket_tree.hash_search(hashes, queries, hashes[queries]).mean()),
+        "perceptual_hash_records_mirrored": float(
+            bucket_tree.hash_search(hashes, queries, fingerprint(mirrored).hashes).mean()
+        ),
+        "models": [
+            _evaluate(training, gallery, queries, mirrored, out, f"{_MODELS}/{number}", store)
+            for number, training in enumerate(trainings)
+        ],
+    }
+    files = {REPORT: page.render_page("buckets.html", summary=summary).encode()}
+    return folders.write_folder(out, "buckets", files, summary, keep=[GALLERY])
+
+
+def _trainings(settings: BucketSettings) -> list[TrainingSettings]:
+    trainings, unused = [], set(settings.options)
+    for recipe in settings.recipes:
+        known = find_recipe(recipe).option_names()
+        options = {name: value for name, value in settings.options.items() if name in known}
+        unused -= options.keys()
+        shared = settings.model_dump(include={"epochs", "image_size", "seed"})
+        trainings.append(TrainingSettings(recipe=recipe, options=options, **shared))
+        check_recipe(trainings[-1])
+    if unused:
+        raise InputError(f"None of the recipes has an option '{min(unused)}'.")
+    return trainings
+
+
+def _check_recipes(trainings: list[TrainingSettings], gallery: Described) -> None:
+    """On a few images, so that one that can't run costs neither an earlier result nor the others' training."""
+    first = gallery.attributes[0]
+    few = Examples(gallery.ids, Images(gallery.images), first.labels, first.values).take(sampled(len(gallery.ids), 50))
+    with tempfile.TemporaryDirectory(prefix="shadowgraph-") as scratch:
+        reference = keep(open_store(scratch), Key("datasets", {}), few)
+        for training in trainings:
+            specify_training(reference, training).check()
+
+
+def _codes(gallery: Described) -> Codes:
+    return np.stack([attribute.labels for attribute in gallery.attributes], axis=1)
+
+
+def _table(gallery: Described, test: Flags) -> pa.Table:
+    """A dataset like any other, so that each classifier is an ordinary fit, and can be audited."""
+    first = gallery.attributes[0]
+    table = layout.to_table(Examples(gallery.ids, Images(gallery.images), first.labels, first.values)).drop_columns(
+        "label"
+    )
+    for number, attribute in enumerate(gallery.attributes):
+        table = layout.with_label(table, f"attribute-{number}", attribute.labels, attribute.values)
+    return table.append_column("split", pa.array(np.where(test, "test", "train")))
+
+
+def _evaluate(
+    training: TrainingSettings,
+    gallery: Described,
+    queries: Rows,
+    mirrored: list[bytes],
+    out: Store,
+    folder: str,
+    store: Store,
+) -> dict[str, Any]:
+    classifiers, as_they_are, in_a_mirror = [], [], []
+    for number, attribute in enumerate(gallery.attributes):
+        log.info("Fitting %s to '%s'.", training.recipe, attribute.name)
+        column = f"attribute-{number}"
+        settings = FitSettings(dataset=out.uri(GALLERY), label=column, **training.model_dump())
+        fitted = fit(settings, out.below(f"{folder}/{column}"), store)
+        figures = {name: fitted.summary[name] for name in ("test_accuracy", "baseline_accuracy", "seconds")}
+        classifiers.append({"attribute": attribute.name, **figures, "folder": f"{folder}/{column}"})
+        as_they_are.append(fitted.evaluated.chosen[queries])
+        reflections = Examples(
+            [gallery.ids[row] for row in queries], Images(mirrored), attribute.labels[queries], attribute.values
+        )
+        if isinstance(engine := fitted.spec.engine(reflections), Engine):
+            in_a_mirror.append(engine.predict(fitted.model.weights).argmax(axis=1))
+
+    def costs(order: list[int], predicted: list[Rows]) -> dict[str, Any]:
+        sizes = [len(gallery.attributes[each].values) for each in order]
+        found = bucket_tree.search(_codes(gallery)[:, order], sizes, queries, np.stack(predicted, axis=1)[:, order])
+        return {
+            "order": [gallery.attributes[each].name for each in order],
+            "first_bucket_right": float((found.distance == 0).mean()),
+            "tree_distance": float(found.distance.mean()),
+            "buckets_searched": float(found.buckets.mean()),
+            "records_searched": float(found.records.mean()),
+        }
+
+    orders = [
+        (costs(list(order), as_they_are), list(order)) for order in itertools.permutations(range(len(classifiers)))
+    ]
+    orders.sort(key=lambda each: (each[0]["tree_distance"], each[0]["records_searched"]))
+    best, order = orders[0]
+    return {
+        "recipe": training.recipe,
+        "options": training.options,
+        "classifiers": classifiers,
+        "recommended": best,
+        "recommended_mirrored": costs(order, in_a_mirror) if in_a_mirror else None,
+        "orders": [each for each, _ in orders],
+    }

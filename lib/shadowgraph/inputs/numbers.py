@@ -1,0 +1,65 @@
+"""Numeric features, which reach a model exactly as they were given."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+import numpy as np
+import pyarrow as pa
+
+from shadowgraph.errors import InputError
+from shadowgraph.inputs.kind import Description, Preview, short_digest
+from shadowgraph.records import Floats, Rows
+from shadowgraph.storage import parquet
+
+_MOST_ROUGH_FEATURES = 500
+
+
+@dataclass(frozen=True)
+class Numbers:
+    values: Floats
+    """A row, of any shape, for each record."""
+
+    kind: ClassVar[str] = "numbers"
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, row: int) -> Floats:
+        return np.asarray(self.values[row])
+
+    @property
+    def form(self) -> object:
+        return self.kind, self.values.shape[1:]
+
+    def take(self, rows: Rows) -> Self:
+        return type(self)(self.values[rows])
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        return cls(np.concatenate([part.values for part in parts]))
+
+    def describe(self, ids: list[str]) -> Description:
+        if len(wrong := np.flatnonzero(~np.isfinite(self._flat()).all(axis=1))):
+            raise InputError(f"The dataset's record '{ids[wrong[0]]}' has a feature that is missing or infinite.")
+        return Description([short_digest(row.tobytes()) for row in self.values], list(self.values.shape[1:]))
+
+    def to_columns(self) -> dict[str, pa.Array]:
+        return {"features": parquet.matrix_column(self._flat())}
+
+    @classmethod
+    def from_columns(cls, table: pa.Table, shape: tuple[int, ...]) -> Self:
+        return cls(parquet.column_matrix(table["features"]).reshape(-1, *shape))
+
+    def as_array(self, shape: tuple[int, ...]) -> Floats:
+        return self.values
+
+    def rough_features(self) -> Floats:
+        flat = self._flat()
+        return flat[:, :: -(-flat.shape[1] // _MOST_ROUGH_FEATURES)]
+
+    def preview(self, row: int) -> Preview:
+        return Preview()
+
+    def _flat(self) -> Floats:
+        return self.values.reshape(len(self), -1)

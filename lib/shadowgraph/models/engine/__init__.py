@@ -1,0 +1,1 @@
+"""The engine that trains torch recipes. It needs only torch and numpy."""

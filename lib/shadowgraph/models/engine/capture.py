@@ -1,0 +1,124 @@
+"""Decides whether a recipe's step can be recorded once and replayed.
+
+A CUDA graph repeats the kernels that it saw, with the arguments that it saw. A step that asks Python for a
+random number or a step count would be captured without complaint, and then train another recipe than the
+user's. So a throwaway model takes a few steps under observation first.
+"""
+
+import random
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+from shadowgraph.models.engine.learner import Learner
+
+WARM_UP_STEPS = 2
+_OBSERVED_STEPS = 6
+_OBSERVED_STEPS_IF_AUGMENTED = 200  # An augmentation may toss a coin of its own, and seldom act on it.
+
+
+class DeviceRates:
+    """A graph reads scheduled learning rates from the device, while the scheduler keeps its floats."""
+
+    def __init__(self, learner: Learner) -> None:
+        self._groups = learner.optimizer.param_groups if learner.work.recipe.schedule else []
+        self._rates = [float(group["lr"]) for group in self._groups]
+        self._tensors = [torch.full((), rate, device=learner.work.device) for rate in self._rates]
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        originals = [group["lr"] for group in self._groups]
+        for group, tensor in zip(self._groups, self._tensors, strict=True):
+            group["lr"] = tensor
+        try:
+            yield
+        finally:
+            for group, original in zip(self._groups, originals, strict=True):
+                group["lr"] = original
+
+    def refresh(self) -> None:
+        for position, group in enumerate(self._groups):
+            if group["lr"] != self._rates[position]:
+                self._rates[position] = float(group["lr"])
+                self._tensors[position].fill_(self._rates[position])
+
+
+def obstacle_to_capture(learner: Learner) -> str | None:
+    """Why this learner's step can't be captured, or None. Spends the learner."""
+    work = learner.work
+    if not work.recipe.capture:
+        return "the recipe turns capture off"
+    rows = torch.arange(work.recipe.batch_size, device=work.device) % len(work.labels)
+    for _ in range(WARM_UP_STEPS):  # The first steps create the optimiser's state.
+        learner.step(rows)
+
+    random_state = _host_random_state()
+    traces, rates = [], DeviceRates(learner)
+    try:
+        for _ in range(_OBSERVED_STEPS_IF_AUGMENTED if work.recipe.augment else _OBSERVED_STEPS):
+            with rates.in_use(), _refusing_to_wait(work.device), _Trace(work.device) as trace:
+                learner.step(rows)
+            traces.append(trace)
+    except RuntimeError as error:  # The same step ran in the warm-up, so what fails is doing without the host.
+        return f"its step waits for the device ({str(error).splitlines()[0]})"
+    if work.device.type == "cuda" and _host_random_state() != random_state:
+        return "its step draws random numbers on the host"
+    if any(trace.calls != traces[0].calls for trace in traces):
+        return "its operations differ from step to step"
+    return None
+
+
+@contextmanager
+def _refusing_to_wait(device: torch.device) -> Iterator[None]:
+    """Finds a wait before a capture does: a capture that fails halfway can leave the allocator unusable."""
+    if device.type != "cuda":
+        yield
+        return
+    with warnings.catch_warnings(action="ignore"):  # torch warns that this mode is a prototype.
+        torch.cuda.set_sync_debug_mode("error")
+    try:
+        yield
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+
+
+def _host_random_state() -> tuple[object, ...]:
+    numpy_state = np.random.get_state(legacy=False)["state"]
+    return (
+        random.getstate(),
+        numpy_state["key"].tobytes(),
+        numpy_state["pos"],
+        torch.get_rng_state().numpy().tobytes(),
+    )
+
+
+class _Trace(TorchDispatchMode):
+    """Records each operation with the arguments that a graph would freeze."""
+
+    def __init__(self, device: torch.device) -> None:
+        super().__init__()
+        self._device = device
+        self.calls: list[tuple[object, ...]] = []
+
+    def __torch_dispatch__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        name = str(func)
+        leaves = tree_leaves((args, kwargs))
+        if not name.startswith("profiler."):
+            self.calls.append((name, *map(self._frozen, leaves)))
+        return func(*args, **(kwargs or {}))
+
+    def _frozen(self, argument: object) -> object:
+        if not isinstance(argument, Tensor):
+            return repr(argument)
+        if argument.device.type != self._device.type:  # A graph bakes in the values of a tensor on the host.
+            return argument.tolist()
+        return tuple(argument.shape), argument.dtype

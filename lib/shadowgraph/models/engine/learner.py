@@ -1,0 +1,202 @@
+"""One model in training: its weights, optimiser, schedule and random state."""
+
+import copy
+import math
+import random
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+from torch.optim.lr_scheduler import ReduceLROnPlateau
+
+from shadowgraph.models.engine.rewrites import speed_up
+from shadowgraph.models.engine.updates import WorkingWeights, choose_update
+from shadowgraph.models.recipe import Recipe
+from shadowgraph.progress import log
+
+_TRIPS_ANY_CONSTRAINT = -64.0
+# Small inputs are predicted in larger batches than they train in. Large ones, which could fill memory, are not.
+_VALUES_PER_PREDICTION = {"cpu": 2**17, "cuda": 2**20}
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    members: NDArray[np.bool_]
+    seed: int
+    retries: int = 0
+    """How often it has diverged, and started again with another seed."""
+
+
+@dataclass(frozen=True)
+class Workload:
+    """What all the models of one engine share. The tensors are on the device, and are never written."""
+
+    recipe: Recipe
+    data: Tensor
+    """Pixels, as bytes with channels last; float32 features of any shape; or int32 code points."""
+    labels: Tensor
+    classes: int
+    epochs: int
+    """How many of the recipe's epochs to run. The schedule is always that of the whole recipe."""
+    dtype: torch.dtype
+    memory_format: torch.memory_format
+    working_copies: bool = True
+
+    @property
+    def device(self) -> torch.device:
+        return self.data.device
+
+    @property
+    def input_shape(self) -> tuple[int, ...]:
+        shape = tuple(self.data.shape[1:])
+        return (shape[2], shape[0], shape[1]) if self.data.dtype == torch.uint8 else shape
+
+    def inputs(self, rows: Tensor) -> Tensor:
+        batch = self.data.index_select(0, rows)
+        if batch.dtype != torch.uint8:
+            return batch if batch.is_floating_point() else batch.long()
+        return (batch.permute(0, 3, 1, 2) / 255).contiguous(memory_format=self.memory_format)
+
+    def build(self, seed: int) -> nn.Module:
+        # A recipe may draw from any of these. Not torch.manual_seed, which would also reseed a companion
+        # on the GPU.
+        random.seed(seed)
+        np.random.seed(seed)
+        torch.default_generator.manual_seed(seed)
+        model = self.recipe.build(self.input_shape, self.classes).train().to(self.device)
+        if self.memory_format == torch.channels_last:
+            model.to(memory_format=self.memory_format)  # type: ignore[call-overload]
+        return model
+
+    @torch.no_grad()
+    def predict(self, model: nn.Module) -> NDArray[np.float32]:
+        """The logits of every record."""
+        model.eval()
+        logits = torch.empty(len(self.labels), self.classes, device=self.device)
+        batch_size = max(self.recipe.batch_size, _VALUES_PER_PREDICTION[self.device.type] // self.data[0].numel())
+        for rows in torch.arange(len(logits), device=self.device).split(batch_size):
+            logits[rows] = model(self.inputs(rows)).float()
+        return logits.cpu().numpy()
+
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(
+            self.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16, cache_enabled=False
+        )
+
+
+def _own(function: Callable[..., Tensor], device: torch.device) -> Callable[..., Tensor]:
+    """A loss or augmentation that is a module may hold tensors or state, so each model gets a copy."""
+    return copy.deepcopy(function).to(device) if isinstance(function, nn.Module) else function
+
+
+class Learner:
+    def __init__(self, work: Workload, job: Job) -> None:
+        self.work, self.job = work, job
+        recipe = work.recipe
+        self._shuffler = np.random.default_rng(job.seed)
+        self.model = work.build(job.seed)
+        speed_up(self.model, work.device, work.dtype)
+        self.optimizer = recipe.optimizer(self.model.parameters())
+
+        self._rows = np.flatnonzero(job.members)
+        self._rows_per_epoch = len(self._rows) - self._leaves_out_last_record()
+        self.steps_per_epoch = math.ceil(self._rows_per_epoch / recipe.batch_size)
+        ticks = recipe.epochs * (self.steps_per_epoch if recipe.schedule_every == "step" else 1)
+        self._schedule = recipe.schedule(self.optimizer, ticks) if recipe.schedule else None
+        self.steps, self.steps_done = self.steps_per_epoch * work.epochs, 0
+        self.losses: list[float] = []
+        """What a schedule that watches the loss has been told."""
+        self._loss_sum = torch.zeros((), device=work.device) if isinstance(self._schedule, ReduceLROnPlateau) else None
+        self._loss = _own(recipe.loss, work.device)
+        self._augment = _own(recipe.augment, work.device) if recipe.augment else None
+
+        self._masters = dict(self.model.named_parameters())
+        self._weights = WorkingWeights(self.model, work.dtype if work.working_copies else torch.float32)
+        self.update = choose_update(self.optimizer, self._weights, work.device)
+
+    def _leaves_out_last_record(self) -> bool:
+        """Batch norm refuses a batch of one. A random half's size should not decide whether a run fails."""
+        has_batch_norm = any(isinstance(m, nn.modules.batchnorm._BatchNorm) for m in self.model.modules())
+        return has_batch_norm and len(self._rows) % self.work.recipe.batch_size == 1
+
+    @torch.no_grad()
+    def edits_own_weights(self, rows: Tensor) -> bool:
+        """Whether the forward pass clips or masks weights, which a working copy would forget. Spends the learner."""
+        copies = list(self._weights.copy_of.values())
+        for working in copies:
+            working.fill_(_TRIPS_ANY_CONSTRAINT)
+        with self.work.autocast():
+            self.model(self.work.inputs(rows))
+        return any(bool((working != _TRIPS_ANY_CONSTRAINT).any()) for working in copies)
+
+    def batches(self) -> Iterator[Tensor]:
+        """The rows of each step, on the device. The schedule advances between them."""
+        recipe = self.work.recipe
+        for epoch in range(self.work.epochs):
+            order = torch.from_numpy(self._shuffler.permutation(self._rows)[: self._rows_per_epoch])
+            if self.work.device.type == "cuda":  # From pinned memory, the host need not wait for the stream.
+                order = order.pin_memory().to(self.work.device, non_blocking=True)
+            for rows in order.split(recipe.batch_size):
+                self.steps_done += 1
+                yield rows
+                if recipe.schedule_every == "step":
+                    self._advance_schedule(self.steps_done - 1, steps=1)
+            if recipe.schedule_every == "epoch":
+                self._advance_schedule(epoch, self.steps_per_epoch)
+
+    def _advance_schedule(self, tick: int, steps: int) -> None:
+        if isinstance(self._schedule, ReduceLROnPlateau) and self._loss_sum is not None:
+            if tick == len(self.losses):  # Otherwise this is a replay, after a checkpoint.
+                self.losses.append(float(self._loss_sum) / steps)
+                self._loss_sum.zero_()
+            before = self.optimizer.param_groups[0]["lr"]
+            self._schedule.step(self.losses[tick])
+            if (rate := self.optimizer.param_groups[0]["lr"]) != before and tick + 1 == len(self.losses):
+                log.info(
+                    "%s: the loss has levelled off at %.3f. The rate is now %.2g.",
+                    self.job.name,
+                    self.losses[tick],
+                    rate,
+                )
+        elif self._schedule:
+            self._schedule.step()
+
+    def tensors(self) -> dict[str, Tensor]:
+        """All that training changes, apart from the optimiser's state."""
+        found: dict[str, Tensor] = {**self._masters, **dict(self.model.named_buffers())}
+        for owner, part in (("loss", self._loss), ("augment", self._augment)):
+            if isinstance(part, nn.Module):
+                found |= {f"{owner}/{name}": tensor for name, tensor in part.named_buffers()}
+        return found if self._loss_sum is None else found | {"loss/sum": self._loss_sum}
+
+    def has_diverged(self) -> bool:
+        return any(bool(weight.isnan().any()) for weight in self._masters.values())
+
+    def step(self, rows: Tensor) -> None:
+        work = self.work
+        inputs = work.inputs(rows)
+        if self._augment:
+            inputs = self._augment(inputs)
+        with work.autocast():
+            logits = self.model(inputs)
+        loss = self._loss(logits.float(), work.labels.index_select(0, rows))
+        loss.backward()
+        if self._loss_sum is not None:
+            self._loss_sum.add_(loss.detach())
+        self.update.step()
+        self.model.zero_grad()
+
+    def finish(self) -> NDArray[np.float32]:
+        """Ends training, and gives the logits of every record."""
+        # A GPU can afford the outputs' full precision. On a CPU with bf16 it would add a tenth to the cost.
+        if self.work.device.type == "cuda":
+            self._weights.restore()
+            return self.work.predict(self.model)
+        with self.work.autocast():
+            logits = self.work.predict(self.model)
+        self._weights.restore()
+        return logits

@@ -1,0 +1,48 @@
+"""One model with its weights, trained in this process and kept in the store. Shadows keep only their outputs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import safetensors.torch
+
+from shadowgraph.data.examples import Examples
+from shadowgraph.models.engine.learner import Job
+from shadowgraph.models.stored_checkpoints import StoredCheckpoints
+from shadowgraph.models.training import TrainingSpec
+from shadowgraph.progress import duration, log
+from shadowgraph.records import Flags, Floats
+from shadowgraph.storage import artifacts, parquet
+from shadowgraph.storage.artifacts import Artifact, Key
+from shadowgraph.storage.store import Store
+
+WEIGHTS = "weights.safetensors"
+_OUTPUTS = "outputs.parquet"
+
+
+@dataclass(frozen=True)
+class StoredModel:
+    artifact: Artifact
+    logits_NC: Floats
+    members: Flags
+
+
+def train_once(store: Store, key: Key, spec: TrainingSpec, examples: Examples, job: Job) -> StoredModel:
+    artifact = artifacts.find(store, key.folder)
+    if artifact is None:
+        log.info("%s trains on %s records.", job.name, f"{job.members.sum():,}")
+        checkpoints = StoredCheckpoints(store, lambda _: key, 60 * spec.settings.checkpoint_minutes)
+        engine = spec.engine(examples)
+        (trained,) = engine.train([job], checkpoints)
+        with np.errstate(divide="ignore"):
+            logits_NC = trained.outputs_NC if trained.kind == "logits" else np.log(trained.outputs_NC)
+        outputs = pa.table({"member": job.members, "logits": parquet.matrix_column(logits_NC)})
+        weights = {name: tensor.cpu().contiguous().clone() for name, tensor in trained.weights.items()}
+        files = {_OUTPUTS: parquet.to_bytes(outputs), WEIGHTS: safetensors.torch.save(weights)}
+        facts = {"seconds": trained.seconds, "device": engine.description}
+        artifact = artifacts.commit(store, key.folder, files, key.payload, facts)
+        checkpoints.discard(job)
+        log.info("%s trained in %s.", job.name, duration(trained.seconds))
+
+    outputs = parquet.from_bytes(artifact.read(_OUTPUTS), _OUTPUTS)
+    return StoredModel(artifact, parquet.column_matrix(outputs["logits"]), outputs["member"].to_numpy())

@@ -1,0 +1,1 @@
+"""From the target's and the shadows' predictions to scores and findings."""

@@ -1,0 +1,1 @@
+"""Shadow models: their splits, their keys in the store, and their predictions."""

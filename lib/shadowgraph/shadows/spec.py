@@ -1,0 +1,79 @@
+"""From the settings to a checked spec for the shadows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from shadowgraph.data.examples import Examples
+from shadowgraph.data.ingest import ReferenceSettings, ingest
+from shadowgraph.data.reference import Reference
+from shadowgraph.errors import InputError
+from shadowgraph.models.engine.learner import Job
+from shadowgraph.models.source import LiveRecipe
+from shadowgraph.models.training import TrainingSpec, specify_training
+from shadowgraph.records import POOL_PREFIX, Rows
+from shadowgraph.shadows import splits
+from shadowgraph.shadows.settings import ShadowSettings
+from shadowgraph.storage.artifacts import Key
+from shadowgraph.storage.store import Store
+
+
+@dataclass(frozen=True)
+class ShadowSpec:
+    training: TrainingSpec
+    settings: ShadowSettings
+    pool: Reference | None = None
+
+    def __post_init__(self) -> None:
+        if self.pool and self.pool.form != self.training.reference.form:
+            raise InputError("The pool must hold what the reference does: images, or the same columns in one order.")
+
+    def key(self, shadow: int) -> Key:
+        payload = {**self.training.payload, "shadow": shadow}
+        if not self.settings.paired:
+            payload |= {"fraction": self.settings.fraction, "pool": self.pool and self.pool.content_digest}
+        return Key("shadows", payload)
+
+    def records(self) -> tuple[Examples, Rows]:
+        """Every record to predict, and the groups of the first ones, which are those to train on."""
+        candidates = self.training.reference.load()
+        if self.pool is None:
+            return candidates.examples, candidates.groups
+        pool, forbidden = self.pool.load(), set(candidates.digests)
+        allowed = np.flatnonzero([digest not in forbidden for digest in pool.digests])
+        if len(allowed) < 2:
+            raise InputError("The pool has no records of its own: they are all in the reference too.")
+        ours, theirs = pool.examples.take(allowed), candidates.examples
+        ids = [POOL_PREFIX + id_ for id_ in ours.ids] + theirs.ids
+        inputs, labels = ours.inputs.join([ours.inputs, theirs.inputs]), np.r_[ours.labels, theirs.labels]
+        _, groups = np.unique(pool.groups[allowed], return_inverse=True)
+        return Examples(ids, inputs, labels, theirs.class_names), groups
+
+    def job(self, shadow: int, groups: Rows, records: int) -> Job:
+        seed, members = self.settings.seed, np.zeros(records, dtype=bool)
+        if self.settings.paired:
+            members[:] = splits.shadow_members(groups, seed, shadow)
+        else:
+            members[: len(groups)] = splits.independent_members(groups, seed, shadow, self.settings.fraction)
+        return Job(shadow_name(shadow), members, splits.shadow_seed(seed, shadow))
+
+
+def shadow_name(shadow: int) -> str:
+    return f"shadow-{shadow:03d}"
+
+
+def specify_shadows(
+    store: Store,
+    reference: Reference,
+    settings: ShadowSettings,
+    reading: ReferenceSettings | None,
+    live: LiveRecipe | None = None,
+    scratch: Store | None = None,
+) -> ShadowSpec:
+    pool = None
+    if settings.pool and reading:  # The pool is read as the reference was, and takes its classes.
+        changes = {"dataset": settings.pool, "classes": reference.class_names, "sample": None}
+        pool = ingest(store, reading.model_copy(update=changes), scratch)
+    spec = ShadowSpec(specify_training(reference, settings, live), settings, pool)
+    spec.training.check()
+    return spec

@@ -1,0 +1,86 @@
+"""Shadow models, each an artifact of its own. They depend on the reference and recipe, not on the target."""
+
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from shadowgraph.data import predictions
+from shadowgraph.errors import AuditError
+from shadowgraph.progress import duration, log
+from shadowgraph.shadows.spec import ShadowSpec, shadow_name
+from shadowgraph.shadows.worker import TABLE
+from shadowgraph.storage import artifacts, parquet
+from shadowgraph.storage.artifacts import Artifact
+from shadowgraph.storage.store import Store
+
+_READERS = 4
+
+
+@dataclass(frozen=True)
+class TrainingOrder:
+    store: Store
+    spec: ShadowSpec
+    shadows: list[int]
+    deadline: float | None
+    """On the monotonic clock. No pair is started that is expected to end after it."""
+
+
+RunTraining = Callable[[TrainingOrder], Iterator[int]]
+
+
+@dataclass(frozen=True)
+class Shadows:
+    artifacts: list[Artifact]
+    trained: int
+
+
+def find_shadows(store: Store, spec: ShadowSpec, withdraw: bool = True) -> dict[int, Artifact]:
+    """Those of the spec's shadows that are in the store, and whole."""
+    with ThreadPoolExecutor(_READERS) as readers:
+        folders = [spec.key(shadow).folder for shadow in spec.settings.wanted]
+        found = readers.map(lambda folder: artifacts.find(store, folder, withdraw), folders)
+        return {shadow: artifact for shadow, artifact in enumerate(found) if artifact}
+
+
+def train_shadows(
+    store: Store,
+    spec: ShadowSpec,
+    run: RunTraining,
+    on_ready: Callable[[int, Artifact], None] = lambda shadow, artifact: None,
+    stored: dict[int, Artifact] | None = None,
+) -> Shadows:
+    """Trains only those that the store lacks. `run` yields each shadow once it is committed."""
+    settings, wanted = spec.settings, spec.settings.wanted
+    deadline = time.monotonic() + 60 * settings.minutes if settings.minutes else None
+    ready = find_shadows(store, spec) if stored is None else dict(stored)
+    for shadow, artifact in ready.items():
+        on_ready(shadow, artifact)
+    reused = set(ready)
+    missing = [shadow for shadow in wanted if shadow not in reused]
+    to_train = f"as many as fit in {settings.minutes:g} min" if deadline and missing else len(missing)
+    log.info("Shadows: %d reused, %s to train.", len(reused), to_train)
+
+    for shadow in run(TrainingOrder(store, spec, missing, deadline)) if missing else ():
+        ready[shadow] = artifact = artifacts.read_manifest(store, spec.key(shadow).folder)
+        on_ready(shadow, artifact)
+        log.info("Trained %s %s", shadow_name(shadow), _describe(artifact))
+    whole = [shadow for shadow in sorted(ready) if shadow ^ 1 in ready or not settings.paired]
+    if len(whole) < len(wanted) and not (deadline and whole):
+        raise AuditError(f"Only {len(ready)} of {len(wanted)} shadows were trained. Run again to finish.")
+    return Shadows([ready[shadow] for shadow in whole], len(set(whole) - reused))
+
+
+def read_shadow(artifact: Artifact, class_names: list[str]) -> pa.Table:
+    """With today's names: renaming a class does not retrain a shadow."""
+    return predictions.with_class_names(parquet.from_bytes(artifact.read(TABLE), artifact.folder), class_names)
+
+
+def _describe(artifact: Artifact) -> str:
+    facts = artifact.facts
+    return (
+        f"in {duration(facts['seconds'])} on {facts['device']}: right on "
+        f"{facts['member_accuracy']:.1%} of members and {facts['non_member_accuracy']:.1%} of the rest."
+    )

@@ -1,0 +1,29 @@
+"""A fetcher sends a request only in exchange for a ticket, and so keeps no policy of its own."""
+
+import asyncio
+import math
+from collections.abc import Awaitable, Callable
+
+from shadowgraph.errors import AuditError
+from shadowgraph.targets.calls import call
+from shadowgraph.targets.endpoint import open_session
+from shadowgraph.targets.jobs import FetchJob, Result, Ticket
+from shadowgraph.targets.rate import Attempt, Outcome
+
+_MOST_CONNECTIONS = 16
+
+
+async def fetch(job: FetchJob, exchange: Callable[[Result | None], Awaitable[Ticket | None]]) -> None:
+    settings = job.settings
+
+    async def connection() -> None:
+        last = None
+        while ticket := await exchange(last):
+            try:
+                last = Result(ticket.number, *await call(session, settings.url, job.wire, ticket.work))
+            except AuditError as refusal:
+                last = Result(ticket.number, Attempt(Outcome.FAILED), refusal=refusal)
+
+    connections = min(_MOST_CONNECTIONS, math.ceil(settings.rate / settings.actors))
+    async with open_session(job.headers, settings.timeout) as session:
+        await asyncio.gather(*(connection() for _ in range(connections)))

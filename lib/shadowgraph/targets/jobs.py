@@ -1,0 +1,84 @@
+"""What the driver, the collector and the fetchers tell each other."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from shadowgraph.errors import AuditError
+from shadowgraph.storage.store import Store
+from shadowgraph.targets.agendas import Agenda
+from shadowgraph.targets.calls import Reply, Wire
+from shadowgraph.targets.ledger import Ledger
+from shadowgraph.targets.rate import Attempt, Outcome, RateBudget
+from shadowgraph.targets.settings import EndpointSettings, FeedSettings
+from shadowgraph.targets.tally import StopReason, StopRule
+
+
+@dataclass(frozen=True)
+class FetchJob:
+    settings: FeedSettings | EndpointSettings
+    wire: Wire
+    headers: dict[str, str] = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Status:
+    """A collector's state: enough for another to take over. Times are on its node's monotonic clock."""
+
+    at: float
+    progress: str
+    proven: bool
+    """Whether the first answers have shown the settings to be right."""
+    records: int
+    snapshot_folder: str
+    budget: RateBudget
+    requests: int
+    outcomes: Counter[Outcome]
+    resumed_records: int
+    started: float | None
+
+
+@dataclass(frozen=True)
+class ScrapeJob:
+    fetching: FetchJob
+    store: Store
+    identity: object
+    stop: StopRule
+    agenda: Callable[[Ledger], Agenda]
+    classes: int | None
+    rechecks: int = 1
+    """The requests that it may take to see that the first answers still hold."""
+
+    earlier: Status | None = None
+    """The last that was heard from this run's previous collector."""
+    earlier_ended: float = 0.0
+    follows_another: bool = False
+    """Whether another run was sending requests until just now."""
+
+
+@dataclass(frozen=True)
+class ScrapeFacts:
+    stop_reason: StopReason
+    stopped_because: str
+    records: int
+    resumed_records: int
+    requests: int
+    throttled: int
+    failed: int
+    estimated_coverage: float | None
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Ticket:
+    number: int
+    work: Any
+
+
+@dataclass(frozen=True)
+class Result:
+    ticket: int
+    attempt: Attempt
+    reply: Reply | None = None
+    refusal: AuditError | None = None

@@ -1,0 +1,48 @@
+"""Posts a submission, when the user asks, and never sooner after the last one than the judge allows."""
+
+import asyncio
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from pydantic import PositiveInt
+
+from shadowgraph.errors import AuditError
+from shadowgraph.progress import duration, log
+from shadowgraph.settings import Settings
+from shadowgraph.storage.artifacts import Key
+from shadowgraph.storage.store import MissingError, Store
+from shadowgraph.targets import submission
+from shadowgraph.targets.endpoint import HttpUrl, request_headers, without_secrets
+
+
+class SubmissionSettings(Settings):
+    ids: PositiveInt = 1000
+    post_to: HttpUrl | None = None
+
+
+def submit(store: Store, file: bytes, url: str, headers: dict[str, str] | None = None) -> dict[str, object]:
+    """Returns the judge's answer."""
+    data, headers = submission.for_judge(file), headers or request_headers(None)
+    last_post = f"{Key('submissions', {'url': url}).folder}/last-post"
+    try:
+        wait = min(float(store.get(last_post)) - time.time(), 0) + submission.SECONDS_BETWEEN
+    except MissingError:
+        wait = 0
+    if wait > 0:
+        log.info("The judge takes one submission every five minutes. Waiting %s.", duration(wait))
+        time.sleep(wait)
+
+    # Noted before as well as after, because a post whose answer never comes may still count.
+    store.put(last_post, str(time.time()).encode())
+    with ThreadPoolExecutor(1) as thread:  # A notebook's own thread already runs an event loop.
+        verdict = thread.submit(asyncio.run, submission.post(url, headers, data)).result()
+    if 400 <= verdict.status < 500 and verdict.status != 429:  # Only a valid submission starts the clock.
+        store.delete(last_post)
+    else:
+        store.put(last_post, str(time.time()).encode())
+
+    message = str(verdict.body.get("message", verdict.body))
+    if not 200 <= verdict.status < 300:
+        raise AuditError(f"{without_secrets(url)} refused the submission with HTTP {verdict.status}: {message!r}")
+    log.info("The judge says: %r", message)
+    return verdict.body

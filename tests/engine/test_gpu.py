@@ -1,0 +1,69 @@
+"""What only a GPU can show. `make test-gpu` runs these, and the engine's other tests on the GPU."""
+
+import logging
+from dataclasses import replace
+
+import pytest
+import torch
+from torch import nn
+
+from shadowgraph.models.engine.adam import _gpu_kernel_works
+from shadowgraph.models.recipe import Recipe
+from tests.engine.support import (
+    dense,
+    engine_for,
+    job,
+    logits_of,
+    relative_error,
+    textbook_logits,
+    with_dropout_and_batch_norm,
+)
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+
+
+def test_the_single_pass_kernel_is_in_use():
+    assert _gpu_kernel_works(torch.device("cuda", 0))
+
+
+def test_replay_draws_the_same_dropout_as_eager_steps():
+    recipe = Recipe(with_dropout_and_batch_norm, batch_size=16, epochs=4)
+    captured, eager = engine_for(recipe, "cuda"), engine_for(replace(recipe, capture=False), "cuda")
+    assert (captured.at_once, eager.at_once) == (8, 1)
+    assert relative_error(*logits_of(captured, job(1)), *logits_of(eager, job(1))) < 1e-4
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        lambda logits, labels: nn.functional.cross_entropy(logits, labels) * (logits.sum().item() < 1e9),
+        lambda logits, labels: nn.functional.cross_entropy(logits[labels >= 0], labels),
+        lambda logits, labels: nn.functional.cross_entropy(logits, labels.cpu().cuda()),
+    ],
+    ids=["item", "mask", "copy"],
+)
+def test_a_step_that_waits_on_the_host_trains_eagerly_and_says_so(loss, caplog):
+    recipe = Recipe(dense, batch_size=7, epochs=2, loss=loss)
+    with caplog.at_level(logging.INFO, "shadowgraph"):
+        (logits,) = logits_of(engine_for(recipe, "cuda"), job(1))
+    assert "eager path" in caplog.text
+    assert relative_error(logits, textbook_logits(recipe, job(1), "cuda")) < 1e-3
+    # The refusal leaves the GPU usable.
+    assert len(logits_of(engine_for(Recipe(with_dropout_and_batch_norm, epochs=2), "cuda"), job(1))) == 1
+
+
+def test_fewer_train_at_once_when_memory_runs_out():
+    def heavy(shape, classes):
+        return nn.Sequential(dense(shape, 8192), nn.Linear(8192, 8192), nn.Linear(8192, classes))
+
+    engine = engine_for(Recipe(heavy, batch_size=16, epochs=1), "cuda")
+    assert engine.at_once == 8
+    torch.cuda.empty_cache()
+    allowed = torch.cuda.memory_reserved() + 4 * 2**30  # Each model takes over 1 GiB.
+    torch.cuda.set_per_process_memory_fraction(allowed / torch.cuda.mem_get_info()[1])
+    try:
+        finished = [trained.job.seed for trained in engine.train([job(seed) for seed in range(8)])]
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+    assert finished == list(range(8))
+    assert engine.at_once < 8

@@ -50,9 +50,14 @@ def with_class_names(table: pa.Table, names: list[str]) -> pa.Table:
     return table.replace_schema_metadata({**(table.schema.metadata or {}), _CLASSES_IN_METADATA: json.dumps(names)})
 
 
-def from_table(table: pa.Table, where: str, classes: list[str] | None = None) -> PredictionTable:
-    """`classes` names the outputs in order, for a table whose columns only number them."""
-    ids = columns.text_ids(table, where)
+def from_table(
+    table: pa.Table, where: str, classes: list[str] | None = None, needs_ids: bool = True
+) -> PredictionTable:
+    """`classes` names the outputs in order, for a table whose columns only number them.
+
+    Rows' numbers may stand in for ids only where no other table is joined to this one.
+    """
+    ids = columns.text_ids(table, where) if needs_ids or "id" in table.column_names else numbered(len(table))
     if not ids:
         raise InputError(f"{where} has no rows.")
     columns.check_unique(ids, where)

@@ -16,3 +16,10 @@ def reenter_job_folder() -> None:
     except FileNotFoundError:
         with suppress(OSError):
             os.chdir(str(Path("/proc/self/cwd").readlink()).removesuffix(" (deleted)"))
+
+
+def usable_cores() -> int:
+    """The cores that this process may use. A container's quota or an affinity mask can leave fewer than the host has."""
+    from joblib import cpu_count  # Here, because a shadow's trainer may have only torch and numpy.
+
+    return int(cpu_count())

@@ -47,6 +47,7 @@ class Collector:
         self._agenda = job.agenda(self._ledger)
         self._work: dict[int, Any] = {}
         self._classes, self._most_records = job.classes, job.stop.records
+        self._output_kind = job.outputs
         self._outputs: int | None = None
         self._outcomes: Counter[Outcome] = Counter()
         self._stop_reason: StopReason | None = None
@@ -117,7 +118,7 @@ class Collector:
                         if outputs == 1
                         else f" {advice_on_classes(outputs, self._classes)}"
                     )
-                elif self._settings.outputs == "probabilities" and np.abs(answer.prediction - 0.5).max() > 0.501:
+                elif self._output_kind == "probabilities" and np.abs(answer.prediction - 0.5).max() > 0.501:
                     problem = 'The target\'s outputs are not from 0 to 1. If they are logits, set outputs = "logits".'
             if problem:
                 return replace(result, refusal=InputError(problem))

@@ -6,9 +6,10 @@ from typing import Annotated
 from urllib.parse import parse_qsl, urlsplit
 
 import aiohttp
-from pydantic import AfterValidator
+from pydantic import AfterValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from shadowgraph.errors import InputError
+from shadowgraph.settings import Settings
 from shadowgraph.version import __version__
 
 USER_AGENT = f"shadowgraph/{__version__} (membership-inference privacy audit)"
@@ -26,6 +27,25 @@ def _http_url(url: str) -> str:
 
 
 HttpUrl = Annotated[str, AfterValidator(_http_url)]
+
+
+class ClientSettings(Settings):
+    """How to reach a remote target. None of these but the address affects what the target answers."""
+
+    url: HttpUrl
+    rate: PositiveFloat
+    records: PositiveInt | None = None
+    requests: PositiveInt | None = None
+    token_env: str | None = None
+    headers_env: dict[str, str] = Field(default_factory=dict)
+    actors: int = Field(default=2, ge=1, le=64)
+    timeout: PositiveFloat = 30
+    retries: NonNegativeInt = 10
+    longest_pause: PositiveFloat = 3600
+    answer_tolerance: PositiveFloat = 0.05
+
+    def headers(self) -> dict[str, str]:
+        return request_headers(self.token_env, self.headers_env)
 
 
 def without_secrets(url: str) -> str:

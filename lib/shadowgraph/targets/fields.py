@@ -6,7 +6,8 @@ import jmespath
 import numpy as np
 from pydantic import AfterValidator
 
-from shadowgraph.records import Floats
+from shadowgraph.data.predictions import as_classes, check_outputs
+from shadowgraph.records import Floats, OutputKind, Predictions
 from shadowgraph.targets.calls import MisfitError
 
 Outputs = Literal["probabilities", "logits", "labels"]
@@ -46,6 +47,13 @@ def as_prediction(value: Any, outputs: Outputs, class_names: list[str] | None) -
     if not numbers or not all(isinstance(number, int | float) and number < np.inf for number in numbers):
         raise MisfitError(f'a prediction is not what outputs = "{outputs}" expects: {str(value)[:60]}')
     return np.array(numbers, dtype=np.float64)
+
+
+def as_predictions(ids: list[str], labels: np.ndarray, outputs_NC: Floats, outputs: Outputs) -> Predictions:
+    kind: OutputKind = "logits" if outputs == "logits" else "probabilities"
+    predictions = Predictions(ids, labels, as_classes(outputs_NC, kind), kind)
+    check_outputs(predictions, "The target's answers")
+    return predictions
 
 
 def _by_class(scores: dict[Any, Any], class_names: list[str] | None, left_out: float) -> list[Any]:

@@ -6,18 +6,21 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from shadowgraph.errors import AuditError
+from shadowgraph.records import Answer
 from shadowgraph.storage.store import Store
 from shadowgraph.targets.agendas import Agenda
 from shadowgraph.targets.calls import Reply, Wire
+from shadowgraph.targets.endpoint import ClientSettings
+from shadowgraph.targets.fields import Outputs
 from shadowgraph.targets.ledger import Ledger
 from shadowgraph.targets.rate import Attempt, Outcome, RateBudget
-from shadowgraph.targets.settings import EndpointSettings, FeedSettings
+from shadowgraph.targets.snapshots import Snapshot
 from shadowgraph.targets.tally import StopReason, StopRule
 
 
 @dataclass(frozen=True)
 class FetchJob:
-    settings: FeedSettings | EndpointSettings
+    settings: ClientSettings
     wire: Wire
     headers: dict[str, str] = field(repr=False)
 
@@ -46,6 +49,7 @@ class ScrapeJob:
     identity: object
     stop: StopRule
     agenda: Callable[[Ledger], Agenda]
+    outputs: Outputs
     classes: int | None
     rechecks: int = 1
     """The requests that it may take to see that the first answers still hold."""
@@ -68,6 +72,18 @@ class ScrapeFacts:
     failed: int
     estimated_coverage: float | None
     seconds: float
+
+
+RunScrape = Callable[[ScrapeJob], tuple[Snapshot, ScrapeFacts]]
+
+
+@dataclass(frozen=True)
+class Scraped:
+    """The snapshot stays open, and so can be resumed, until the caller closes it."""
+
+    snapshot: Snapshot
+    answers: list[Answer]
+    facts: ScrapeFacts
 
 
 @dataclass(frozen=True)

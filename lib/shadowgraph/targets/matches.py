@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from shadowgraph.data.examples import Examples
+from shadowgraph.data.predictions import with_class_names
 from shadowgraph.data.reference import HashedExamples
 from shadowgraph.errors import InputError
 from shadowgraph.inputs import Images, Inputs
@@ -43,7 +44,7 @@ class Matches:
 
     def table(self, reference: HashedExamples) -> pa.Table:
         examples, rows = reference.examples, [match.row for match in self.matches]
-        return pa.table(
+        table = pa.table(
             {
                 "id": pa.array(self.ids, pa.string()),
                 "status": pa.array([match.status for match in self.matches], pa.string()),
@@ -52,6 +53,7 @@ class Matches:
                 "distance": pa.array([match.distance for match in self.matches], pa.float64()),
             }
         )
+        return with_class_names(table, examples.class_names)
 
 
 def match(ids: list[str], inputs: Inputs, reference: HashedExamples, map_batches: MapBatches) -> Matches:

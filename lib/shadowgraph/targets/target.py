@@ -1,0 +1,91 @@
+"""What every kind of target can do: give its predictions for records of the reference."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from shadowgraph.data.examples import Examples
+from shadowgraph.data.reference import Reference
+from shadowgraph.data.subject import Subject
+from shadowgraph.records import Predictions, Rows
+from shadowgraph.settings import Settings
+from shadowgraph.shadows.settings import ShadowSettings
+from shadowgraph.storage.store import Store
+from shadowgraph.targets.jobs import RunScrape, Scraped
+from shadowgraph.targets.matches import MapBatches
+
+
+@dataclass(frozen=True)
+class Observed:
+    name: str
+    source: str
+    """What pins the answers down: a snapshot's folder, or a file's digest."""
+    subject: Subject
+    scraped: Scraped | None = None
+    match_counts: dict[str, int] | None = None
+    match_table: bytes | None = None
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """What observing a target would take."""
+
+    lines: list[str]
+    seconds: float | None
+    """None if it can't be known."""
+
+
+class Runner(Protocol):
+    """Whatever runs a target's parallel work."""
+
+    @property
+    def scrape(self) -> RunScrape: ...
+
+    @property
+    def map_batches(self) -> MapBatches: ...
+
+
+class Target(Protocol):
+    @property
+    def is_remote(self) -> bool:
+        """Whether observing it is mostly waiting, so that shadows should train meanwhile."""
+
+    @property
+    def input_files(self) -> list[str]: ...
+
+    def headers_for(self, url: str) -> dict[str, str]:
+        """The headers of a request to this address. Only the target's own host gets its credentials."""
+
+    def observe(self, reference: Reference) -> Observed: ...
+
+
+class KindSettings(Settings):
+    """The `[target]` section for one kind of target. Only `open` needs credentials."""
+
+    @abstractmethod
+    def open(self, shadows: ShadowSettings | None, store: Store, runner: Runner) -> Target:
+        """Raises InputError for whatever can be refused before the target is asked anything."""
+
+    @abstractmethod
+    def forecast(self, store: Store, reference: Reference, last_scrape: Mapping[str, Any] | None) -> Forecast:
+        """`last_scrape` is the `scrape` section of the last run's summary."""
+
+    @property
+    def input_files(self) -> list[str]:
+        return []
+
+    @property
+    def most_records(self) -> int | None:
+        """The limit that the settings put on the number of records audited."""
+        return None
+
+    def without_secrets(self) -> dict[str, Any]:
+        """For summaries and reports."""
+        return self.model_dump(exclude_none=True)
+
+
+def subject_of(predictions: Predictions, reference: Reference, records: Examples, rows: Rows) -> Subject:
+    """`records` are the reference's, and `rows` the places of the predictions among them."""
+    records, known = records.take(rows), reference.membership()
+    return Subject(predictions, records.class_names, records.ids, known and known.take(rows), records.inputs)

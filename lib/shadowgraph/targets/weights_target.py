@@ -1,0 +1,61 @@
+"""A target that is a file of weights, which are loaded into a recipe's model and asked about every record."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from pydantic import Field, PositiveInt
+
+from shadowgraph.data.reference import Reference
+from shadowgraph.errors import InputError
+from shadowgraph.models.engine.engine import Engine
+from shadowgraph.models.training import RecipeOptions, TrainingSettings, specify_training
+from shadowgraph.models.weights import load_weights
+from shadowgraph.shadows.settings import ShadowSettings
+from shadowgraph.storage.artifacts import digest
+from shadowgraph.storage.locations import open_file
+from shadowgraph.storage.store import Store
+from shadowgraph.targets.fields import as_predictions
+from shadowgraph.targets.local import FileSettings, FileTarget
+from shadowgraph.targets.target import Observed, Runner, Target, subject_of
+
+
+class WeightsSettings(FileSettings):
+    weights: str = Field(min_length=1)
+    recipe: str | None = None
+    options: RecipeOptions | None = None
+    image_size: PositiveInt | None = None
+
+    @property
+    def input_files(self) -> list[str]:
+        return [self.weights]
+
+    def open(self, shadows: ShadowSettings | None, store: Store, runner: Runner) -> Target:
+        return WeightsTarget(self.weights, self.training(shadows))
+
+    def training(self, shadows: ShadowSettings | None) -> TrainingSettings:
+        """What the weights belong to: by default, the shadows' recipe."""
+        recipe = self.recipe or (shadows.recipe if shadows else None)
+        if not recipe:
+            raise InputError("The target's weights need a recipe to build their model: set target.recipe.")
+        inherited = shadows.options if shadows and shadows.recipe == recipe else {}
+        return TrainingSettings(
+            recipe=recipe,
+            options=inherited if self.options is None else self.options,
+            image_size=self.image_size or (shadows.image_size if shadows else None),
+        )
+
+
+@dataclass(frozen=True)
+class WeightsTarget(FileTarget):
+    training: TrainingSettings
+
+    def observe(self, reference: Reference) -> Observed:
+        file, records = open_file(self.location), reference.load().examples
+        data = file.read()
+        weights = load_weights(data, str(file))
+        engine = specify_training(reference, self.training).engine(records)
+        if not isinstance(engine, Engine):
+            raise InputError("Weights need a torch recipe. For a scikit-learn model, audit a file of its predictions.")
+        target = as_predictions(records.ids, records.labels, engine.predict(weights), "logits")
+        subject = subject_of(target, reference, records, np.arange(len(records)))
+        return Observed(file.key, f"sha256:{digest(data)}", subject)

@@ -1,7 +1,6 @@
 """A recipe as source text: what is hashed into a shadow's key is exactly what the workers run."""
 
 import ast
-import hashlib
 import importlib
 import importlib.util
 import inspect
@@ -17,6 +16,7 @@ from pathlib import Path
 
 from shadowgraph.errors import AuditError, InputError, did_you_mean
 from shadowgraph.models.estimators import Estimator, is_estimator
+from shadowgraph.models.fingerprints import built_in_fingerprint, digest_of_code
 from shadowgraph.models.recipe import Recipe
 
 Options = Mapping[str, bool | int | float | str]
@@ -50,10 +50,9 @@ class RecipeSource:
 
     def fingerprint(self) -> dict[str, str]:
         """Changes with the code, but not with its comments, its layout or its place on disk."""
-        digests = {
-            path: hashlib.sha256(_code_only(text).encode()).hexdigest()
-            for path, text in (self.files | self.elsewhere).items()
-        }
+        if self.name in BUILT_IN:
+            return built_in_fingerprint(self.name, *self.files.values())
+        digests = {path: digest_of_code(text) for path, text in (self.files | self.elsewhere).items()}
         return {"entry": f"{self.module}:{self.attribute}", **digests}
 
     def load(self, options: Options | None = None) -> Recipe | Estimator:
@@ -185,7 +184,7 @@ def _imported_from_elsewhere(files: dict[str, str]) -> dict[str, str]:
 
 def _import_root(package: str) -> Path | None:
     # Our own copies from earlier loads must not hide the user's current code.
-    search = [entry for entry in (".", *sys.path) if not entry.startswith(_scratch().name)]
+    search = [entry for entry in (str(Path.cwd()), *sys.path) if not entry.startswith(_scratch().name)]
     spec = PathFinder.find_spec(package, search) if package != "shadowgraph" else None
     spec = spec or (importlib.util.find_spec(package) if package.isidentifier() else None)
     if spec is None:
@@ -229,11 +228,3 @@ def _read(path: Path) -> str:
     except (SyntaxError, ValueError) as error:
         raise InputError(f"{path} is not valid Python: {error}") from None
     return text
-
-
-def _code_only(text: str) -> str:
-    tree = ast.parse(text)
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
-            node.value = ast.Constant(None)  # A docstring.
-    return ast.unparse(tree)

@@ -106,7 +106,7 @@ def _requests(
 
 
 def _shadows(store: Store, spec: ShadowSpec) -> _Lines:
-    settings, found = spec.settings, find_shadows(store, spec, withdraw=False)
+    settings, found = spec.settings, find_shadows(store, spec, withdraw=False, verify=False)
     missing = len(settings.wanted) - len(found)
     yield f"Shadows: reuse {len(found)}, train {'up to ' if settings.minutes and missing else ''}{missing}."
     if not missing:

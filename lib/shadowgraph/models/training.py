@@ -19,6 +19,7 @@ from shadowgraph.models.engine.hardware import Precision, best_device
 from shadowgraph.models.estimators import Estimator, EstimatorEngine
 from shadowgraph.models.recipe import Recipe
 from shadowgraph.models.source import LiveRecipe, RecipeSource, find_recipe
+from shadowgraph.records import Predictions
 from shadowgraph.settings import Settings
 from shadowgraph.storage.locations import check_size
 
@@ -88,6 +89,16 @@ class TrainingSpec:
         stop, precision = settings.stop_after_epochs, settings.precision
         return Engine(recipe, data, labels, classes, stop_after_epochs=stop, precision=precision, device=device)
 
+    def predictor(self, weights: dict[str, torch.Tensor]) -> "Predictor":
+        """A model of this recipe that was trained elsewhere. Raises InputError unless `takes_weights`."""
+        if not self.takes_weights:
+            raise InputError("Weights need a torch recipe. For a scikit-learn model, audit a file of its predictions.")
+        return Predictor(self, weights)
+
+    @property
+    def takes_weights(self) -> bool:
+        return self.can_use_gpu
+
     def check(self) -> None:
         """Takes one step on made-up records, so that a recipe that can't run costs no requests."""
         if isinstance(self.recipe(), Recipe):
@@ -104,6 +115,17 @@ class TrainingSpec:
                 self.reference.class_names,
             )
             self.engine(made_up, cache=False, device=torch.device("cpu"))
+
+
+@dataclass(frozen=True)
+class Predictor:
+    spec: TrainingSpec
+    weights: dict[str, torch.Tensor]
+
+    def predict(self, examples: Examples) -> Predictions:
+        engine = self.spec.engine(examples)
+        assert isinstance(engine, Engine)
+        return Predictions(examples.ids, examples.labels, engine.predict(self.weights), "logits")
 
 
 def specify_training(reference: Reference, settings: TrainingSettings, live: LiveRecipe | None = None) -> TrainingSpec:

@@ -13,8 +13,8 @@ from shadowgraph.progress import duration, log
 from shadowgraph.shadows.spec import ShadowSpec, shadow_name
 from shadowgraph.shadows.worker import TABLE
 from shadowgraph.storage import artifacts, parquet
-from shadowgraph.storage.artifacts import Artifact
-from shadowgraph.storage.store import Store
+from shadowgraph.storage.artifacts import Artifact, CorruptError
+from shadowgraph.storage.store import MissingError, Store
 
 _READERS = 4
 
@@ -37,12 +37,28 @@ class Shadows:
     trained: int
 
 
-def find_shadows(store: Store, spec: ShadowSpec, withdraw: bool = True) -> dict[int, Artifact]:
-    """Those of the spec's shadows that are in the store, and whole."""
+def find_shadows(store: Store, spec: ShadowSpec, withdraw: bool = True, verify: bool = True) -> dict[int, Artifact]:
+    """Those of the spec's shadows that are in the store, and whole.
+
+    Without `verify`, no table is downloaded, so `read_shadow` is the first to see damage within one.
+    """
+    find = artifacts.find if verify else _find_unread
     with ThreadPoolExecutor(_READERS) as readers:
         folders = [spec.key(shadow).folder for shadow in spec.settings.wanted]
-        found = readers.map(lambda folder: artifacts.find(store, folder, withdraw), folders)
+        found = readers.map(lambda folder: find(store, folder, withdraw), folders)
         return {shadow: artifact for shadow, artifact in enumerate(found) if artifact}
+
+
+def _find_unread(store: Store, folder: str, withdraw: bool = True) -> Artifact | None:
+    try:
+        artifact = artifacts.read_manifest(store, folder)
+        if store.exists(f"{folder}/{artifact.attempt}/{TABLE}"):
+            return artifact
+    except MissingError:
+        return None
+    except CorruptError:
+        pass
+    return artifacts.find(store, folder, withdraw)  # It reports the damage, and withdraws the shadow.
 
 
 def train_shadows(
@@ -51,11 +67,12 @@ def train_shadows(
     run: RunTraining,
     on_ready: Callable[[int, Artifact], None] = lambda shadow, artifact: None,
     stored: dict[int, Artifact] | None = None,
+    verify: bool = True,
 ) -> Shadows:
     """Trains only those that the store lacks. `run` yields each shadow once it is committed."""
     settings, wanted = spec.settings, spec.settings.wanted
     deadline = time.monotonic() + 60 * settings.minutes if settings.minutes else None
-    ready = find_shadows(store, spec) if stored is None else dict(stored)
+    ready = find_shadows(store, spec, verify=verify) if stored is None else dict(stored)
     for shadow, artifact in ready.items():
         on_ready(shadow, artifact)
     reused = set(ready)

@@ -17,7 +17,7 @@ from shadowgraph.errors import AuditError, InputError
 from shadowgraph.models.recipes import two_layer
 from shadowgraph.practice.server import serving
 from shadowgraph.records import Predictions
-from shadowgraph.targets import endpoint
+from shadowgraph.targets import client
 from tests.support import encode, most_in_any_period, photos, write_dataset, write_predictions
 
 pytestmark = pytest.mark.usefixtures("local_ray")
@@ -143,7 +143,7 @@ def test_a_failed_last_check_fails_the_run_and_a_rerun_makes_it(audit, server):
 
 
 def test_a_response_over_the_limit_is_refused(audit, server):
-    server.meddle = lambda *_: web.Response(body=b" " * (endpoint.MAX_RESPONSE_BYTES + 1))
+    server.meddle = lambda *_: web.Response(body=b" " * (client.MAX_RESPONSE_BYTES + 1))
     with pytest.raises(InputError, match="over the limit of 64 MiB"):
         audit(**server.settings)
 

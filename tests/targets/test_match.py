@@ -4,7 +4,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from shadowgraph.storage import parquet
-from shadowgraph.targets.feed import FeedFields, FeedWire
+from shadowgraph.targets.feed import FeedFields, FeedFormat
 from shadowgraph.targets.snapshots import scrape_table
 from tests.support import REAL_DATA, encode, needs_real_data, photos, write_dataset
 
@@ -38,7 +38,7 @@ def test_a_folder_is_matched_by_relative_path(cli, tmp_path):
 @needs_real_data
 def test_the_real_puzzles_response_is_a_maple_tree(cli, tmp_path):
     body = json.loads((REAL_DATA / "puzzle/response.json").read_bytes())
-    reply = FeedWire("", FeedFields(), None, "probabilities", None).parse(body, None)
+    reply = FeedFormat("", FeedFields(), None, "probabilities", None).parse(body, None)
     (tmp_path / "scrape.parquet").write_bytes(parquet.to_bytes(scrape_table(reply.answers)))
     assert cli("match", "scrape.parquet", "--reference", REAL_DATA / "cifar100", "--out", "m.parquet").code == 0
     (row,) = pq.read_table("m.parquet").to_pylist()

@@ -38,13 +38,13 @@ def simulate(rate, server, seconds, delay=lambda rng: 0.002, retries=10):
             now = max(now, budget.earliest())
             heapq.heappush(events, (now + delay(rng), budget.grant(now), now, None))
             continue
-        now, ticket, sent, reply = heapq.heappop(events)
+        now, permit, sent, reply = heapq.heappop(events)
         if reply is None:
             reply = server(now)
             arrivals.append((now, reply[0]))
-            heapq.heappush(events, (now + delay(rng), ticket, sent, reply))
+            heapq.heappush(events, (now + delay(rng), permit, sent, reply))
         else:
-            budget.settle(ticket, Attempt(reply[0], "HTTP 503", reply[1], now - sent), now)
+            budget.settle(permit, Attempt(reply[0], "HTTP 503", reply[1], now - sent), now)
     return arrivals
 
 

@@ -14,11 +14,11 @@ from shadowgraph.cluster.failures import explained
 from shadowgraph.errors import CancelledError
 from shadowgraph.progress import log, log_to_stderr
 from shadowgraph.storage.artifacts import digest
+from shadowgraph.targets.client import without_secrets
+from shadowgraph.targets.collected import TargetChangedError
 from shadowgraph.targets.collector import Collector
-from shadowgraph.targets.endpoint import without_secrets
 from shadowgraph.targets.fetcher import fetch
 from shadowgraph.targets.jobs import FetchJob, ScrapeFacts, ScrapeJob, Status
-from shadowgraph.targets.ledger import TargetChangedError
 from shadowgraph.targets.snapshots import Snapshot
 
 _POLL_SECONDS = 0.5
@@ -52,25 +52,25 @@ def run_scrape(job: ScrapeJob, proven: threading.Event, cancelled: threading.Eve
     losses, may_start_afresh = 0, job.stop.requests is None  # A second snapshot would overspend a request budget.
     with explained("scraping"):
         while True:
-            shift = _Shift(job, proven, cancelled)
+            actors = _ActorGroup(job, proven, cancelled)
             try:
-                return shift.run()
+                return actors.run()
             except RayTaskError as error:
                 if not (isinstance(error.cause, TargetChangedError) and may_start_afresh):
                     raise
                 may_start_afresh = False
                 log.warning("The target's model changed in mid-scrape. Starting a fresh snapshot.")
             except RayError:
-                losses = 1 if shift.collected_more else losses + 1
+                losses = 1 if actors.collected_more else losses + 1
                 if losses > _MOST_LOSSES_IN_A_ROW:
                     raise
                 log.warning("A scraping actor was lost. New ones take over, after a pause.")
             finally:
-                shift.end()
-            job = replace(job, earlier=shift.status, earlier_ended=time.monotonic()) if shift.status else job
+                actors.end()
+            job = replace(job, earlier=actors.status, earlier_ended=time.monotonic()) if actors.status else job
 
 
-class _Shift:
+class _ActorGroup:
     """One collector and its fetchers."""
 
     def __init__(self, job: ScrapeJob, proven: threading.Event, cancelled: threading.Event) -> None:
@@ -84,7 +84,7 @@ class _Shift:
         return self.status is not None and self.status.records > self._records_at_first
 
     def run(self) -> tuple[Snapshot, ScrapeFacts]:
-        collector, waited = self._take_turn()
+        collector, waited = self._wait_for_collector()
         fetchers = self._start_fetchers()
         self.status = ray.get(collector.open.remote(replace(self._job, follows_another=waited)))
         self._records_at_first = self.status.records
@@ -112,7 +112,7 @@ class _Shift:
         result: tuple[Snapshot, ScrapeFacts] = ray.get(collected)
         return result
 
-    def _take_turn(self) -> tuple[Any, bool]:
+    def _wait_for_collector(self) -> tuple[Any, bool]:
         """A cluster has one collector for each address, as two would double its request rate."""
         name = f"collector-{digest(without_secrets(self._job.fetching.settings.url).encode())[:16]}"
         # Beside the driver: on its clock, and on the one node whose loss ends the run anyway.

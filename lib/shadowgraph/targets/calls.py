@@ -12,7 +12,7 @@ from yarl import URL
 
 from shadowgraph.errors import InputError
 from shadowgraph.records import Answer
-from shadowgraph.targets.endpoint import read_body, redact, without_secrets
+from shadowgraph.targets.client import read_body, redact, without_secrets
 from shadowgraph.targets.limits import Limits, read_limits
 from shadowgraph.targets.rate import Attempt, Outcome
 
@@ -23,11 +23,11 @@ class Reply:
     next_page: str | None = None
 
 
-class MisfitError(ValueError):
+class UnexpectedResponseError(ValueError):
     """Whole JSON that lacks what the settings say it holds. That may be a fault, or the wrong settings."""
 
 
-class Wire(Protocol):
+class MessageFormat(Protocol):
     """A format. `work` says what to ask for: a page, a batch of records, or None for a random draw."""
 
     @property
@@ -38,16 +38,18 @@ class Wire(Protocol):
         """The address, and the JSON to post, or None for a GET."""
 
     def parse(self, body: Any, work: Any) -> Reply:
-        """Raises MisfitError."""
+        """Raises UnexpectedResponseError."""
 
     def ends_with_not_found(self, work: Any) -> bool: ...
 
 
-async def call(session: aiohttp.ClientSession, url: str, wire: Wire, work: Any) -> tuple[Attempt, Reply | None]:
+async def call(
+    session: aiohttp.ClientSession, url: str, messages: MessageFormat, work: Any
+) -> tuple[Attempt, Reply | None]:
     """Sends exactly one request. Raises InputError for a refusal that no retry would change."""
-    address, payload = wire.request(URL(url), work)
+    address, payload = messages.request(URL(url), work)
     data = None if payload is None else aiohttp.JsonPayload(payload)
-    secrets = {**session.headers, **wire.secrets}
+    secrets = {**session.headers, **messages.secrets}
     started, limits, seconds = time.monotonic(), None, float("inf")
     try:
         # A redirect would be a request that the budget didn't grant, to a host that the user didn't name.
@@ -55,11 +57,11 @@ async def call(session: aiohttp.ClientSession, url: str, wire: Wire, work: Any) 
             seconds, headers = time.monotonic() - started, response.headers
             limits = read_limits({name.lower(): ", ".join(headers.getall(name)) for name in headers})
             if response.status == HTTPStatus.OK:
-                reply = wire.parse(json.loads(await read_body(response)), work)
-            elif response.status == HTTPStatus.NOT_FOUND and wire.ends_with_not_found(work):
+                reply = messages.parse(json.loads(await read_body(response)), work)
+            elif response.status == HTTPStatus.NOT_FOUND and messages.ends_with_not_found(work):
                 reply = Reply([])
             else:
-                outcome = await _judge(response, limits, url, secrets)
+                outcome = await _outcome_of(response, limits, url, secrets)
                 return Attempt(outcome, f"HTTP {response.status}", limits, seconds), None
     except aiohttp.ClientConnectorError as error:
         return Attempt(Outcome.UNREACHABLE, str(error)), None
@@ -67,14 +69,16 @@ async def call(session: aiohttp.ClientSession, url: str, wire: Wire, work: Any) 
         return Attempt(Outcome.FAILED, "timed out", limits, seconds), None
     except aiohttp.ClientError as error:  # Its text may hold the whole URL.
         return Attempt(Outcome.FAILED, type(error).__name__, limits, seconds), None
-    except MisfitError as error:
-        return Attempt(Outcome.MISFIT, redact(str(error), url, secrets), limits, seconds), None
+    except UnexpectedResponseError as error:
+        return Attempt(Outcome.UNEXPECTED, redact(str(error), url, secrets), limits, seconds), None
     except (ValueError, RecursionError):
         return Attempt(Outcome.FAILED, "the body is not whole JSON", limits, seconds), None
     return Attempt(Outcome.ANSWERED, "", limits, seconds), reply
 
 
-async def _judge(response: aiohttp.ClientResponse, limits: Limits, url: str, secrets: Mapping[str, str]) -> Outcome:
+async def _outcome_of(
+    response: aiohttp.ClientResponse, limits: Limits, url: str, secrets: Mapping[str, str]
+) -> Outcome:
     status = response.status
     names_a_limit = limits.retry_after is not None or limits.spent
     if status == HTTPStatus.TOO_MANY_REQUESTS or (status == HTTPStatus.FORBIDDEN and names_a_limit):

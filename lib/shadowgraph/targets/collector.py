@@ -1,4 +1,4 @@
-"""Many fetchers send requests; one collector holds the budget, the agenda and the ledger."""
+"""Many fetchers send requests; one collector holds the rate budget, the queue of requests and the answers."""
 
 import asyncio
 import math
@@ -12,8 +12,8 @@ import numpy as np
 
 from shadowgraph.errors import AuditError, InputError, advice_on_classes
 from shadowgraph.progress import duration, log
-from shadowgraph.targets.jobs import Result, ScrapeFacts, ScrapeJob, Status, Ticket
-from shadowgraph.targets.ledger import Ledger, TargetChangedError
+from shadowgraph.targets.collected import CollectedAnswers, TargetChangedError
+from shadowgraph.targets.jobs import Permit, Result, ScrapeFacts, ScrapeJob, Status
 from shadowgraph.targets.rate import Outcome, RateBudget
 from shadowgraph.targets.snapshots import Snapshot
 from shadowgraph.targets.tally import StopReason
@@ -43,8 +43,8 @@ class Collector:
         if most and self._recheck_due:
             stop = replace(stop, requests=most - max(1, min(job.rechecks, most // 10)))
         ours = bool(job.earlier and unfinished and unfinished.folder == job.earlier.snapshot_folder)
-        self._ledger = Ledger(fresh, unfinished, stop, settings.answer_tolerance, trusted=ours)
-        self._agenda = job.agenda(self._ledger)
+        self._collected = CollectedAnswers(fresh, unfinished, stop, settings.answer_tolerance, trusted=ours)
+        self._queue = job.queue(self._collected)
         self._work: dict[int, Any] = {}
         self._classes, self._most_records = job.classes, job.stop.records
         self._output_kind = job.outputs
@@ -52,8 +52,8 @@ class Collector:
         self._outcomes: Counter[Outcome] = Counter()
         self._stop_reason: StopReason | None = None
         self._error: AuditError | None = None
-        self._queue = asyncio.Lock()
-        self._news = asyncio.Event()
+        self._one_at_a_time = asyncio.Lock()
+        self._state_changed = asyncio.Event()
         self._started: float | None = None
         if job.earlier:
             self._take_over(job.earlier, job.earlier_ended)
@@ -62,20 +62,20 @@ class Collector:
 
     def _take_over(self, earlier: Status, ended: float) -> None:
         self._budget, self._outcomes, self._started = earlier.budget, earlier.outcomes, earlier.started
-        unheard = self._budget.take_over(earlier.at, ended)
-        self._ledger.requests = max(self._ledger.requests, earlier.requests + unheard)
-        self._ledger.resumed_records = earlier.resumed_records
+        unreported = self._budget.take_over(earlier.at, ended)
+        self._collected.requests = max(self._collected.requests, earlier.requests + unreported)
+        self._collected.resumed_records = earlier.resumed_records
 
     def halt(self) -> None:
         self._fail(AuditError("The scrape was stopped."))
 
-    async def exchange(self, last: Result | None) -> Ticket | None:
-        """Takes a fetcher's last result. Returns a ticket when it may send again, or None when it is done."""
+    async def exchange(self, last: Result | None) -> Permit | None:
+        """Takes a fetcher's last result. Returns a permit when it may send again, or None when it is done."""
         try:
             if last:
                 self._settle(last)
-            async with self._queue:
-                return await self._next_ticket()
+            async with self._one_at_a_time:
+                return await self._next_permit()
         except AuditError as error:
             self._fail(error)
             return None
@@ -83,27 +83,27 @@ class Collector:
     def _fail(self, error: AuditError) -> None:
         if self._error is None or isinstance(error, TargetChangedError):
             self._error = error
-        self._news.set()
+        self._state_changed.set()
 
     def _settle(self, result: Result) -> None:
-        self._news.set()
+        self._state_changed.set()
         result = self._checked(result)
         if result.refusal:
             self._fail(result.refusal)
         outcome = result.attempt.outcome
         self._outcomes[outcome] += 1
-        self._budget.settle(result.ticket, result.attempt, time.monotonic())
+        self._budget.settle(result.permit, result.attempt, time.monotonic())
         if self._error:
             return
-        if result.ticket in self._work:
+        if result.permit in self._work:
             for answer in result.reply.answers if result.reply else ():
-                self._ledger.add(answer)
-            self._agenda.settle(self._work.pop(result.ticket), result.reply, faulty=outcome is not Outcome.THROTTLED)
+                self._collected.add(answer)
+            self._queue.settle(self._work.pop(result.permit), result.reply, faulty=outcome is not Outcome.THROTTLED)
         elif result.reply:
             self._rechecked += 1
-            enough = self._ledger.recheck(result.reply.answers)
-            self._recheck_due = not enough and self._agenda.again(self._rechecked) is not None
-            if self._recheck_due and self._ledger.requests == self._most_requests:
+            enough = self._collected.recheck(result.reply.answers)
+            self._recheck_due = not enough and self._queue.again(self._rechecked) is not None
+            if self._recheck_due and self._collected.requests == self._most_requests:
                 log.warning("The request budget allowed only a short check for a new model, which may miss one.")
 
     def _checked(self, result: Result) -> Result:
@@ -125,53 +125,53 @@ class Collector:
             self._outputs = self._outputs or outputs
             if outputs != self._outputs:
                 detail = f"{outputs} outputs where earlier answers had {self._outputs}"
-                return Result(result.ticket, replace(result.attempt, outcome=Outcome.MISFIT, detail=detail))
+                return Result(result.permit, replace(result.attempt, outcome=Outcome.UNEXPECTED, detail=detail))
         return result
 
     def _stopped(self) -> bool:
-        self._stop_reason = self._stop_reason or ("exhausted" if self._agenda.finished else self._ledger.stop_reason)
-        can_recheck = self._recheck_due and self._ledger.requests < (self._most_requests or math.inf)
+        self._stop_reason = self._stop_reason or ("exhausted" if self._queue.finished else self._collected.stop_reason)
+        can_recheck = self._recheck_due and self._collected.requests < (self._most_requests or math.inf)
         return bool(self._error or (self._stop_reason and not can_recheck))
 
-    async def _next_ticket(self) -> Ticket | None:
+    async def _next_permit(self) -> Permit | None:
         while not self._stopped():
             now = time.monotonic()
-            ready = not self._budget.in_flight if self._stop_reason else self._agenda.ready()
+            ready = not self._budget.in_flight if self._stop_reason else self._queue.ready()
             wait = self._budget.earliest() - now if ready else math.inf
             if wait <= 0:
                 self._started = self._started or now
-                self._ledger.requests += 1
+                self._collected.requests += 1
                 number = self._budget.grant(now)
                 if self._stop_reason:
-                    return Ticket(number, self._agenda.again(self._rechecked))
-                self._work[number] = self._agenda.take()
-                return Ticket(number, self._work[number])
+                    return Permit(number, self._queue.again(self._rechecked))
+                self._work[number] = self._queue.take()
+                return Permit(number, self._work[number])
             self._budget.check_wait(now)
-            self._news.clear()
+            self._state_changed.clear()
             with suppress(TimeoutError):
                 async with asyncio.timeout(min(wait, 60)):
-                    await self._news.wait()
+                    await self._state_changed.wait()
         return None
 
     def status(self) -> Status:
-        ledger = self._ledger
+        collected = self._collected
         return Status(
             at=time.monotonic(),
             progress=self._progress(),
-            proven=bool(ledger.held and self._outputs and not (self._agenda.probing or self._error)),
-            records=ledger.tally.distinct,
-            snapshot_folder=ledger.snapshot.folder,
+            proven=bool(collected.held and self._outputs and not (self._queue.probing or self._error)),
+            records=collected.tally.distinct,
+            snapshot_folder=collected.snapshot.folder,
             budget=self._budget.copy(),
-            requests=ledger.requests,
+            requests=collected.requests,
             outcomes=self._outcomes.copy(),
-            resumed_records=ledger.resumed_records,
+            resumed_records=collected.resumed_records,
             started=self._started,
         )
 
     def _progress(self) -> str:
-        ledger, pause = self._ledger, self._budget.paused_until - time.monotonic()
-        line = f"Scraping: {ledger.tally.distinct:,} records in {ledger.requests:,} requests"
-        if coverage := self._agenda.coverage():
+        collected, pause = self._collected, self._budget.paused_until - time.monotonic()
+        line = f"Scraping: {collected.tally.distinct:,} records in {collected.requests:,} requests"
+        if coverage := self._queue.coverage():
             line += f", about {coverage:.0%} of the feed"
         if pause > 1:
             return f"{line}; pausing for {duration(pause)}"
@@ -184,39 +184,39 @@ class Collector:
         committed = time.monotonic()
         while not self._stopped() or (self._budget.in_flight and not self._error):
             await asyncio.sleep(0.05)
-            due = self._ledger.uncommitted >= _CHUNK_RECORDS or time.monotonic() - committed > _CHUNK_SECONDS
-            if due and not self._ledger.checking:
+            due = self._collected.uncommitted >= _CHUNK_RECORDS or time.monotonic() - committed > _CHUNK_SECONDS
+            if due and not self._collected.checking:
                 await self._commit()
                 committed = time.monotonic()
 
         if isinstance(self._error, TargetChangedError):  # Its chunks may hold answers of both models.
-            await asyncio.to_thread(self._ledger.snapshot.close, "the target changed")
-        elif not (self._error and self._ledger.checking):
+            await asyncio.to_thread(self._collected.snapshot.close, "the target changed")
+        elif not (self._error and self._collected.checking):
             await self._commit()
         if self._error:
             raise self._error
-        if self._recheck_due and self._ledger.unverified:
+        if self._recheck_due and self._collected.unverified:
             raise AuditError("The request budget ran out before the last check for a new model. Run again to make it.")
-        return self._ledger.snapshot, self._facts()
+        return self._collected.snapshot, self._facts()
 
     async def _commit(self) -> None:
-        if self._ledger.has_news:
+        if self._collected.has_uncommitted_draws:
             try:
-                await asyncio.to_thread(self._ledger.snapshot.commit, self._ledger.take_chunk())
+                await asyncio.to_thread(self._collected.snapshot.commit, self._collected.take_chunk())
             except AuditError as error:
                 self._fail(error)
 
     def _facts(self) -> ScrapeFacts:
-        ledger, outcomes = self._ledger, self._outcomes
+        collected, outcomes = self._collected, self._outcomes
         assert self._stop_reason
         return ScrapeFacts(
             self._stop_reason,
             _STOPPED_BECAUSE[self._stop_reason],
-            min(ledger.tally.distinct, self._most_records or ledger.tally.distinct),
-            ledger.resumed_records,
-            ledger.requests,
+            min(collected.tally.distinct, self._most_records or collected.tally.distinct),
+            collected.resumed_records,
+            collected.requests,
             outcomes[Outcome.THROTTLED],
             outcomes.total() - outcomes[Outcome.ANSWERED] - outcomes[Outcome.THROTTLED],
-            self._agenda.coverage(),
+            self._queue.coverage(),
             time.monotonic() - self._started if self._started else 0.0,
         )

@@ -14,13 +14,13 @@ from shadowgraph.metrics.sanity import AtChanceError, check_accuracy
 from shadowgraph.records import Floats, rows_of
 from shadowgraph.shadows.settings import ShadowSettings
 from shadowgraph.storage.store import Store
-from shadowgraph.targets.agendas import Batches
-from shadowgraph.targets.endpoint import without_secrets
+from shadowgraph.targets.client import without_secrets
+from shadowgraph.targets.collected import EVIDENCE_NEEDED
 from shadowgraph.targets.fields import Outputs, as_predictions
 from shadowgraph.targets.jobs import FetchJob, ScrapeJob
-from shadowgraph.targets.ledger import EVIDENCE_NEEDED
-from shadowgraph.targets.queries import QuerySettings, QueryWire
+from shadowgraph.targets.queries import EndpointFormat, QuerySettings
 from shadowgraph.targets.remote import RemoteSettings, RemoteTarget, collect
+from shadowgraph.targets.request_queues import Batches
 from shadowgraph.targets.tally import StopRule
 from shadowgraph.targets.target import Observed, Runner, Target, subject_of
 
@@ -67,19 +67,19 @@ class EndpointTarget(RemoteTarget[EndpointSettings]):
 
     def _job(self, reference: Reference, records: Examples) -> ScrapeJob:
         settings, shape = self.settings, reference.shape(self.settings.image_size)
-        wire = QueryWire(settings, records.class_names, shape, reference.has_images, settings.secrets())
+        messages = EndpointFormat(settings, records.class_names, shape, reference.has_images, settings.secrets())
         # In a random order, so that the first answers, or all that a budget allows, are a fair sample.
         candidates = records.take(np.random.default_rng(_SAMPLE_SEED).permutation(len(records))[: settings.records])
         probe = partial(_probe, settings.outputs)
-        agenda = partial(
+        queue = partial(
             Batches, candidates=candidates, size=settings.records_per_request, retries=settings.retries, probe=probe
         )
         return ScrapeJob(
-            FetchJob(settings, wire, self.headers),
+            FetchJob(settings, messages, self.headers),
             self.store,
             settings.snapshot_identity(reference),
             StopRule(requests=settings.requests, random_draws=False),
-            agenda,
+            queue,
             settings.outputs,
             len(records.class_names),
             settings.rechecks,

@@ -16,7 +16,7 @@ from yarl import URL
 from shadowgraph.errors import InputError
 from shadowgraph.records import Answer, is_word_block
 from shadowgraph.settings import Settings
-from shadowgraph.targets.calls import MisfitError, Reply
+from shadowgraph.targets.calls import Reply, UnexpectedResponseError
 from shadowgraph.targets.fields import FieldPath, Outputs, as_prediction, field
 
 _FEWEST_IN_A_BLOCK = 3  # So that {"ok": false} is not taken for one.
@@ -54,7 +54,7 @@ class Paging(Settings):
 
 
 @dataclass(frozen=True)
-class FeedWire:
+class FeedFormat:
     url: str
     fields: FeedFields
     paging: Paging | None
@@ -84,7 +84,7 @@ class FeedWire:
             return Reply(words, self._next_page(body, page or "", len(words)))
         items = field(body, self.fields.items) if self.fields.items else body if isinstance(body, list) else [body]
         if not isinstance(items, list) or not (items or self.paging):
-            raise MisfitError("the response holds no list of records.")
+            raise UnexpectedResponseError("the response holds no list of records.")
         return Reply([self._answer(item) for item in items], self._next_page(body, page or "", len(items)))
 
     def _answer(self, item: Any) -> Answer:
@@ -92,7 +92,9 @@ class FeedWire:
         if not isinstance(text, str) or jmespath.search(self.fields.image, item) is not None:
             image, text = _from_base64(field(item, self.fields.image)), None
         if not (image or text is not None) or not isinstance(id_, str | int):
-            raise MisfitError(f"'{self.fields.id}' must be an id, and '{self.fields.image}' an image in base64.")
+            raise UnexpectedResponseError(
+                f"'{self.fields.id}' must be an id, and '{self.fields.image}' an image in base64."
+            )
         prediction = as_prediction(field(item, self.fields.prediction), self.outputs, self.class_names)
         return Answer(str(id_), image, prediction, text)
 

@@ -16,14 +16,14 @@ from shadowgraph.records import Answer
 from shadowgraph.shadows.settings import ShadowSettings
 from shadowgraph.storage import parquet
 from shadowgraph.storage.store import Store
-from shadowgraph.targets.agendas import Agenda, Pages, RandomDraws
-from shadowgraph.targets.endpoint import without_secrets
-from shadowgraph.targets.feed import FeedFields, FeedWire, Paging
+from shadowgraph.targets.client import without_secrets
+from shadowgraph.targets.collected import CollectedAnswers
+from shadowgraph.targets.feed import FeedFields, FeedFormat, Paging
 from shadowgraph.targets.fields import Outputs, as_predictions
 from shadowgraph.targets.jobs import FetchJob, RunScrape, Scraped, ScrapeJob
-from shadowgraph.targets.ledger import Ledger
 from shadowgraph.targets.matches import match
 from shadowgraph.targets.remote import RemoteSettings, RemoteTarget, collect
+from shadowgraph.targets.request_queues import Pages, RandomDraws, RequestQueue
 from shadowgraph.targets.tally import StopRule, expected_draws
 from shadowgraph.targets.target import Observed, Runner, Target, subject_of
 
@@ -88,12 +88,12 @@ class FeedTarget(RemoteTarget[FeedSettings]):
 
 def scrape(store: Store, settings: FeedSettings, run: RunScrape, class_names: list[str] | None = None) -> Scraped:
     paging = settings.paging
-    wire = FeedWire(settings.url, settings.fields, paging, settings.outputs, class_names)
-    agenda: Callable[[Ledger], Agenda] = partial(Pages, start=paging.start) if paging else RandomDraws
+    messages = FeedFormat(settings.url, settings.fields, paging, settings.outputs, class_names)
+    queue: Callable[[CollectedAnswers], RequestQueue] = partial(Pages, start=paging.start) if paging else RandomDraws
     stop = StopRule(settings.records, settings.requests, settings.coverage, random_draws=paging is None)
     classes = len(class_names) if class_names else None
-    fetching = FetchJob(settings, wire, settings.headers())
-    return collect(ScrapeJob(fetching, store, settings.identity(), stop, agenda, settings.outputs, classes), run)
+    fetching = FetchJob(settings, messages, settings.headers())
+    return collect(ScrapeJob(fetching, store, settings.identity(), stop, queue, settings.outputs, classes), run)
 
 
 def _served(answers: list[Answer]) -> Inputs:

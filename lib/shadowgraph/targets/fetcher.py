@@ -1,4 +1,4 @@
-"""A fetcher sends a request only in exchange for a ticket, and so keeps no policy of its own."""
+"""A fetcher sends a request only in exchange for a permit, and so keeps no policy of its own."""
 
 import asyncio
 import math
@@ -6,23 +6,23 @@ from collections.abc import Awaitable, Callable
 
 from shadowgraph.errors import AuditError
 from shadowgraph.targets.calls import call
-from shadowgraph.targets.endpoint import open_session
-from shadowgraph.targets.jobs import FetchJob, Result, Ticket
+from shadowgraph.targets.client import open_session
+from shadowgraph.targets.jobs import FetchJob, Permit, Result
 from shadowgraph.targets.rate import Attempt, Outcome
 
 _MOST_CONNECTIONS = 16
 
 
-async def fetch(job: FetchJob, exchange: Callable[[Result | None], Awaitable[Ticket | None]]) -> None:
+async def fetch(job: FetchJob, exchange: Callable[[Result | None], Awaitable[Permit | None]]) -> None:
     settings = job.settings
 
     async def connection() -> None:
         last = None
-        while ticket := await exchange(last):
+        while permit := await exchange(last):
             try:
-                last = Result(ticket.number, *await call(session, settings.url, job.wire, ticket.work))
+                last = Result(permit.number, *await call(session, settings.url, job.messages, permit.work))
             except AuditError as refusal:
-                last = Result(ticket.number, Attempt(Outcome.FAILED), refusal=refusal)
+                last = Result(permit.number, Attempt(Outcome.FAILED), refusal=refusal)
 
     connections = min(_MOST_CONNECTIONS, math.ceil(settings.rate / settings.actors))
     async with open_session(job.headers, settings.timeout) as session:

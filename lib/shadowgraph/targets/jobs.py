@@ -8,12 +8,12 @@ from typing import Any
 from shadowgraph.errors import AuditError
 from shadowgraph.records import Answer
 from shadowgraph.storage.store import Store
-from shadowgraph.targets.agendas import Agenda
-from shadowgraph.targets.calls import Reply, Wire
-from shadowgraph.targets.endpoint import ClientSettings
+from shadowgraph.targets.calls import MessageFormat, Reply
+from shadowgraph.targets.client import ClientSettings
+from shadowgraph.targets.collected import CollectedAnswers
 from shadowgraph.targets.fields import Outputs
-from shadowgraph.targets.ledger import Ledger
 from shadowgraph.targets.rate import Attempt, Outcome, RateBudget
+from shadowgraph.targets.request_queues import RequestQueue
 from shadowgraph.targets.snapshots import Snapshot
 from shadowgraph.targets.tally import StopReason, StopRule
 
@@ -21,7 +21,7 @@ from shadowgraph.targets.tally import StopReason, StopRule
 @dataclass(frozen=True)
 class FetchJob:
     settings: ClientSettings
-    wire: Wire
+    messages: MessageFormat
     headers: dict[str, str] = field(repr=False)
 
 
@@ -48,7 +48,7 @@ class ScrapeJob:
     store: Store
     identity: object
     stop: StopRule
-    agenda: Callable[[Ledger], Agenda]
+    queue: Callable[[CollectedAnswers], RequestQueue]
     outputs: Outputs
     classes: int | None
     rechecks: int = 1
@@ -87,14 +87,14 @@ class Scraped:
 
 
 @dataclass(frozen=True)
-class Ticket:
+class Permit:
     number: int
     work: Any
 
 
 @dataclass(frozen=True)
 class Result:
-    ticket: int
+    permit: int
     attempt: Attempt
     reply: Reply | None = None
     refusal: AuditError | None = None

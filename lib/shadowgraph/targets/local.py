@@ -7,7 +7,7 @@ from typing import Any
 from shadowgraph.data.reference import Reference
 from shadowgraph.storage.locations import open_file
 from shadowgraph.storage.store import MissingError, Store
-from shadowgraph.targets.endpoint import request_headers
+from shadowgraph.targets.client import request_headers
 from shadowgraph.targets.target import Forecast, KindSettings
 
 

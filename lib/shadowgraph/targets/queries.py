@@ -18,8 +18,8 @@ from shadowgraph.errors import InputError
 from shadowgraph.inputs import Images, Texts
 from shadowgraph.records import Answer
 from shadowgraph.settings import Settings
-from shadowgraph.targets.calls import MisfitError, Reply
-from shadowgraph.targets.endpoint import read_token
+from shadowgraph.targets.calls import Reply, UnexpectedResponseError
+from shadowgraph.targets.client import read_token
 from shadowgraph.targets.fields import FieldPath, Outputs, as_prediction, field
 
 _TEMPLATES: dict[str, JsonValue] = {"tfserving": {"instances": "$inputs"}, "mlflow": {"inputs": "$inputs"}}
@@ -70,7 +70,7 @@ class QuerySettings(Settings):
 
 
 @dataclass(frozen=True)
-class QueryWire:
+class EndpointFormat:
     settings: QuerySettings
     class_names: list[str]
     shape: tuple[int, ...]
@@ -150,7 +150,7 @@ class QueryWire:
         # Taking the first of several could take the labels for the probabilities, and understate the leak.
         name = self.settings.output_name or (next(iter(by_name)) if len(by_name) == 1 else None)
         if name not in by_name:
-            raise MisfitError(f"set output_name to one of the model's outputs: {', '.join(by_name)}.")
+            raise UnexpectedResponseError(f"set output_name to one of the model's outputs: {', '.join(by_name)}.")
         return field(by_name[name or ""], "data")
 
 
@@ -180,7 +180,7 @@ def _one_row_each(found: Any, records: int) -> list[Any]:
     if isinstance(found, list) and found and len(found) % records == 0 and not isinstance(found[0], list | dict):
         width = len(found) // records
         return [found[start : start + width] for start in range(0, len(found), width)]
-    raise MisfitError(f"{records} records were sent, but the response does not hold a prediction for each.")
+    raise UnexpectedResponseError(f"{records} records were sent, but the response does not hold a prediction for each.")
 
 
 def _is_class_score(value: Any) -> bool:

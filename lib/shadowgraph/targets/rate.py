@@ -1,4 +1,4 @@
-"""The one rate budget for a target. Every request, retry or not, takes a ticket from it.
+"""The one rate budget for a target. Every request, retry or not, takes a permit from it.
 
 Spacing requests evenly is not enough: a delay on the way can bunch them up at the server. But a request
 has certainly arrived once it is answered. So, of N slots, each stays taken until a whole period after its
@@ -30,7 +30,7 @@ class Outcome(Enum):
     FAILED = "failed"
     """A 5xx, a broken body or a time-out."""
     UNREACHABLE = "unreachable"
-    MISFIT = "misfit"
+    UNEXPECTED = "unexpected"
     """A whole answer, in another form than the settings describe."""
 
 
@@ -58,8 +58,8 @@ class RateBudget:
         self._next_paced = self.paused_until = -math.inf
 
         self._allowances: list[tuple[int, float]] = []
-        """From the newest response: the last ticket that the server has room for, and until when."""
-        self._newest_heard = 0
+        """From the newest response: the last permit that the server has room for, and until when."""
+        self._newest_response = 0
         self._ever_answered = self._ever_spent = False
         self._cautious = True
         self._failed_rounds = 0
@@ -78,11 +78,11 @@ class RateBudget:
     def take_over(self, copied: float, ended: float) -> int:
         """For a copy whose original was lost. Charges, and returns, the most that it can have granted since."""
         seconds = ended - max(copied, self.paused_until)
-        unheard = math.ceil((seconds + _CATCH_UP_SECONDS) * self._ceiling) if seconds > 0 else 0
-        self._finished += [ended] * (len(self.in_flight) + unheard)
+        unreported = math.ceil((seconds + _CATCH_UP_SECONDS) * self._ceiling) if seconds > 0 else 0
+        self._finished += [ended] * (len(self.in_flight) + unreported)
         self.in_flight.clear()
-        self.granted += unheard
-        return unheard
+        self.granted += unreported
+        return unreported
 
     def earliest(self) -> float:
         """When the next request may start. Infinite if that depends on one in flight."""
@@ -91,7 +91,7 @@ class RateBudget:
             return math.inf
         times = [self.paused_until, self._next_paced]
         times += [self._slot_free(quota) for quota in (self._own_quota, *self._policies)]
-        times += [until for last_ticket, until in self._allowances if self.granted >= last_ticket]
+        times += [until for last_permit, until in self._allowances if self.granted >= last_permit]
         return max(times)
 
     def check_wait(self, now: float) -> None:
@@ -125,39 +125,39 @@ class RateBudget:
         self._next_paced = (self._next_paced if on_time else now) + 1 / self.rate
         return self.granted
 
-    def settle(self, ticket: int, attempt: Attempt, now: float) -> None:
+    def settle(self, permit: int, attempt: Attempt, now: float) -> None:
         """Raises AuditError when the retries are used up."""
-        self.in_flight.remove(ticket)
+        self.in_flight.remove(permit)
         self._quickest = min(self._quickest, attempt.seconds)
         self._finished.append(now if attempt.limits else now + self._round_trip())
         if attempt.limits:
-            self._heed(ticket, attempt.limits, now)
+            self._apply_limits(permit, attempt.limits, now)
         while len(self._finished) > max(quota.requests for quota in (self._own_quota, *self._policies)):
             self._finished.popleft()
 
         # Requests that were already on their way say nothing new about a fault that we have reacted to.
-        is_news = ticket > self._last_before_backoff
+        is_new_evidence = permit > self._last_before_backoff
         if attempt.outcome is Outcome.ANSWERED:
             self._ever_answered, self._cautious = True, False
-            if is_news:
+            if is_new_evidence:
                 self._failed_rounds = 0
                 self.rate = min(self._ceiling, self.rate + min(0.05, 0.02 * self.rate))
-        elif is_news:
+        elif is_new_evidence:
             self._back_off(attempt, now)
 
-    def _heed(self, ticket: int, limits: Limits, now: float) -> None:
+    def _apply_limits(self, permit: int, limits: Limits, now: float) -> None:
         if limits.retry_after is not None:
             self.paused_until = max(self.paused_until, now + limits.retry_after)
         elif limits.spent:
             self._ever_spent = True
             resets = (quota.seconds for quota in limits.remaining if quota.requests == 0)
             self.paused_until = max(self.paused_until, now + max(resets))
-        if limits.remaining and ticket > self._newest_heard:
-            self._newest_heard = ticket
+        if limits.remaining and permit > self._newest_response:
+            self._newest_response = permit
             # Earlier requests that are still in flight may not have been counted yet.
-            uncounted = sum(other < ticket for other in self.in_flight)
+            uncounted = sum(other < permit for other in self.in_flight)
             self._allowances = [
-                (ticket + quota.requests - uncounted, now + quota.seconds)
+                (permit + quota.requests - uncounted, now + quota.seconds)
                 for quota in limits.remaining
                 if limits.retry_after is None  # Retry-After overrides the other headers.
             ]
@@ -172,10 +172,10 @@ class RateBudget:
         self._last_before_backoff = self.granted
         self._failed_rounds += 1
         # From a target that has never answered, these point to the settings rather than to a passing fault.
-        suspect = attempt.outcome in (Outcome.UNREACHABLE, Outcome.MISFIT) and not self._ever_answered
+        suspect = attempt.outcome in (Outcome.UNREACHABLE, Outcome.UNEXPECTED) and not self._ever_answered
         retries = min(self._retries, _RETRIES_IF_NEVER_ANSWERED) if suspect else self._retries
         if self._failed_rounds > retries:
-            if suspect and attempt.outcome is Outcome.MISFIT:
+            if suspect and attempt.outcome is Outcome.UNEXPECTED:
                 raise InputError(f"The target's answers don't fit the settings: {attempt.detail}")
             raise AuditError(f"Gave up on the target after {retries} retries in a row: {attempt.detail}")
 

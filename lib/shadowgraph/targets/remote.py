@@ -10,7 +10,7 @@ from shadowgraph.data.reference import Reference
 from shadowgraph.errors import AuditError
 from shadowgraph.progress import duration, log
 from shadowgraph.storage.store import Store
-from shadowgraph.targets.endpoint import ClientSettings, request_headers, without_secrets
+from shadowgraph.targets.client import ClientSettings, request_headers, without_secrets
 from shadowgraph.targets.jobs import RunScrape, Scraped, ScrapeJob
 from shadowgraph.targets.snapshots import Snapshot
 from shadowgraph.targets.target import Forecast, KindSettings, Runner

@@ -12,7 +12,7 @@ from shadowgraph.settings import Settings
 from shadowgraph.storage.artifacts import Key
 from shadowgraph.storage.store import MissingError, Store
 from shadowgraph.targets import submission
-from shadowgraph.targets.endpoint import HttpUrl, request_headers, without_secrets
+from shadowgraph.targets.client import HttpUrl, request_headers, without_secrets
 
 
 class SubmissionSettings(Settings):

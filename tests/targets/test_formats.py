@@ -8,10 +8,10 @@ from yarl import URL
 from shadowgraph.data.examples import Examples
 from shadowgraph.errors import InputError
 from shadowgraph.inputs import Images
-from shadowgraph.targets.calls import MisfitError
-from shadowgraph.targets.endpoint import redact
-from shadowgraph.targets.feed import FeedFields, FeedWire, Paging
-from shadowgraph.targets.queries import QuerySettings, QueryWire
+from shadowgraph.targets.calls import UnexpectedResponseError
+from shadowgraph.targets.client import redact
+from shadowgraph.targets.feed import FeedFields, FeedFormat, Paging
+from shadowgraph.targets.queries import EndpointFormat, QuerySettings
 from tests.support import encode, photos
 
 PHOTOS = photos(2, side=4)
@@ -20,13 +20,13 @@ BATCH = Examples(["a", "b"], Images([encode(photo) for photo in PHOTOS]), np.arr
 OUTPUTS = [[0.5, 0.25, 0.25], [0.0, 1.0, 0.0]]
 
 
-def wire(**settings):
+def messages(**settings):
     defaults = {"protocol": "tfserving", "outputs": "probabilities", "layout": "NHWC", "scale": "0..1"}
-    return QueryWire(QuerySettings(**defaults | settings), BATCH.class_names, (4, 4, 3), has_images=True)
+    return EndpointFormat(QuerySettings(**defaults | settings), BATCH.class_names, (4, 4, 3), has_images=True)
 
 
 def sent(batch=BATCH, **settings):
-    return wire(**settings).request(URL("http://127.0.0.1/"), batch)[1]
+    return messages(**settings).request(URL("http://127.0.0.1/"), batch)[1]
 
 
 @pytest.mark.parametrize(
@@ -70,12 +70,12 @@ def test_each_protocols_request():
     ],
 )
 def test_each_shape_of_response(settings, body):
-    answers = wire(**settings).parse(body, BATCH).answers
+    answers = messages(**settings).parse(body, BATCH).answers
     assert [(answer.id, answer.prediction.tolist()) for answer in answers] == list(zip("ab", OUTPUTS, strict=True))
 
 
 def test_labels_become_one_hot():
-    answers = wire(outputs="labels").parse({"predictions": ["eel", 1]}, BATCH).answers
+    answers = messages(outputs="labels").parse({"predictions": ["eel", 1]}, BATCH).answers
     assert [answer.prediction.tolist() for answer in answers] == [[0, 0, 1], [0, 1, 0]]
 
 
@@ -90,19 +90,19 @@ def test_labels_become_one_hot():
     ],
 )
 def test_a_response_that_does_not_fit_is_named(settings, body, message):
-    with pytest.raises(MisfitError, match=message):
-        wire(**settings).parse(body, BATCH)
+    with pytest.raises(UnexpectedResponseError, match=message):
+        messages(**settings).parse(body, BATCH)
 
 
 @pytest.mark.parametrize("missing", ["layout", "scale"])
 def test_layout_and_scale_are_never_guessed(missing):
     with pytest.raises(InputError, match="set layout"):
-        wire(**{missing: None})
+        messages(**{missing: None})
 
 
 def test_a_next_link_stays_on_the_host_and_is_stored_without_the_key():
     url = "http://127.0.0.1:8/feed?key=s3cret"
-    feed = FeedWire(url, FeedFields(items="items"), Paging(style="link", next="next"), "probabilities", None)
+    feed = FeedFormat(url, FeedFields(items="items"), Paging(style="link", next="next"), "probabilities", None)
     page = feed.parse({"items": [], "next": f"{url}&after=9"}, "").next_page
     assert page == "/feed?after=9"
     assert dict(feed.request(URL(url), page)[0].query) == {"after": "9", "key": "s3cret"}
@@ -112,7 +112,7 @@ def test_a_next_link_stays_on_the_host_and_is_stored_without_the_key():
 
 def test_a_key_in_the_body_comes_from_the_environment_and_is_kept_out_of_messages(monkeypatch):
     monkeypatch.setenv("KEY", "s3cret")
-    plain = wire(protocol="json", request={"key": "$env:KEY", "x": "$inputs"}, response="p")
+    plain = messages(protocol="json", request={"key": "$env:KEY", "x": "$inputs"}, response="p")
     keyed = replace(plain, secrets=plain.settings.secrets())
     assert keyed.request(URL("http://127.0.0.1/"), BATCH)[1]["key"] == "s3cret"
     assert redact("bad key s3cret", "http://127.0.0.1/", keyed.secrets) == "bad key [hidden]"

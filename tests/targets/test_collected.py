@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from shadowgraph.records import Answer
-from shadowgraph.targets.ledger import Ledger, TargetChangedError, same_answer
+from shadowgraph.targets.collected import CollectedAnswers, TargetChangedError, same_answer
 from shadowgraph.targets.snapshots import Snapshot
 from shadowgraph.targets.tally import StopRule
 from tests.support import made_up_model
@@ -14,35 +14,35 @@ URL = "http://127.0.0.1/feed"
 
 
 def collect(store, model, stop, seed=0):
-    ledger = Ledger(Snapshot.new(store, URL), Snapshot.unfinished(store, URL), stop, tolerance=0.05)
+    collected = CollectedAnswers(Snapshot.new(store, URL), Snapshot.unfinished(store, URL), stop, tolerance=0.05)
     rng = random.Random(seed)
-    while not ledger.stop_reason:
+    while not collected.stop_reason:
         row = rng.randrange(len(model.ids))
-        ledger.requests += 1
-        ledger.add(Answer(model.ids[row], b"image", model.probabilities_NC[row]))
-    ledger.snapshot.commit(ledger.take_chunk())
-    return ledger
+        collected.requests += 1
+        collected.add(Answer(model.ids[row], b"image", model.probabilities_NC[row]))
+    collected.snapshot.commit(collected.take_chunk())
+    return collected
 
 
 def test_it_stops_at_the_first_goal_and_says_which(store):
-    ledger = collect(store, made_up_model(1000), StopRule(records=300, requests=5000))
-    assert (ledger.stop_reason, len(ledger.snapshot.answers())) == ("records", 300)
-    ledger.snapshot.close("")
-    ledger = collect(store, made_up_model(1000), StopRule(records=300, requests=50))
-    assert (ledger.stop_reason, ledger.requests) == ("requests", 50)
+    collected = collect(store, made_up_model(1000), StopRule(records=300, requests=5000))
+    assert (collected.stop_reason, len(collected.snapshot.answers())) == ("records", 300)
+    collected.snapshot.close("")
+    collected = collect(store, made_up_model(1000), StopRule(records=300, requests=50))
+    assert (collected.stop_reason, collected.requests) == ("requests", 50)
 
 
 @pytest.mark.parametrize("coverage", [0.5, 0.9])
 def test_estimated_coverage_is_near_the_truth(store, coverage):
-    ledger = collect(store, made_up_model(3000), StopRule(coverage=coverage))
-    assert ledger.stop_reason == "coverage"
-    assert ledger.tally.distinct / 3000 == pytest.approx(coverage, abs=0.04)
+    collected = collect(store, made_up_model(3000), StopRule(coverage=coverage))
+    assert collected.stop_reason == "coverage"
+    assert collected.tally.distinct / 3000 == pytest.approx(coverage, abs=0.04)
 
 
 @pytest.mark.parametrize("stop", [StopRule(records=10**6), StopRule(coverage=1)])
 def test_a_feed_that_runs_out_ends_the_scrape_with_all_its_records(store, stop):
-    ledger = collect(store, made_up_model(200), stop)
-    assert (ledger.stop_reason, ledger.tally.distinct) == ("exhausted", 200)
+    collected = collect(store, made_up_model(200), stop)
+    assert (collected.stop_reason, collected.tally.distinct) == ("exhausted", 200)
 
 
 def test_an_unfinished_snapshot_is_resumed_once_its_answers_recur(store):
@@ -76,11 +76,11 @@ def test_a_half_written_chunk_is_collected_again(store):
 
 
 def test_two_answers_for_one_record_stop_the_scrape(store):
-    ledger = Ledger(Snapshot.new(store, URL), None, StopRule(records=5), tolerance=0.05)
-    ledger.add(Answer("a", b"", np.array([0.9, 0.1])))
-    ledger.add(Answer("a", b"", np.array([0.901, 0.099])))
+    collected = CollectedAnswers(Snapshot.new(store, URL), None, StopRule(records=5), tolerance=0.05)
+    collected.add(Answer("a", b"", np.array([0.9, 0.1])))
+    collected.add(Answer("a", b"", np.array([0.901, 0.099])))
     with pytest.raises(TargetChangedError, match="record 'a'"):
-        ledger.add(Answer("a", b"", np.array([0.2, 0.8])))
+        collected.add(Answer("a", b"", np.array([0.2, 0.8])))
 
 
 def test_two_confident_models_are_told_apart_by_their_small_probabilities():
@@ -107,15 +107,18 @@ def test_a_new_model_is_noticed_even_if_its_records_have_new_ids(store):
         outputs = made_up_model(30, seed).probabilities_NC
         return [Answer(f"{seed}-{row}", b"picture %d" % row, outputs[row]) for row in range(30)]
 
-    for compare in (lambda ledger: list(map(ledger.add, answers(1))), lambda ledger: ledger.recheck(answers(1)[:2])):
-        ledger = Ledger(Snapshot.new(store, URL), None, StopRule(coverage=1), tolerance=0.05)
-        list(map(ledger.add, answers(0)))
+    for compare in (
+        lambda collected: list(map(collected.add, answers(1))),
+        lambda collected: collected.recheck(answers(1)[:2]),
+    ):
+        collected = CollectedAnswers(Snapshot.new(store, URL), None, StopRule(coverage=1), tolerance=0.05)
+        list(map(collected.add, answers(0)))
         with pytest.raises(TargetChangedError):
-            compare(ledger)
+            compare(collected)
 
 
 def test_labels_need_many_repeats_to_rule_out_a_new_model(store):
-    ledger = Ledger(Snapshot.new(store, URL), None, StopRule(), tolerance=0.05)
+    collected = CollectedAnswers(Snapshot.new(store, URL), None, StopRule(), tolerance=0.05)
     labels = [Answer(str(row), b"", np.eye(2)[row % 2]) for row in range(300)]
-    list(map(ledger.add, labels))
-    assert (ledger.recheck(labels[:299]), ledger.recheck(labels[299:])) == (False, True)
+    list(map(collected.add, labels))
+    assert (collected.recheck(labels[:299]), collected.recheck(labels[299:])) == (False, True)

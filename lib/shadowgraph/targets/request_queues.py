@@ -10,12 +10,12 @@ from shadowgraph.data.examples import Examples
 from shadowgraph.errors import AuditError, InputError
 from shadowgraph.records import Floats
 from shadowgraph.targets.calls import Reply
-from shadowgraph.targets.ledger import Ledger
+from shadowgraph.targets.collected import CollectedAnswers
 
 _FIRST_PROBE = 100
 
 
-class Agenda(Protocol):
+class RequestQueue(Protocol):
     @property
     def finished(self) -> bool: ...
 
@@ -32,7 +32,7 @@ class Agenda(Protocol):
         """The work of an early request, from 0, if it can be asked for again."""
 
     def settle(self, work: Any, reply: Reply | None, faulty: bool) -> None:
-        """Called after the ledger has the answers. With no reply, the work is to be done again."""
+        """Called after the answers have been kept. With no reply, the work is to be done again."""
 
     def coverage(self) -> float | None: ...
 
@@ -41,8 +41,8 @@ class RandomDraws:
     finished = False  # Only the stop rule can tell.
     probing = False
 
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
+    def __init__(self, collected: CollectedAnswers) -> None:
+        self._collected = collected
 
     def ready(self) -> bool:
         return True
@@ -57,7 +57,7 @@ class RandomDraws:
         pass
 
     def coverage(self) -> float | None:
-        return self._ledger.tally.coverage
+        return self._collected.tally.coverage
 
 
 class Pages:
@@ -65,8 +65,8 @@ class Pages:
 
     probing = False
 
-    def __init__(self, ledger: Ledger, start: str) -> None:
-        self._ledger, self._start, self._next = ledger, start, start
+    def __init__(self, collected: CollectedAnswers, start: str) -> None:
+        self._collected, self._start, self._next = collected, start, start
         self._in_flight = self.finished = False
         self._read: set[str] = set()
         self._last_ids: list[str] = []
@@ -85,16 +85,16 @@ class Pages:
         self._in_flight = False
         if reply is None:
             return
-        ledger, ids = self._ledger, [answer.id for answer in reply.answers]
+        collected, ids = self._collected, [answer.id for answer in reply.answers]
         # Some feeds answer a page past the end with the last one again.
         repeated = bool(ids) and ids == self._last_ids
         if repeated and len(self._read) == 1:
             raise InputError("The feed's second page is the same as its first. Check the paging parameter's name.")
         self._read.add(page)
-        self._last_ids, ledger.page = ids, page
-        jump, ledger.resume_page = ledger.resume_page, None
+        self._last_ids, collected.page = ids, page
+        jump, collected.resume_page = collected.resume_page, None
         if jump and jump not in self._read:
-            self._next = ledger.page = jump
+            self._next = collected.page = jump
         elif reply.next_page is None or reply.next_page in self._read or repeated:
             self.finished = True
         else:
@@ -111,9 +111,14 @@ class Batches:
     """
 
     def __init__(
-        self, ledger: Ledger, candidates: Examples, size: int, retries: int, probe: Callable[[Examples, Floats], bool]
+        self,
+        collected: CollectedAnswers,
+        candidates: Examples,
+        size: int,
+        retries: int,
+        probe: Callable[[Examples, Floats], bool],
     ) -> None:
-        self._ledger, self._candidates, self._size, self._retries = ledger, candidates, size, retries
+        self._collected, self._candidates, self._size, self._retries = collected, candidates, size, retries
         self._probe: Callable[[Examples, Floats], bool] | None = probe
         self._probe_at = min(_FIRST_PROBE, len(candidates))
         self._unasked = deque(range(len(candidates)))
@@ -122,7 +127,7 @@ class Batches:
         self._in_flight = 0
 
     def _drop_held(self) -> None:
-        while self._unasked and self._candidates.ids[self._unasked[0]] in self._ledger.held:
+        while self._unasked and self._candidates.ids[self._unasked[0]] in self._collected.held:
             self._unasked.popleft()
 
     @property
@@ -138,7 +143,7 @@ class Batches:
         self._drop_held()
         if not (self._unasked or self._again):
             return False
-        return not (self._in_flight and (self.probing or self._ledger.checking))
+        return not (self._in_flight and (self.probing or self._collected.checking))
 
     def take(self) -> Examples:
         self._in_flight += 1
@@ -161,8 +166,8 @@ class Batches:
             if self._faults[batch.ids[0]] > self._retries:
                 raise AuditError(f"The target keeps failing on the batch that starts with record '{batch.ids[0]}'.")
             self._again.append(batch)
-        elif self._probe and len(self._ledger.held) >= self._probe_at:
-            held = self._ledger.held
+        elif self._probe and len(self._collected.held) >= self._probe_at:
+            held = self._collected.held
             seen = self._candidates.take(np.flatnonzero([id_ in held for id_ in self._candidates.ids]))
             if self._probe(seen, np.stack([held[id_] for id_ in seen.ids])):
                 self._probe = None

@@ -1,0 +1,99 @@
+"""The one address that the user named, and how to be a recognisable client of it."""
+
+import os
+from collections.abc import Mapping
+from typing import Annotated
+from urllib.parse import parse_qsl, urlsplit
+
+import aiohttp
+from pydantic import AfterValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
+
+from shadowgraph.errors import InputError
+from shadowgraph.settings import Settings
+from shadowgraph.version import __version__
+
+USER_AGENT = f"shadowgraph/{__version__} (membership-inference privacy audit)"
+MAX_RESPONSE_BYTES = 64 * 2**20
+
+_PUBLIC_HEADERS = {"User-Agent": USER_AGENT, "Accept": "application/json", "Cache-Control": "no-cache"}
+_SHORTEST_SECRET = 4
+
+
+def _http_url(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError("must be an address that starts with http:// or https://")
+    return url
+
+
+HttpUrl = Annotated[str, AfterValidator(_http_url)]
+
+
+class ClientSettings(Settings):
+    """How to reach a remote target. None of these but the address affects what the target answers."""
+
+    url: HttpUrl
+    rate: PositiveFloat
+    records: PositiveInt | None = None
+    requests: PositiveInt | None = None
+    token_env: str | None = None
+    headers_env: dict[str, str] = Field(default_factory=dict)
+    actors: int = Field(default=2, ge=1, le=64)
+    timeout: PositiveFloat = 30
+    retries: NonNegativeInt = 10
+    longest_pause: PositiveFloat = 3600
+    answer_tolerance: PositiveFloat = 0.05
+
+    def headers(self) -> dict[str, str]:
+        return request_headers(self.token_env, self.headers_env)
+
+
+def without_secrets(url: str) -> str:
+    """For logs, manifests and reports: no user name, password or query."""
+    parts = urlsplit(url)
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2], query="", fragment="").geturl()
+
+
+def read_token(variable: str) -> str:
+    token = os.environ.get(variable, "").strip()
+    if not token or not token.isprintable():
+        # Without the name, in case the token itself was given in its place.
+        raise InputError("token_env, headers_env and $env: must name an environment variable that is set.")
+    return token
+
+
+def redact(text: str, url: str, headers: Mapping[str, str]) -> str:
+    """For text from the server, which may echo what it was sent."""
+    parts = urlsplit(url)
+    secrets = [value.removeprefix("Bearer ") for name, value in headers.items() if name not in _PUBLIC_HEADERS]
+    secrets += [value for _, value in parse_qsl(parts.query)] + [parts.password or ""]
+    for secret in sorted(secrets, key=len, reverse=True):
+        text = text.replace(secret, "[hidden]") if len(secret) >= _SHORTEST_SECRET else text
+    return text
+
+
+def request_headers(token_env: str | None, headers_env: Mapping[str, str] | None = None) -> dict[str, str]:
+    """Credentials come only from the environment. `headers_env` maps a header to its variable."""
+    headers = {name: read_token(variable) for name, variable in (headers_env or {}).items()}
+    if any(name.lower() == "user-agent" for name in headers):
+        raise InputError("The User-Agent can't be changed: the target's owner should be able to see what this is.")
+    headers |= _PUBLIC_HEADERS
+    if token_env:
+        headers["Authorization"] = f"Bearer {read_token(token_env)}"
+    return headers
+
+
+def open_session(headers: dict[str, str], timeout: float) -> aiohttp.ClientSession:
+    session = aiohttp.ClientSession(headers=headers, timeout=aiohttp.ClientTimeout(total=timeout))
+    # aiohttp would resend a GET whose connection drops, which the rate budget would not see.
+    session._retry_connection = False
+    return session
+
+
+async def read_body(response: aiohttp.ClientResponse) -> bytes:
+    body = bytearray()
+    async for piece in response.content.iter_any():
+        body += piece
+        if max(len(body), response.content_length or 0) > MAX_RESPONSE_BYTES:
+            raise InputError(f"The target sent a response over the limit of {MAX_RESPONSE_BYTES >> 20} MiB.")
+    return bytes(body)

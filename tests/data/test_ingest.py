@@ -74,7 +74,7 @@ IMAGE = {"bytes": encode(PHOTOS[0]), "path": "a"}
     [
         ({"picture": [IMAGE], "label": [0]}, "no 'img' or 'image' or 'text' or 'features' column"),
         ({"img": [IMAGE], "class": [0]}, "no 'fine_label' or 'label' column"),
-        ({"img": [IMAGE, IMAGE], "label": [0, 1]}, "id 'a' is repeated, in rows 1 and 2"),
+        ({"id": ["a", "a"], "img": [IMAGE, IMAGE], "label": [0, 1]}, "id 'a' is repeated, in rows 1 and 2"),
         ({"img": [IMAGE], "label": [-1]}, "id 'a'. has label -1"),
         ({"img": [IMAGE], "label": pa.array([None], pa.int64())}, "row 1 has no value for 'label'"),
         ({"img": [{"bytes": b"text", "path": "a"}], "label": [0]}, "record 'a' can't be read"),

@@ -132,10 +132,10 @@ def test_a_scrambled_file_is_read_or_refused_but_never_crashes(pieces):
 def test_the_truth_is_a_list_of_ids_or_a_column(tmp_path, name, text, known):
     (tmp_path / name).write_text(text)
     truth = read_truth(str(tmp_path / name))
-    membership = truth.of(["007", "7", "c"])
+    membership = truth.join(*2 * [["007", "7", "c"]])[0]
     assert (membership.member.tolist(), membership.known.tolist()) == ([True, False, True], known)
     with pytest.raises(InputError, match="names none of the target's records"):
-        truth.of(["other"])
+        truth.join(["other"], ["other"])
 
 
 def test_a_file_over_the_limit_is_refused_unread(tmp_path):

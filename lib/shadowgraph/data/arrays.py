@@ -16,8 +16,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from shadowgraph.data import columns
-from shadowgraph.data.layout import row_ids
-from shadowgraph.data.parts import Part, SourceFile
+from shadowgraph.data.parts import Part, Reading, SourceFile, row_ids
 from shadowgraph.errors import InputError
 from shadowgraph.images import from_pixels, to_png
 from shadowgraph.inputs import Images, Inputs, Numbers, Texts
@@ -31,8 +30,8 @@ _IDX_UNSIGNED_BYTES = b"\0\0\x08"
 
 def as_inputs(array: NDArray[Any], name: str) -> Inputs:
     """Bytes in the shape of pictures are images. Any other numbers are features, and are kept exactly."""
-    if array.ndim == 1 and all(isinstance(each, str) for each in array.tolist()):
-        return Texts.of(array.tolist())
+    if array.size == len(array) and all(isinstance(each, str) for each in array.flat):
+        return Texts.of(array.reshape(-1).tolist())
     if array.ndim < 2 or array.dtype.kind not in "biuf":
         raise InputError(
             f"{name} must be numbers with a row for each record, not {array.dtype} of shape {array.shape}."
@@ -48,10 +47,17 @@ def as_inputs(array: NDArray[Any], name: str) -> Inputs:
 
 def from_arrays(name: str, inputs: NDArray[Any], by_record: dict[str, NDArray[Any]], ids: list[str]) -> Part:
     """`by_record` has 'label', and perhaps 'id' and 'member'. `ids` stand in for a missing 'id'."""
+    found = {}
     for column, values in by_record.items():
-        if values.size != len(inputs):
+        sizes = [size for size in values.shape if size != 1]
+        one_hot = column == "label" and len(sizes) == 2 and sizes[0] == len(inputs)
+        if values.size != len(inputs) and not one_hot:
             raise InputError(f"{name} has {len(inputs):,} records, but '{column}' has shape {values.shape}.")
-    table = pa.table({column: values.reshape(-1).tolist() for column, values in by_record.items()})
+        try:
+            found[column] = columns.from_array(values.reshape(sizes if one_hot else -1))
+        except pa.ArrowException as error:
+            raise InputError(f"{name}: '{column}' must hold all numbers or all text: {error}") from None
+    table = pa.table(found)
     return Part(
         name,
         columns.text_ids(table, name) if "id" in by_record else ids,
@@ -61,7 +67,11 @@ def from_arrays(name: str, inputs: NDArray[Any], by_record: dict[str, NDArray[An
     )
 
 
-def read_npz(file: SourceFile) -> Iterator[Part]:
+def read_npz(files: Sequence[SourceFile], reading: Reading) -> Iterator[Part]:
+    return (part for file in files for part in _npz_parts(file))
+
+
+def _npz_parts(file: SourceFile) -> Iterator[Part]:
     try:
         check_size(sum(entry.file_size for entry in zipfile.ZipFile(io.BytesIO(file.data)).infolist()), file.name)
         with np.load(io.BytesIO(file.data), allow_pickle=False) as archive:
@@ -83,7 +93,7 @@ def read_npz(file: SourceFile) -> Iterator[Part]:
         raise InputError(f"{file.name} needs arrays x and y, or images and labels. It has: {', '.join(arrays)}.")
 
 
-def read_idx(files: Sequence[SourceFile]) -> Iterator[Part]:
+def read_idx(files: Sequence[SourceFile], reading: Reading) -> Iterator[Part]:
     by_name = {file.name.removesuffix(".gz"): file for file in files}
     pictures = [name for name in by_name if re.search(r"images[-.]idx3", name)]
     for name in pictures or by_name:

@@ -5,15 +5,14 @@ import pickle
 import re
 import tarfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 from typing import Any
 
 import numpy as np
 
 from shadowgraph.data.arrays import as_inputs
-from shadowgraph.data.layout import row_ids
-from shadowgraph.data.parts import Part, SourceFile
+from shadowgraph.data.parts import Part, Reading, SourceFile, row_ids
 from shadowgraph.errors import InputError
 from shadowgraph.storage.locations import check_size
 
@@ -44,7 +43,11 @@ class _DataOnlyUnpickler(pickle.Unpickler):
         raise pickle.UnpicklingError(f"it asks for {module}.{name}, and a dataset may not run code")
 
 
-def read_archive(file: SourceFile, label: str | None) -> Iterator[Part]:
+def read(files: Sequence[SourceFile], reading: Reading) -> Iterator[Part]:
+    return (part for file in files for part in _read_archive(file, reading.label))
+
+
+def _read_archive(file: SourceFile, label: str | None) -> Iterator[Part]:
     if label not in (None, "label", "fine_label", "coarse_label"):
         raise InputError(f"{file.name} has no label '{label}'. CIFAR-100 has fine_label and coarse_label.")
     try:
@@ -53,8 +56,8 @@ def read_archive(file: SourceFile, label: str | None) -> Iterator[Part]:
         if not batches:
             raise ValueError("it holds no batch")
         for name in batches:
-            read = _binary_batch if name.endswith(".bin") else _pickled_batch
-            yield read(name, contents, "coarse" if label == "coarse_label" else "fine")
+            read_batch = _binary_batch if name.endswith(".bin") else _pickled_batch
+            yield read_batch(name, contents, "coarse" if label == "coarse_label" else "fine")
     except (
         tarfile.TarError,
         pickle.UnpicklingError,

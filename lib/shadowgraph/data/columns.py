@@ -3,10 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from shadowgraph.errors import InputError
 from shadowgraph.records import Floats, Membership
@@ -15,11 +18,28 @@ from shadowgraph.storage import parquet
 Label = int | str
 
 _NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)$"
-_MAY_BE_THOUSANDS = r"^[+-]?[1-9]\d{0,2},\d{3}$"
+_GROUPED_BY = {
+    ",": r"^[+-]?[1-9]\d{0,2}(,\d{2,3})*,\d{3}(\.\d*)?$",
+    ".": r"^[+-]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?$",
+}
+_GAP = "[ '\u00a0\u202f\u2019]"
+_GROUPED_BY_GAPS = rf"^[+-]?\d{{1,3}}({_GAP}\d{{3}})+([.,]\d*)?$"
 _MEMBER_WORDS = {
     **dict.fromkeys(("1", "true", "t", "yes", "y"), True),
     **dict.fromkeys(("0", "false", "f", "no", "n"), False),
 }
+
+
+def from_array(values: NDArray[Any]) -> pa.Array:
+    """A column of single values, or of rows. Axes of length one are dropped."""
+    values = np.atleast_1d(values)
+    rows = 1 if values.ndim > 2 and len(values) == 1 else 0
+    values = values.reshape(values.shape[rows], *(size for size in values.shape[rows + 1 :] if size != 1))
+    if values.ndim > 2:
+        raise ValueError(f"an array of shape {values.shape} has more than a row for each record")
+    if values.ndim == 2:
+        return parquet.matrix_column(values)
+    return pa.array(values.tolist() if values.dtype.kind in "OST" else values, from_pandas=values.dtype == object)
 
 
 def first_present(table: pa.Table, names: tuple[str, ...], where: str) -> str:
@@ -38,12 +58,12 @@ def complete(table: pa.Table, name: str, where: str) -> pa.ChunkedArray:
     return column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
 
 
-def text_ids(table: pa.Table, where: str) -> list[str]:
-    return [str(id_) for id_ in complete(table, "id", where).to_pylist()]
+def text_ids(table: pa.Table, where: str, name: str = "id") -> list[str]:
+    return [str(id_) for id_ in complete(table, name, where).to_pylist()]
 
 
-def texts(table: pa.Table, where: str) -> list[str]:
-    return [str(text) for text in complete(table, "text", where).to_pylist()]
+def texts(table: pa.Table, where: str, name: str = "text") -> list[str]:
+    return [str(text) for text in complete(table, name, where).to_pylist()]
 
 
 def check_unique(ids: list[str], where: str) -> None:
@@ -58,39 +78,83 @@ def _is_text(column: pa.ChunkedArray) -> bool:
     return column.type in (pa.string(), pa.large_string(), pa.string_view())
 
 
-def numbers(table: pa.Table, names: Sequence[str], where: str) -> Floats:
-    """The columns side by side. Text may use a decimal point or a decimal comma, but one for all of them."""
-    columns = {name: complete(table, name, where) for name in names}
-    text = {name: column.cast(pa.string()) for name, column in columns.items() if _is_text(column)}
+def holds_rows(column: pa.ChunkedArray) -> bool:
+    """Lists, or their text as pandas writes it to CSV."""
+    if _is_text(column):
+        return bool(len(column) and re.match(r"\[+\s*[-+.\dn]", column[0].as_py() or ""))
+    return isinstance(column.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
 
-    def first_cell(pattern: str, cells: dict[str, pa.ChunkedArray], matching: bool = True) -> str | None:
-        for name, column in cells.items():
-            if (row := pc.index(pc.match_substring_regex(column, pattern), matching).as_py()) >= 0:
-                return f"row {row + 1} of '{name}' holds '{text[name][row].as_py()[:40]}'"
+
+def numbers(table: pa.Table, names: Sequence[str], where: str, advice: str = "") -> Floats:
+    """The columns side by side. `advice` is for a column that holds something else, and may name it as {column}."""
+    columns = {name: complete(table, name, where) for name in names}
+
+    def stacked(found: dict[str, pa.ChunkedArray]) -> Floats:
+        return np.stack([column.cast(pa.float64(), safe=False).to_numpy() for column in found.values()], 1)
+
+    with suppress(pa.ArrowException):
+        return stacked(columns)
+    text = {name: column.cast(pa.string()) for name, column in columns.items() if _is_text(column)}
+    cells = {name: _without_gaps(column) for name, column in text.items()}
+    # For each choice of decimal mark, the cells as they would then be read.
+    readings = [
+        {name: _with_decimal_point(column, decimal, thousands) for name, column in cells.items()}
+        for decimal, thousands in (".,", ",.")
+    ]
+    by_point, by_comma = ({n: pc.match_substring_regex(c, _NUMBER) for n, c in each.items()} for each in readings)
+
+    def first_cell(passes: dict[str, pa.ChunkedArray]) -> tuple[str, str] | None:
+        for name, column in passes.items():
+            if (row := pc.index(column, False).as_py()) >= 0:
+                return name, f"row {row + 1} of '{name}' holds '{text[name][row].as_py()[:40]}'"
         return None
 
-    if with_comma := first_cell(",", text):
-        if with_point := first_cell(r"\.", text):
-            raise InputError(
-                f"{where} mixes decimal marks: {with_comma}, and {with_point}. Use one, and no thousands mark."
-            )
-        if not first_cell(",", {n: pc.replace_substring_regex(c, _MAY_BE_THOUSANDS, "") for n, c in text.items()}):
-            raise InputError(f"{where}: {with_comma}, whose comma may mark decimals or thousands. Use decimal points.")
-    plain = {name: pc.replace_substring(column, ",", ".") for name, column in text.items()} if with_comma else text
+    if neither := first_cell({name: pc.or_(by_point[name], by_comma[name]) for name in text}):
+        raise InputError(f"{where}: {neither[1]}, which is not a number. {advice.format(column=neither[0])}".strip())
+    needs_comma, needs_point = first_cell(by_point), first_cell(by_comma)
+    if needs_comma and needs_point:
+        raise InputError(f"{where} mixes decimal marks: {needs_comma[1]}, and {needs_point[1]}. Use one.")
+    commas = first_cell({name: pc.invert(pc.match_substring(column, ",")) for name, column in cells.items()})
+    if commas and not (needs_comma or needs_point):
+        raise InputError(
+            f"{where}: {commas[1]}, whose comma may mark decimals or thousands. "
+            "Write decimals with a point, and thousands with no mark."
+        )
     try:
-        return np.stack([column.cast(pa.float64(), safe=False).to_numpy() for column in (columns | plain).values()], 1)
-    except pa.ArrowException as error:
-        cell = first_cell(_NUMBER, plain, matching=False)
-        raise InputError(f"{where}: {f'{cell}, which is not a number' if cell else error}.") from None
+        return stacked(columns | readings[bool(needs_comma)])
+    except pa.ArrowException:
+        name = next(
+            n for n, c in columns.items() if n not in text and not re.match("u?int|.*float|doub|bool|dec", str(c.type))
+        )
+        raise InputError(
+            f"{where}: '{name}' holds {columns[name].type}, not numbers. {advice.format(column=name)}".strip()
+        ) from None
+
+
+def _without_gaps(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    column = pc.replace_substring(pc.utf8_trim_whitespace(column), "\u2212", "-")
+    grouped = pc.match_substring_regex(column, _GROUPED_BY_GAPS)
+    return pc.if_else(grouped, pc.replace_substring_regex(column, _GAP, ""), column)
+
+
+def _with_decimal_point(column: pa.ChunkedArray, decimal: str, thousands: str) -> pa.ChunkedArray:
+    """A thousands mark that is out of place spoils its cell."""
+    grouped = pc.match_substring_regex(column, _GROUPED_BY[thousands])
+    bare = pc.if_else(grouped, *(pc.replace_substring(column, thousands, each) for each in ("", "?")))
+    return pc.replace_substring(bare, decimal, ".")
 
 
 def vectors(table: pa.Table, name: str, where: str) -> Floats:
     """One column of lists, or of single numbers, as a matrix."""
     column = complete(table, name, where)
-    if _is_text(column) and column[0].as_py().startswith("["):  # How pandas writes lists to CSV.
-        column = pc.split_pattern_regex(pc.utf8_trim(column, "[] \r\n"), r"[,\s]+")
-    if not isinstance(column.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
+    if not holds_rows(column):
         return numbers(table, [name], where)
+    if _is_text(column):
+        column = pc.split_pattern_regex(pc.utf8_trim(column, "[] \r\n"), r"[,\s]+")
+    while isinstance(column.type.value_type, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
+        if pc.any(pc.not_equal(pc.list_value_length(column), 1)).as_py():
+            break
+        column = pc.list_flatten(column)  # An extra axis of length one.
     lengths = pc.list_value_length(column).to_numpy()
     if len(odd := np.flatnonzero((lengths != lengths[0]) | (lengths == 0))):
         raise InputError(
@@ -105,13 +169,27 @@ def vectors(table: pa.Table, name: str, where: str) -> Floats:
     return values.reshape(len(column), -1)
 
 
+def one_hot(rows_NC: Floats, name: str, where: str) -> list[Label]:
+    """The position of each row's 1."""
+    if len(wrong := np.flatnonzero(((rows_NC == 1).sum(axis=1) != 1) | ((rows_NC != 0).sum(axis=1) != 1))):
+        raise InputError(
+            f"{where}: row {wrong[0] + 1} of '{name}' has several values, but not a single 1 among zeros. "
+            "Give each record one class, such as the position of its largest value."
+        )
+    return list(rows_NC.argmax(axis=1).tolist())
+
+
 def labels(table: pa.Table, name: str, where: str) -> list[Label]:
-    """Whole numbers if every label is one, however it is written; otherwise names."""
-    values = complete(table, name, where).to_pylist()
+    """Whole numbers if every label is one, however it is written; otherwise names. One-hot rows give positions."""
+    column = complete(table, name, where)
+    values = column.to_pylist()
+    if holds_rows(column) and not (_is_text(column) and re.search(r"[^-+.,\de\s\[\]]", values[0])):
+        rows_NC = vectors(table, name, where)
+        values = rows_NC[:, 0].tolist() if rows_NC.shape[1] == 1 else one_hot(rows_NC, name, where)
     try:
         as_numbers = [float(value.replace(",", ".") if isinstance(value, str) else value) for value in values]
     except (ValueError, TypeError):
-        return [str(value) for value in values]
+        return [value.decode(errors="replace") if isinstance(value, bytes) else str(value) for value in values]
     for row, number in enumerate(as_numbers):
         if not number.is_integer():
             raise InputError(f"{where}: row {row + 1} has label {values[row]}; a class is a name or a whole number.")
@@ -121,7 +199,7 @@ def labels(table: pa.Table, name: str, where: str) -> list[Label]:
 def members(table: pa.Table, where: str) -> Membership:
     """An empty cell is a record whose membership is not known."""
     values = table[first_present(table, ("member",), where)].to_pylist()
-    words = [re.sub(r"^([01])([.,]0*)?(e\+?0+)?$", r"\1", str(value).lower()) for value in values]
+    words = [re.sub(r"^([01])([.,]0*)?(e\+?0+)?$", r"\1", str(value).lower().strip("[ ]")) for value in values]
     for row, word in enumerate(words):
         if word not in _MEMBER_WORDS and values[row] is not None and word != "nan":
             raise InputError(f"{where}: row {row + 1} has member {values[row]!r}; it must be true or false, or 1 or 0.")

@@ -1,17 +1,18 @@
 """Tables and arrays as they come from Python."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any, Protocol
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from shadowgraph.data import arrays, parts
+from shadowgraph.data import arrays, columns, parts, tables, truth
+from shadowgraph.data.classes import coded, numbered
 from shadowgraph.data.examples import Examples
-from shadowgraph.data.truth import Truth
 from shadowgraph.errors import InputError
-from shadowgraph.storage import parquet
 
 
 class DataFrame(Protocol):
@@ -23,11 +24,17 @@ class DataFrame(Protocol):
 Table = DataFrame | Mapping[str, ArrayLike]
 
 
-def listed_truth(members: Iterable[object]) -> Truth:
-    ids = list(members)
-    if not ids or any(isinstance(id_, bool | np.bool_) for id_ in ids):
-        raise InputError("truth must list the members' ids. Give true and false as the table's 'member' column.")
-    return Truth([str(id_) for id_ in ids])
+def listed_truth(members: Iterable[object] | Table) -> truth.Truth:
+    """The members' ids, a table of `id` and `member`, or a dictionary from each id to true or false."""
+    if isinstance(members, Mapping) and all(np.ndim(value) == 0 for value in members.values()):
+        members = {"id": list(members), "member": list(members.values())}
+    if isinstance(members, Mapping) or hasattr(members, "columns"):
+        table = tables.tidy(_arrow_table(members, "truth"), "truth")
+        return truth.from_table(table, "truth")
+    ids = np.atleast_1d(_as_array(members, "truth").squeeze())
+    if ids.ndim > 1 or ids.dtype == bool:
+        raise InputError(f"truth {truth.NOT_FLAGS}")
+    return truth.from_table(_arrow_table({"id": ids}, "truth"), "truth")
 
 
 def default_ids(given: object, count: int) -> list[str]:
@@ -37,20 +44,74 @@ def default_ids(given: object, count: int) -> list[str]:
 
 
 def as_table(given: Table, name: str) -> pa.Table:
-    try:
-        if isinstance(given, Mapping):
-            columns = {column: np.asarray(values) for column, values in given.items()}
-            table = pa.table({c: parquet.matrix_column(v) if v.ndim == 2 else v for c, v in columns.items()})
-        else:
-            table = pa.table(given)
-    except (pa.ArrowException, TypeError, ValueError) as error:
-        raise InputError(f"{name} must be a DataFrame, or a dictionary of columns of one length: {error}") from None
-    if "id" not in map(str.lower, table.column_names):
+    table = _arrow_table(_without_batches(given, name) if isinstance(given, Mapping) else given, name)
+    if "id" not in map(tables.tidy_name, table.column_names):
         table = table.append_column("id", pa.array(default_ids(given, len(table)), pa.string()))
     return table
 
 
 def as_examples(inputs: ArrayLike, labels: ArrayLike, ids: ArrayLike | None, classes: list[str] | None) -> Examples:
-    data = np.asarray(inputs)
-    by_record = {"label": np.asarray(labels)} | ({} if ids is None else {"id": np.asarray(ids)})
-    return parts.join([arrays.from_arrays("inputs", data, by_record, default_ids(inputs, len(data)))], classes)[0]
+    data = np.atleast_1d(_as_array(inputs, "inputs"))
+    by_record = {"label": _as_array(labels, "labels")} | ({} if ids is None else {"id": _as_array(ids, "ids")})
+    part = arrays.from_arrays("inputs", data, by_record, default_ids(inputs, len(data)))
+    if (width := by_record["label"].size // max(len(data), 1)) > 1:  # One-hot rows give positions.
+        part = replace(part, class_names=classes or numbered(width))
+    elif not classes and (codes := {label for label in part.labels if isinstance(label, int)}):
+        # Labels with a few gaps are positions, some of whose classes have no record here.
+        classes = coded(codes) if min(codes) < 0 or max(codes) >= 2 * len(codes) else None
+    return parts.join([part], classes)[0]
+
+
+def _as_array(values: Any, name: str) -> NDArray[Any]:
+    try:
+        array = np.asarray(_without_tensors(values))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be an array, with rows of one length: {error}") from None
+    if array.dtype.kind == "S":
+        with suppress(UnicodeDecodeError):
+            return np.char.decode(array, "utf-8")
+    if array.dtype.name in ("float16", "bfloat16"):
+        return array.astype(np.float32)
+    return array.astype(array.dtype.newbyteorder("=")) if not array.dtype.isnative else array
+
+
+def _without_tensors(values: Any) -> Any:
+    if hasattr(values, "detach"):  # numpy refuses torch's with a gradient, on a GPU, or in bfloat16.
+        tensor = values.detach().cpu()
+        return (tensor.float() if tensor.is_floating_point() and tensor.element_size() < 4 else tensor).numpy()
+    if getattr(values, "dtype", None) == np.dtype(object) and np.size(values):
+        cells = np.asarray(values)
+        if hasattr(cells.flat[0], "detach") or np.ndim(cells.flat[0]):  # A Series of tensors, or of rows.
+            values = cells.tolist()
+    if hasattr(values, "__array__") or isinstance(values, str | bytes) or not isinstance(values, Iterable):
+        return values
+    rows = list(values)
+    return rows if rows and isinstance(rows[0], int | float | str) else [_without_tensors(each) for each in rows]
+
+
+def _without_batches(given: Mapping[str, Any], name: str) -> Mapping[str, Any]:
+    """A loop leaves a list of batches in each column, and then the outputs are a list of matrices."""
+    lists = {column: values for column, values in given.items() if isinstance(values, list | tuple) and values}
+    outputs = next((values for values in lists.values() if getattr(values[0], "ndim", 0) == 2), None)
+    if outputs is None:
+        return given
+    sizes = [np.shape(batch)[:1] for batch in outputs]
+    return dict(given) | {
+        column: [row for batch in values for row in _as_array(batch, name)]
+        for column, values in lists.items()
+        if [np.shape(batch)[:1] for batch in values] == sizes
+    }
+
+
+def _arrow_table(given: Any, name: str) -> pa.Table:
+    try:
+        if isinstance(given, Mapping):
+            found = {str(column): _as_array(values, f"'{column}' of {name}") for column, values in given.items()}
+            return pa.table({column: columns.from_array(values) for column, values in found.items()})
+        try:
+            return pa.table(given)
+        except pa.ArrowException:  # Cells that hold tensors.
+            flat = given.reset_index() if given.index.name else given
+            return _arrow_table(dict(flat.items()), name)
+    except (pa.ArrowException, AttributeError, TypeError, ValueError) as error:
+        raise InputError(f"{name} must be a DataFrame, or a dictionary of columns of one length: {error}") from None

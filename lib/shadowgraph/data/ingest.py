@@ -1,12 +1,14 @@
 """A reference dataset becomes one Parquet table in the store, with each record's hashes."""
 
 import json
+import re
 
 import numpy as np
 import pyarrow as pa
 from pydantic import Field, PositiveInt
 
 from shadowgraph.data import formats, layout, parts, sources
+from shadowgraph.data.classes import lookalike_pair
 from shadowgraph.data.examples import Examples
 from shadowgraph.data.reference import TABLE, Reference
 from shadowgraph.progress import log
@@ -22,6 +24,7 @@ STAGE_VERSION = 2
 class ReferenceSettings(Settings):
     dataset: str = Field(min_length=1)
     label: str | None = None
+    text: str | None = None
     classes: ClassNames | None = None
     ignore: Names = Field(default_factory=list)
     sample: PositiveInt | None = None
@@ -31,18 +34,32 @@ def ingest(store: Store, settings: ReferenceSettings, scratch: Store | None = No
     """With a `scratch` store, `store` is only read."""
     files = sources.fetch(settings.dataset)
     listing = json.dumps({file.name: artifacts.digest(file.data) for file in files}).encode()
-    reading = settings.model_dump(exclude={"dataset"})
+    # `text` enters the key only when set, so that datasets which were stored without it keep their keys.
+    reading = settings.model_dump(exclude={"dataset"} if settings.text else {"dataset", "text"})
     key = Key("datasets", {"stage_version": STAGE_VERSION, "files": artifacts.digest(listing), **reading})
-    if artifact := artifacts.find(store, key.folder, withdraw=scratch is None):
+    artifact = artifacts.find(store, key.folder, withdraw=scratch is None)
+    if artifact and not settings.classes and _may_be_misread(Reference(artifact).class_names):
+        key = Key("datasets", {**key.payload, "labels_checked": True})
+        artifact = artifacts.find(store, key.folder, withdraw=scratch is None)
+    if artifact:
         reference = Reference(artifact)
     else:
-        read = formats.read_parts(files, settings.label, settings.ignore)
+        every = formats.read_parts(files, settings.label, settings.ignore, settings.text)
+        read = parts.only_labelled(every, settings.classes)
         examples, membership = parts.join(read, settings.classes)
         test, names = parts.standard_test(read), read[0].feature_names
-        reference = keep(scratch or store, key, examples, membership, names, test, settings.sample)
+        unlabelled = sum(len(part.ids) for part in every) - len(examples)
+        reference = keep(scratch or store, key, examples, membership, names, test, settings.sample, unlabelled)
+    if reference.unlabelled:
+        log.info("Set aside %s records that have no label (-1).", f"{reference.unlabelled:,}")
     what = f"{reference.records:,} {'records' if reference.kind == 'numbers' else reference.kind}"
     log.info("Reference: %s %s in %d classes.", "reused" if artifact else "ingested", what, len(reference.class_names))
     return reference
+
+
+def _may_be_misread(class_names: list[str]) -> bool:
+    """A store may hold a dataset in which one-hot rows, or two spellings of a label, became classes."""
+    return bool(lookalike_pair(class_names) or re.fullmatch(r"\[[\d., ]+\]", class_names[0]))
 
 
 def keep(
@@ -53,6 +70,7 @@ def keep(
     feature_names: list[str] | None = None,
     test: Flags | None = None,
     sample: int | None = None,
+    unlabelled: int = 0,
 ) -> Reference:
     # By id, so that shadows don't depend on the order of rows or files.
     order = np.array(sorted(range(len(examples)), key=examples.ids.__getitem__))
@@ -71,6 +89,7 @@ def keep(
     content = json.dumps([examples.ids, examples.labels.tolist(), len(examples.class_names)]).encode()
     facts = {
         "records": len(examples),
+        "unlabelled": unlabelled,
         "kind": examples.inputs.kind,
         "has_test": has_test,
         "has_membership": membership is not None,

@@ -2,7 +2,8 @@
 
 import difflib
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -10,13 +11,17 @@ from numpy.typing import NDArray
 
 from shadowgraph.data import columns, tables
 from shadowgraph.data.examples import Examples
-from shadowgraph.data.parts import Part, SourceFile, names_a_test_split
+from shadowgraph.data.parts import Fetch, Part, Reading, SourceFile, names_a_test_split, row_ids
 from shadowgraph.errors import InputError, did_you_mean
 from shadowgraph.inputs import Images, Numbers, Texts
 from shadowgraph.progress import log
 from shadowgraph.records import Flags
 
 _IMAGE_COLUMNS, _LABEL_COLUMNS = ("img", "image"), ("fine_label", "label")
+_ADVICE_ON_FEATURES = (
+    "If '{column}' is a feature, give it as the numbers that the model gets. If it is the text that the model reads, "
+    "name it as `text`. Otherwise list it under `ignore`."
+)
 
 
 def to_table(examples: Examples) -> pa.Table:
@@ -34,45 +39,81 @@ def with_label(table: pa.Table, column: str, labels: NDArray[np.int64], class_na
     return table.append_column(column, pa.array(labels)).replace_schema_metadata({"huggingface": json.dumps(described)})
 
 
-def read_file(file: SourceFile, label: str | None, ignore: Sequence[str]) -> Part:
-    wanted = (tables.tidy_name(label),) if label else _LABEL_COLUMNS
-    table = tables.parse_table(file.data, file.name, landmarks=wanted)
+def choose_csv(names: list[str], fetch: Fetch) -> list[str]:
+    """A packed copy beside its file is left out."""
+    found = [name for name in names if name.lower().endswith(tables.CSV_SUFFIXES)]
+    copies = {f"{name}.gz" for name in found}
+    return [name for name in found if name not in copies]
+
+
+def read(files: Sequence[SourceFile], reading: Reading) -> list[Part]:
+    labels = (tables.tidy_name(reading.label),) if reading.label else _LABEL_COLUMNS
+    text = tables.tidy_name(reading.text) if reading.text else None
+    parts, ids_are_given = [], False
+    for file in files:
+        table = _without_ignored(tables.parse_table(file.data, file.name, landmarks=labels), file, reading.ignore)
+        parts.append(_from_table(table, file.name, labels, text))
+        ids_are_given |= "id" in table.column_names
+    if ids_are_given:
+        return parts
+    ids = _distinct({part.name: part.ids for part in parts})
+    return [replace(part, ids=ids[part.name]) for part in parts]
+
+
+def _distinct(ids: dict[str, list[str]]) -> dict[str, list[str]]:
+    """Hugging Face keeps only an image's file name, which images from different folders may share."""
+    if len({id_ for each in ids.values() for id_ in each}) == sum(map(len, ids.values())):
+        return ids
+    by_row = {name: row_ids(name, len(each)) for name, each in ids.items()}
+    if by_row != ids:
+        log.info(
+            "Some images share a file name, so ids are file and row, such as '%s'.", row_ids(next(iter(ids)), 1)[0]
+        )
+    return by_row
+
+
+def _without_ignored(table: pa.Table, file: SourceFile, ignore: Sequence[str]) -> pa.Table:
     ignored = {tables.tidy_name(name) for name in ignore}
     kept = [name for name in table.column_names if name not in ignored]
     # A column may be absent, as from a pool. But a misspelt one would stay in as a feature.
     for absent in ignored - set(table.column_names):
         if difflib.get_close_matches(absent, kept, cutoff=0.8):
             raise InputError(f"{file.name} has no column '{absent}' to ignore. {did_you_mean(absent, kept)}")
-    return from_table(table.select(kept), file.name, wanted)
+    return table.select(kept)
 
 
-def from_table(table: pa.Table, name: str, label_columns: tuple[str, ...] = _LABEL_COLUMNS) -> Part:
+def _from_table(table: pa.Table, name: str, label_columns: tuple[str, ...], text: str | None) -> Part:
     if not len(table):
         raise InputError(f"{name} has no rows.")
     label = columns.first_present(table, label_columns, name)
     labels, declared = columns.labels(table, label, name), _declared_names(table, label)
     membership = columns.members(table, name) if "member" in table.column_names else None
     test = _test_rows(table, label)
-    if any(column in table.column_names for column in _IMAGE_COLUMNS):
-        return Part(name, *read_images(table, name), labels, declared, membership, test=test)
+    if not text and any(column in table.column_names for column in _IMAGE_COLUMNS):
+        return Part(name, *_images(table, name), labels, declared, membership, test=test)
 
     ids = columns.text_ids(table, name) if "id" in table.column_names else row_ids(name, len(table))
-    if "features" in table.column_names:
+    if not text and "features" in table.column_names:
         return Part(
             name, ids, Numbers(columns.vectors(table, "features", name)), labels, declared, membership, test=test
         )
     not_inputs = {"id", "member", label} | (set() if test is None else {"split"})
     others = [column for column in table.column_names if column not in not_inputs]
-    if "text" in others and _holds_words(table, name):
-        if unused := [column for column in others if column not in ("text", "prediction")]:
+    if text := text or ("text" if "text" in others and _holds_words(table, name) else None):
+        texts = Texts.of(columns.texts(table, name, text))
+        if unused := [column for column in others if column not in (text, "prediction")]:
             log.info("%s holds texts. Its columns %s are not used.", name, ", ".join(unused[:12]))
-        return Part(name, ids, Texts.of(columns.texts(table, name)), labels, declared, membership, test=test)
+        return Part(name, ids, texts, labels, declared, membership, test=test)
     if not others or any(pa.types.is_struct(table[column].type) for column in others):
         columns.first_present(table, (*_IMAGE_COLUMNS, "text", "features"), name)
-    try:
-        features = columns.numbers(table, others, name)
-    except InputError as error:
-        raise InputError(f"{error} List any column that is not a feature under `ignore`.") from None
+    for column in others:
+        if empty := table[column].null_count:
+            raise InputError(
+                f"{name}: row {table[column].is_null().to_pylist().index(True) + 1} has no value for '{column}' "
+                f"({empty:,} of its {len(table):,} cells are empty). Fill them as they were filled for the model, or "
+                f"take those rows out. Only if the model does not use '{column}', list it under `ignore`."
+            )
+    features = columns.numbers(table, others, name, _ADVICE_ON_FEATURES)
     return Part(name, ids, Numbers(features), labels, declared, membership, others, test)
 
 
@@ -96,12 +137,16 @@ def _test_rows(table: pa.Table, label: str) -> Flags | None:
     return np.array([split in held_out for split in splits])
 
 
-def row_ids(name: str, count: int) -> list[str]:
-    """For records that have no id of their own: the file's name, and the row from 0."""
-    return [f"{name.rpartition('.')[0] or name}/{row}" for row in range(count)]
+def read_images(found: Mapping[str, pa.Table]) -> tuple[list[str], Images]:
+    """The ids and images of several tables, which are given by name."""
+    read = {name: _images(table, name) for name, table in found.items()}
+    ids = {name: each for name, (each, _) in read.items()}
+    if not any("id" in table.column_names for table in found.values()):
+        ids = _distinct(ids)
+    return [id_ for each in ids.values() for id_ in each], Images.join([each for _, each in read.values()])
 
 
-def read_images(table: pa.Table, name: str) -> tuple[list[str], Images]:
+def _images(table: pa.Table, name: str) -> tuple[list[str], Images]:
     """Each row's id and encoded image."""
     column = columns.first_present(table, _IMAGE_COLUMNS, name)
     cells = columns.complete(table, column, name).to_pylist()

@@ -1,8 +1,9 @@
 """What each format's reader returns, and how a dataset's parts become one."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from shadowgraph.data.columns import Label, check_unique
 from shadowgraph.data.examples import Examples
 from shadowgraph.errors import InputError
 from shadowgraph.inputs import Inputs
-from shadowgraph.records import Flags, Membership, has_both_sides
+from shadowgraph.records import Flags, Membership, Rows, has_both_sides
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,21 @@ class SourceFile:
     name: str
     """Relative to the dataset's folder."""
     data: bytes
+
+
+Fetch = Callable[[str], bytes]
+"""Reads a dataset's file by its name."""
+
+_NO_LABEL = -1
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What the user said of a table's columns."""
+
+    label: str | None = None
+    ignore: Sequence[str] = ()
+    text: str | None = None
 
 
 @dataclass(frozen=True)
@@ -37,6 +53,22 @@ class Part:
     def form(self) -> object:
         return self.inputs.form, self.feature_names
 
+    def take(self, rows: Rows) -> Self:
+        return replace(
+            self,
+            ids=[self.ids[row] for row in rows],
+            inputs=self.inputs.take(rows),
+            labels=[self.labels[row] for row in rows],
+            membership=self.membership and self.membership.take(rows),
+            test=None if self.test is None else self.test[rows],
+        )
+
+
+def row_ids(name: str, count: int) -> list[str]:
+    """For records that have no id of their own: the file's name, and the row from 0."""
+    name = name.removesuffix(".gz")
+    return [f"{name.rpartition('.')[0] or name}/{row}" for row in range(count)]
+
 
 def names_a_test_split(name: str) -> bool:
     return bool(re.search(r"(^|[/_-])(test|testing|t10k|val|valid|validation)($|[/_.-])", name.lower()))
@@ -47,6 +79,23 @@ def standard_test(parts: Sequence[Part]) -> Flags | None:
     flags = [np.full(len(p.ids), names_a_test_split(p.name)) if p.test is None else p.test for p in parts]
     test = np.concatenate(flags)
     return test if has_both_sides(test) else None
+
+
+def only_labelled(parts: Sequence[Part], classes: list[str] | None) -> list[Part]:
+    """Hugging Face gives -1 for a label that is withheld. Elsewhere it may be a class, so there must be a sign."""
+    marked = [np.array([label == _NO_LABEL for label in part.labels], dtype=bool) for part in parts]
+    everywhere = np.concatenate(marked)
+    if everywhere.all() or not everywhere.any():
+        return list(parts)
+    if known := classes or next((part.class_names for part in parts if part.class_names), None):
+        withheld = str(_NO_LABEL) not in known
+    else:  # Whole files, or the whole test split.
+        test = standard_test(parts)
+        withheld = all(each.all() or not each.any() for each in marked) or np.array_equal(everywhere, np.array(test))
+        withheld = withheld and len({label for part in parts for label in part.labels}) > 2
+    if not withheld:
+        return list(parts)
+    return [part.take(np.flatnonzero(~each)) for part, each in zip(parts, marked, strict=True) if not each.all()]
 
 
 def join(parts: Sequence[Part], classes: list[str] | None = None) -> tuple[Examples, Membership | None]:

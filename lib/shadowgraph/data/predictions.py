@@ -1,22 +1,29 @@
-"""Prediction tables: `id`, `label`, then `prediction` or `logits`, and `member` where known."""
+"""Prediction tables: `id`, then `prediction` or `logits`, and `label` and `member` where known."""
 
 import json
+import re
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 import pyarrow as pa
 
-from shadowgraph.data import columns
-from shadowgraph.data.classes import infer_classes, number_labels, numbered, positions
+from shadowgraph.data import columns, output_classes
+from shadowgraph.data.classes import are_numbers, number_labels, numbered, positions
+from shadowgraph.data.columns import Label
 from shadowgraph.errors import InputError, advice_on_classes
-from shadowgraph.records import Flags, Floats, Membership, OutputKind, Predictions, decimals_of
+from shadowgraph.progress import log
+from shadowgraph.records import Flags, Floats, Membership, OutputKind, Predictions, Rows, decimals_of
 from shadowgraph.storage import parquet
 
 _COLUMN_OF: dict[OutputKind, str] = {"probabilities": "prediction", "logits": "logits"}
 _CLASSES_IN_METADATA = b"shadowgraph.classes"
+_MISNAMED_LABEL = re.compile(
+    r"(true|fine|class|gt|y)?[ _]?(labels?|class|targets?|true)|y|gt|actual|(ground[ _])?truth"
+)
 _SUM_TOLERANCE = 0.02  # Enough for outputs in bf16, or cut to two significant digits.
 _LARGEST_LOGIT = 1e30
+_MOST_PREDICTED_CLASSES = 30_000
 _ROWS_TO_RECOGNISE_PROBABILITIES = 20
 
 
@@ -28,15 +35,45 @@ class PredictionTable:
     labelled: bool = True
     """If the table has no labels, each record's label is the class that the model gives it."""
 
-    def in_order_of(self, class_names: list[str]) -> Self:
-        """Where both lists name the same classes, moves the outputs to their places in the other."""
-        place = positions(self.class_names, class_names)
-        unnamed = class_names == numbered(len(class_names))
-        if unnamed or sorted(place) != list(range(len(class_names))) or (place == np.arange(len(place))).all():
+    def in_order_of(self, class_names: list[str], where: str = "A prediction table") -> Self:
+        """Moves the outputs to their classes' places in another list. A class that has no output gets probability 0.
+
+        An output that is not in the list is dropped, if it is no record's label or predicted class.
+        """
+        own, old = self.class_names, self.predictions
+        if own == class_names:
             return self
-        old = self.predictions
-        moved = replace(old, labels=place[old.labels], outputs_NC=old.outputs_NC[:, np.argsort(place)])
+        place = positions(own, class_names)
+        kept = place >= 0
+        distinct = len(set(place[kept])) == kept.sum()
+        if len(own) == len(class_names) and (class_names == numbered(len(own)) or not (kept.all() and distinct)):
+            return self  # The outputs go by position. Whoever joins the tables compares their records' labels.
+        by_name = len(own) == len(class_names) or are_numbers(own) == are_numbers(class_names)
+        if not (by_name and distinct and kept[old.labels].all() and kept[old.outputs_NC.argmax(axis=1)].all()):
+            raise InputError(
+                f"{where} has {len(own)} classes ({', '.join(own[:12])}), which can't be lined up with the audit's "
+                f"{len(class_names)} ({', '.join(class_names[:12])}). Give every table a column for each class, "
+                f"named as in prediction_{class_names[0]}, with 0 for a class that its model lacks."
+            )
+        outputs_NC = _spread(old.outputs_NC[:, kept], old.kind, place[kept], len(class_names))
+        if old.kind == "probabilities" and not kept.all():
+            outputs_NC /= 1 - old.outputs_NC[:, ~kept].sum(axis=1, keepdims=True)
+        moved = replace(old, labels=place[old.labels], outputs_NC=outputs_NC)
         return replace(self, predictions=moved, class_names=class_names)
+
+    def with_classes_of(self, other: "PredictionTable") -> Self:
+        """Adds the classes that only the other table's records have, each with probability 0."""
+        theirs = other.class_names
+        used = np.union1d(other.predictions.labels, other.predictions.outputs_NC.argmax(axis=1))
+        if len(theirs) <= len(self.class_names) or (positions([theirs[c] for c in used], self.class_names) >= 0).all():
+            return self
+        return self.in_order_of(theirs, "The target")
+
+
+def _spread(outputs_NC: Floats, kind: OutputKind, places: Rows, classes: int) -> Floats:
+    wide_NC = np.full((len(outputs_NC), classes), -np.inf if kind == "logits" else 0, outputs_NC.dtype)
+    wide_NC[:, places] = outputs_NC
+    return wide_NC
 
 
 def to_table(predictions: Predictions, members: Flags | None = None) -> pa.Table:
@@ -61,23 +98,85 @@ def from_table(
     if not ids:
         raise InputError(f"{where} has no rows.")
     columns.check_unique(ids, where)
-    outputs_NC, kind, named = _read_outputs(table, where)
-    labels, count = columns.labels(table, "label", where), outputs_NC.shape[1]
+    membership = columns.members(table, where) if "member" in table.column_names else None
+    member = membership.member if membership else np.zeros(len(ids), dtype=bool)
     stored = json.loads((table.schema.metadata or {}).get(_CLASSES_IN_METADATA, "null"))
-    names = stored or named or classes
-    names = names or (numbered(count) if isinstance(labels[0], int) else infer_classes(labels, where))
+    labels, one_hot_width = _read_labels(table, where)
+
+    if predicted := _predicted_classes(table, labels, stored or classes, where):
+        known = stored or classes or (numbered(one_hot_width) if one_hot_width else None)
+        outputs_NC, kind, named = _as_one_hot(predicted, labels or predicted, known, where)
+    else:
+        outputs_NC, kind, named = _read_outputs(table, where)
+    count = outputs_NC.shape[1]
+    check_outputs(Predictions(ids, np.zeros(len(ids), np.int64), outputs_NC, kind), where)
+
+    by_position = bool(stored) or one_hot_width == count or not labels
+    if by_position:
+        names = every = stored or named or classes or numbered(count)
+    elif named:
+        names, every = named, output_classes.with_unseen(named, labels, member, where)
+    else:
+        names, every = output_classes.name_outputs(outputs_NC, ids, labels, member, classes, where)
     if len(names) != count:
         raise InputError(
             f"{where} has {count} outputs, but {len(names)} classes are known: {', '.join(names[:12])}. "
             + advice_on_classes(count, len(names))
         )
-    predictions = Predictions(
-        ids, number_labels(labels, numbered(count) if stored else names, ids, where), outputs_NC, kind
-    )
-    check_outputs(predictions, where)
-    return PredictionTable(
-        predictions, names, columns.members(table, where) if "member" in table.column_names else None
-    )
+    found = number_labels(labels, numbered(count) if by_position else every, ids, where)
+    if every != names:
+        outputs_NC = _spread(outputs_NC, kind, positions(names, every), len(every))
+        lacking = ", ".join([name for name in every if name not in names][:12])
+        log.info("%s has no output for these classes, so their probability is 0: %s.", where, lacking)
+    predictions = Predictions(ids, found if labels else outputs_NC.argmax(axis=1), outputs_NC, kind)
+    return PredictionTable(predictions, every, membership, labelled=bool(labels))
+
+
+def _read_labels(table: pa.Table, where: str) -> tuple[list[Label], int | None]:
+    """No labels, if the table has none. For one-hot labels, also their width."""
+    if "label" in table.column_names:
+        labels = columns.labels(table, "label", where)
+        are_rows = isinstance(labels[0], int) and columns.holds_rows(table["label"])
+        width = columns.vectors(table.slice(0, 1), "label", where).shape[1] if are_rows else 1
+        return labels, width if width > 1 else None
+    spread = [name for name in table.column_names if name.startswith("label_")]
+    if len(spread) > 1 and set(spread) == {f"label_{number}" for number in range(len(spread))}:
+        rows_NC = columns.numbers(table, [f"label_{number}" for number in range(len(spread))], where)
+        return columns.one_hot(rows_NC, "label", where), len(spread)
+    # Going on without labels would leave out the strongest attacks.
+    for name in spread or filter(_MISNAMED_LABEL.fullmatch, table.column_names):
+        raise InputError(
+            f"{where} has no 'label' column, but has '{name}'. Give each record's true class in one column called "
+            f"'label', or remove '{name}' to audit without labels."
+        )
+    return [], None
+
+
+def _predicted_classes(table: pa.Table, labels: list[Label], classes: list[str] | None, where: str) -> list[Label]:
+    """From a table whose only output is a `prediction` of names or whole numbers. Otherwise, none."""
+    outputs = [name for name in table.column_names if name.partition("_")[0] in _COLUMN_OF.values()]
+    if outputs != ["prediction"] or columns.holds_rows(columns.complete(table, "prediction", where)):
+        return []
+    try:
+        predicted = columns.labels(table, "prediction", where)
+    except InputError:  # Fractions.
+        return []
+    if any(re.fullmatch(r"\d*[.,]\d+", str(each)) for each in set(predicted) - set(labels)):
+        return []  # Fractions, and a cell that is not a number.
+    # Of two classes, 0 and 1 are also the probability of class 1.
+    return [] if set(predicted) <= {0, 1} and len(classes or set(labels)) <= 2 else predicted
+
+
+def _as_one_hot(
+    predicted: list[Label], labels: list[Label], classes: list[str] | None, where: str
+) -> tuple[Floats, OutputKind, list[str] | None]:
+    names = output_classes.name_predicted(predicted, labels, classes, where)
+    if not 2 <= len(names) <= _MOST_PREDICTED_CLASSES:
+        raise InputError(
+            f"{where}: its labels and predictions name {len(names):,} classes. A table of predicted classes may have "
+            f"2 to {_MOST_PREDICTED_CLASSES:,}."
+        )
+    return (positions(predicted, names)[:, None] == np.arange(len(names))).astype(np.float32), "probabilities", names
 
 
 def _read_outputs(table: pa.Table, where: str) -> tuple[Floats, OutputKind, list[str] | None]:

@@ -13,19 +13,17 @@ def read_queries(location: str) -> tuple[list[str], Inputs]:
     files = find_files(location, (*images.SUFFIXES, ".parquet"))
     if pictures := [file for file in files if file.key.lower().endswith(images.SUFFIXES)]:
         return [file.key for file in pictures], Images([file.read() for file in pictures])
-    ids: list[str] = []
-    parts: list[Inputs] = []
-    for file in files:
-        table = parquet.from_bytes(file.read(), str(file))
-        if "text" in table.column_names and not {"img", "image"} & set(table.column_names):
-            found: tuple[list[str], Inputs] = text_ids(table, file.key), Texts.of(texts(table, file.key))
-        else:
-            found = read_images(table, file.key)
-        ids += found[0]
-        parts.append(found[1])
+    found = {file.key: parquet.from_bytes(file.read(), str(file)) for file in files}
+    of_texts = {"text" in t.column_names and not {"img", "image"} & set(t.column_names) for t in found.values()}
+    if len(of_texts) > 1:
+        raise InputError(f"{location} holds both images and texts.")
+    inputs: Inputs
+    if of_texts == {True}:
+        ids = [id_ for name, table in found.items() for id_ in text_ids(table, name)]
+        inputs = Texts.of([text for name, table in found.items() for text in texts(table, name)])
+    else:
+        ids, inputs = read_images(found)
     if not ids:
         raise InputError(f"{location} has no rows.")
-    if len({part.kind for part in parts}) > 1:
-        raise InputError(f"{location} holds both images and texts.")
     check_unique(ids, location)
-    return ids, parts[0].join(parts)
+    return ids, inputs

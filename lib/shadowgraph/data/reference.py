@@ -44,6 +44,11 @@ class Reference:
         return int(self.artifact.facts["records"])
 
     @property
+    def unlabelled(self) -> int:
+        """How many of the dataset's records were set aside for having no label."""
+        return int(self.artifact.facts.get("unlabelled", 0))
+
+    @property
     def kind(self) -> str:
         return str(self.artifact.facts["kind"])
 

@@ -3,7 +3,10 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
+import numpy as np
+
 from shadowgraph.data.truth import Truth
+from shadowgraph.errors import InputError
 from shadowgraph.inputs import Inputs
 from shadowgraph.records import Membership, Predictions, Rows, TruthMatch
 
@@ -29,5 +32,15 @@ class Subject:
         )
 
     def with_truth(self, truth: Truth | None) -> Self:
-        """A truth that was given apart takes the place of any `member` column."""
-        return replace(self, truth=truth.of(self.predictions.ids, self.ids_in_shadows)) if truth else self
+        """A truth that was given apart takes the place of any `member` column, which it may not contradict."""
+        if truth is None:
+            return self
+        given, match = truth.join(self.predictions.ids, self.ids_in_shadows)
+        column = self.truth or given
+        if len(differ := np.flatnonzero(column.known & given.known & (column.member != given.member))):
+            raise InputError(
+                f"{truth.where} and the 'member' column disagree on {len(differ):,} of the {len(given.known):,} "
+                f"records, such as '{self.predictions.ids[differ[0]]}'. Give only the one that is about this model: "
+                "leave the truth out, or remove the column. A dataset's can be listed under `ignore`."
+            )
+        return replace(self, truth=given, truth_match=match)

@@ -2,10 +2,13 @@
 
 import csv
 import functools
+import gzip
 import io
 import itertools
 import re
+import zlib
 from collections import Counter
+from collections.abc import Callable
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,33 +16,50 @@ import pyarrow.csv
 
 from shadowgraph.errors import InputError
 from shadowgraph.storage import parquet
-from shadowgraph.storage.locations import File
+from shadowgraph.storage.locations import MAX_FILE_BYTES, File
 
-TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
-SUFFIXES = (".parquet", ".csv", ".tsv")
+CSV_SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
+SUFFIXES = (".parquet", *CSV_SUFFIXES)
 
+_TEXT_SUFFIXES = (*CSV_SUFFIXES, ".txt", ".txt.gz")
+_OF_PREDICTIONS = ("id", "label")
+_OUTPUT_COLUMN = re.compile(r"(prediction|logits)(_\S+)?")
 _DELIMITERS = ",;\t|"
 _MOST_TITLE_ROWS = 50
 _PANDAS_INDEX = re.compile(r"(unnamed: \d+|__index_level_\d+__)?")
 
 
-def read_table(file: File, landmarks: tuple[str, ...] = ("id", "label")) -> pa.Table:
+def read_table(file: File, landmarks: tuple[str, ...] = _OF_PREDICTIONS) -> pa.Table:
     return parse_table(file.read(), str(file), landmarks)
 
 
-def parse_table(data: bytes, name: str, landmarks: tuple[str, ...] = ("id", "label")) -> pa.Table:
+def parse_table(data: bytes, name: str, landmarks: tuple[str, ...] = _OF_PREDICTIONS) -> pa.Table:
     """A CSV's header is the first row that has one of the `landmarks`, which also shows the delimiter."""
-    if name.lower().endswith(TEXT_SUFFIXES):
+    if name.lower().endswith(_TEXT_SUFFIXES):
         return tidy(_parse_csv(as_text(data, name), name, landmarks), name)
     return tidy(parquet.from_bytes(data, name), name)
 
 
-def as_text(data: bytes, name: str) -> str:
+def as_text(data: bytes, name: str, most_bytes: int = MAX_FILE_BYTES) -> str:
+    if name.lower().endswith(".gz"):
+        data = _unzip(data, name, most_bytes)
     try:
         return data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError(f"{name} is not UTF-8 text (line {line}). Save it as 'CSV UTF-8'.") from None
+
+
+def _unzip(data: bytes, name: str, most_bytes: int) -> bytes:
+    stream, held = gzip.GzipFile(fileobj=io.BytesIO(data)), io.BytesIO()
+    try:
+        while held.tell() <= most_bytes and held.write(stream.read(2**24)):
+            pass
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"{name} is not a whole gzip file: {error}") from None
+    if held.tell() > most_bytes:
+        raise InputError(f"{name} unpacks to more than the limit of {most_bytes >> 20:,} MiB.")
+    return held.getvalue()
 
 
 def tidy_name(name: str) -> str:
@@ -61,13 +81,17 @@ def tidy(table: pa.Table, where: str) -> pa.Table:
 
 def _find_header(lines: io.StringIO, name: str, landmarks: tuple[str, ...]) -> tuple[list[str], str, int]:
     """Leaves `lines` just after it. Returns its cells, the delimiter and its line number."""
-    first = ""
-    for number, line in enumerate(itertools.islice(lines, _MOST_TITLE_ROWS), 1):
-        first = first or line.strip()
+    start = list(itertools.islice(lines, _MOST_TITLE_ROWS))
+    tests: list[Callable[[str], object]] = [landmarks.__contains__]
+    if landmarks == _OF_PREDICTIONS:  # Outputs may come alone. They are tried last, as a title may look like one.
+        tests.append(_OUTPUT_COLUMN.fullmatch)
+    for is_landmark, (number, line) in itertools.product(tests, enumerate(start, 1)):
         readings = [(next(csv.reader([line], delimiter=each, skipinitialspace=True), []), each) for each in _DELIMITERS]
         for cells, delimiter in sorted(readings, key=lambda reading: -len(reading[0])):
-            if any(tidy_name(cell) in landmarks for cell in cells):
+            if any(is_landmark(tidy_name(cell)) for cell in cells):
+                lines.seek(sum(map(len, start[:number])))
                 return cells, delimiter, number
+    first = next(filter(None, map(str.strip, start)), "")
     if "\0" in first:
         raise InputError(f"{name} is not UTF-8 text. Save it as 'CSV UTF-8'.")
     wanted = " or ".join(f"'{landmark}'" for landmark in landmarks)

@@ -1,15 +1,35 @@
-"""The target's true membership, from a file: a table of `id` and `member`, or a list of the members' ids."""
+"""The target's true membership: a table of `id` and `member`, or a list of the members' ids."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
-from shadowgraph.data import columns, tables
+from shadowgraph.data import columns, spelling, tables
 from shadowgraph.errors import InputError
 from shadowgraph.progress import log
-from shadowgraph.records import Membership, rows_of
+from shadowgraph.records import Membership, Rows, TruthMatch, rows_of
 from shadowgraph.storage.locations import open_file
+
+ID_COLUMNS = ("id", "target_id", "reference_id")
+"""A feed names records its own way. The last two say whose ids a file holds."""
+
+NOT_FLAGS = "must list the members' ids. Give true and false as a 'member' column, beside 'id'."
+
+
+@dataclass(frozen=True)
+class _Join:
+    rows: Rows
+    """Each record's place in the truth, or -1."""
+    fault: str | None
+
+    @property
+    def fits(self) -> bool:
+        return bool(self.fault or (self.rows >= 0).any())
+
+    def covers(self, other: "_Join") -> bool:
+        return not other.fault and bool(((other.rows < 0) | (other.rows == self.rows)).all())
 
 
 @dataclass(frozen=True)
@@ -17,34 +37,95 @@ class Truth:
     ids: list[str]
     membership: Membership | None = None
     """None for a list of members, which makes every other record a non-member."""
+    where: str = "The true membership"
+    id_column: str = "id"
 
-    def of(self, *namings: list[str]) -> Membership:
-        """Each naming is a list of ids for the same records, such as the target's and the reference's."""
-        rows = max((rows_of(ids, self.ids) for ids in namings), key=lambda rows: (rows >= 0).sum())
-        if (rows < 0).all():
+    def join(self, target_ids: list[str], reference_ids: list[str]) -> tuple[Membership, TruthMatch]:
+        """The two lists name the same records, in one order."""
+        namings = {"target_id": [target_ids], "reference_id": [reference_ids]}.get(self.id_column)
+        namings = namings or ([target_ids] if target_ids == reference_ids else [target_ids, reference_ids])
+        joins = [join for join in map(self._join, namings) if join.fits]
+        if not joins:
             raise InputError(
-                f"The true membership names none of the target's records. Its ids look like '{self.ids[0]}', "
-                f"and the target's like '{namings[0][0]}'."
+                f"{self.where} names none of the target's records. Its ids look like '{self.ids[0][:80]}', "
+                f"and the records' like '{namings[0][0]}'."
             )
-        log.info("The true membership names %s of the %s records.", f"{(rows >= 0).sum():,}", f"{len(rows):,}")
+        join = max(joins, key=lambda join: (join.rows >= 0).sum())
+        if len(joins) > 1 and not all(join.covers(other) or self._agree(join, other) for other in joins):
+            raise InputError(
+                f"The ids in {self.where} fit both the target's ids and the reference's, which name different records. "
+                "Say whose they are: call the id column target_id or reference_id, or make that a list's first line."
+            )
+        if join.fault:
+            raise InputError(join.fault)
+        named = join.rows[join.rows >= 0]
+        match = TruthMatch(listed=len(self.ids), matched=len(np.unique(named)))
+        counts = (f"{count:,}" for count in (match.matched, match.listed, len(named), len(join.rows)))
+        log.info("True membership: %s of its %s ids matched, and name %s of the %s records.", *counts)
+        return self._membership(join.rows), match
+
+    def of(self, ids: list[str]) -> Membership:
+        return self.join(ids, ids)[0]
+
+    def _membership(self, rows: Rows) -> Membership:
         return self.membership.take(rows) if self.membership else Membership(rows >= 0, np.ones(len(rows), bool))
+
+    def _agree(self, one: _Join, other: _Join) -> bool:
+        first, second = self._membership(one.rows), self._membership(other.rows)
+        same = np.array_equal(first.member, second.member) and np.array_equal(first.known, second.known)
+        return same and not other.fault
+
+    def _join(self, ids: list[str]) -> _Join:
+        if (rows := rows_of(ids, self.ids)).min() >= 0:
+            return _Join(rows, None)
+        listed, listed_as = set(self.ids), spelling.same_as_read(ids, self.ids)
+        rows = rows_of([id_ if id_ in listed else listed_as.get(id_, id_) for id_ in ids], self.ids)
+        unnamed = [ids[row] for row in np.flatnonzero(rows < 0)]
+        unused = [self.ids[row] for row in np.setdiff1d(np.arange(len(self.ids)), rows)]
+        fault = None
+        if alike := spelling.lookalikes(unnamed, unused):
+            theirs, ours = next(iter(alike.items()))
+            fault = (
+                f"{self.where}: {len(alike):,} of its {len(self.ids):,} ids differ from a record's only in spelling, "
+                f"such as '{theirs}' for '{ours}'. Write them as the records have them. If they are other records, "
+                "take them out, or give a table of id and member with a row for every audited record."
+            )
+        elif lossy := spelling.rounded(self.ids, unused, unnamed) or spelling.rounded(ids, unnamed, unused):
+            fault = (
+                f"{self.where} can't be joined to the records: the id '{lossy}' is a number that was rounded, as a "
+                "spreadsheet or a float does to long ids. Export the ids again, as text."
+            )
+        return _Join(rows, fault)
 
 
 def read_truth(location: str) -> Truth:
     file = open_file(location)
-    if location.lower().endswith(".txt"):
-        truth = Truth([line.strip() for line in tables.as_text(file.read(), location).splitlines() if line.strip()])
-    else:
-        truth = _from_table(tables.read_table(file, landmarks=("id",)), location)
-    if not truth.ids:
-        raise InputError(f"{location} names no record.")
-    return truth
+    data = file.read()
+    if location.lower().removesuffix(".gz").endswith(".txt"):
+        lines = [line.strip() for line in tables.as_text(data, location).splitlines() if line.strip()]
+        header = [cell.strip("#\"' ") for cell in re.split(r"[,;\t|]", lines[0].lower())] if lines else [""]
+        if not set(header) & set(ID_COLUMNS):
+            return from_list(lines, location)
+        if len(header) == 1:
+            return from_list(lines[1:], location, header[0])
+    return from_table(tables.parse_table(data, str(file), landmarks=ID_COLUMNS), location)
 
 
-def _from_table(table: pa.Table, where: str) -> Truth:
-    ids = columns.text_ids(table, where)
+def from_list(ids: list[str], where: str, id_column: str = "id") -> Truth:
+    if not ids:
+        raise InputError(f"{where} names no record.")
+    distinct = list(dict.fromkeys(ids))
+    # A flag for each record would otherwise make members of the records called 0 and 1.
+    if len(ids) > 2 and all(re.fullmatch(r"[01](\.0*)?(e\+0+)?|true|false", id_.lower()) for id_ in distinct):
+        raise InputError(f"{where} {NOT_FLAGS}")
+    return Truth(distinct, None, where, id_column)
+
+
+def from_table(table: pa.Table, where: str) -> Truth:
+    id_column = columns.first_present(table, ID_COLUMNS, where)
+    ids = columns.text_ids(table, where, id_column)
     # With other columns, one of them may be a misnamed 'member', and the ids not all members.
-    if table.column_names == ["id"]:
-        return Truth(ids)
+    if table.column_names == [id_column] or not ids:
+        return from_list(ids, where, id_column)
     columns.check_unique(ids, where)
-    return Truth(ids, columns.members(table, where))
+    return Truth(ids, columns.members(table, where), where, id_column)

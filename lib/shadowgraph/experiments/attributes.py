@@ -83,8 +83,7 @@ def _from_columns(
     for name in names:
         if name in bins and files[0].name.lower().endswith(".parquet"):  # Its numbers need not be whole.
             read = {file.name: tables.parse_table(file.data, file.name) for file in files}
-            pictures = [layout.read_images(table, where) for where, table in read.items()]
-            ids, inputs = [id_ for each, _ in pictures for id_ in each], Images.join([each for _, each in pictures])
+            ids, inputs = layout.read_images(read)
             columns.check_unique(ids, dataset)
             numbers = [columns.numbers(table, [tables.tidy_name(name)], where)[:, 0] for where, table in read.items()]
             found.append(_Column(np.concatenate(numbers)))

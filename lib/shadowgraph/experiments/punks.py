@@ -8,26 +8,29 @@ import pyarrow as pa
 
 from shadowgraph import images
 from shadowgraph.data import columns, tables
-from shadowgraph.data.parts import Part, SourceFile
+from shadowgraph.data.parts import Fetch, Part, Reading, SourceFile
 from shadowgraph.errors import InputError, did_you_mean
 from shadowgraph.inputs import Images
 from shadowgraph.progress import log
-from shadowgraph.storage.locations import File
 
 NONE = "none"
 _SIDE = 24
 _TRAINING_SHARE = 0.9
 
 
-def are_punks(files: Sequence[File]) -> bool:
-    if sorted(file.key.lower().rpartition(".")[2] for file in files) != ["csv", "png"]:
-        return False
-    start = next(file for file in files if file.key.lower().endswith(".csv")).read()[:4096].lower()
-    return any({b"id", b"type", b"accessories"} <= set(re.split(rb"\W+", line)) for line in start.splitlines())
+def choose(names: list[str], fetch: Fetch) -> list[str]:
+    beside = [name for name in names if "/" not in name and name.lower().endswith((*images.SUFFIXES, *tables.SUFFIXES))]
+    listings = [name for name in beside if name.lower().endswith(tables.CSV_SUFFIXES)]
+    if len(beside) != 2 or len(listings) != 1 or not any(name.lower().endswith(".png") for name in beside):
+        return []
+    start = tables.as_text(fetch(listings[0]), listings[0])[:4096].lower()
+    is_listing = any({"id", "type", "accessories"} <= set(re.split(r"\W+", line)) for line in start.splitlines())
+    return beside if is_listing else []
 
 
-def read(files: Sequence[SourceFile], label: str | None) -> Part:
-    """`label` is a column, or types and accessories with commas between them."""
+def read(files: Sequence[SourceFile], reading: Reading) -> list[Part]:
+    """The label is a column, or types and accessories with commas between them."""
+    label = reading.label
     listing, sheet = sorted(files, key=lambda file: file.name.lower().endswith(".png"))
     table = tables.parse_table(listing.data, listing.name, landmarks=("accessories",))
     numbers = columns.labels(table, "id", listing.name)
@@ -40,7 +43,8 @@ def read(files: Sequence[SourceFile], label: str | None) -> Part:
     else:
         labels, names = _chosen_traits(table, listing.name, label or "")
     test = places >= _TRAINING_SHARE * (places.max() + 1)
-    return Part(listing.name, list(map(str, numbers)), Images(_tiles(sheet, places.tolist())), labels, names, test=test)
+    tiles = Images(_tiles(sheet, places.tolist()))
+    return [Part(listing.name, list(map(str, numbers)), tiles, labels, names, test=test)]
 
 
 def _chosen_traits(table: pa.Table, where: str, label: str) -> tuple[list[int], list[str]]:

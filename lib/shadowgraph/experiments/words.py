@@ -1,17 +1,13 @@
 """A folder of word lists: a dictionary, lists of non-words, and labelled blocks to test on."""
 
-import gzip
-import io
 import json
 import re
-import zlib
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from shadowgraph.data import columns, tables
-from shadowgraph.data.layout import row_ids
-from shadowgraph.data.parts import Part, SourceFile
+from shadowgraph.data.parts import Fetch, Part, Reading, SourceFile, row_ids
 from shadowgraph.errors import InputError
 from shadowgraph.inputs import Texts
 from shadowgraph.progress import log
@@ -25,12 +21,12 @@ _BLOCKS = re.compile(r"[^/]*blocks[^/]*\.json(\.gz)?", re.IGNORECASE)
 _MOST_BYTES = 2**28
 
 
-def belongs(name: str) -> bool:
-    hidden = name.startswith(".")
-    return name in DICTIONARIES or (not hidden and bool(_NON_WORDS.fullmatch(name) or _BLOCKS.fullmatch(name)))
+def choose(names: list[str], fetch: Fetch) -> list[str]:
+    lists = [name for name in names if name in DICTIONARIES or _NON_WORDS.fullmatch(name) or _BLOCKS.fullmatch(name)]
+    return lists if len(lists) > 1 and set(lists) & set(DICTIONARIES) else []
 
 
-def read(files: Sequence[SourceFile]) -> Iterator[Part]:
+def read(files: Sequence[SourceFile], reading: Reading) -> Iterator[Part]:
     """A listed word is its own id."""
     words = dict.fromkeys(word for file in files if file.name in DICTIONARIES for word in _lines(file))
     listed = (word for file in files if _NON_WORDS.fullmatch(file.name) for word in _non_words(file))
@@ -46,14 +42,7 @@ def read(files: Sequence[SourceFile]) -> Iterator[Part]:
 
 
 def _text(file: SourceFile) -> str:
-    stream = gzip.GzipFile(fileobj=io.BytesIO(file.data)) if file.name.endswith(".gz") else io.BytesIO(file.data)
-    try:
-        data = stream.read(_MOST_BYTES + 1)
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"{file.name} is not a whole gzip file: {error}") from None
-    if len(data) > _MOST_BYTES:
-        raise InputError(f"{file.name} holds more than the limit of {_MOST_BYTES >> 20} MiB for a list of words.")
-    return tables.as_text(data, file.name)
+    return tables.as_text(file.data, file.name, _MOST_BYTES)
 
 
 def _lines(file: SourceFile) -> Iterator[str]:
@@ -77,5 +66,5 @@ def _blocks(file: SourceFile) -> Part:
     if not blocks or not all(map(is_word_block, blocks)):
         raise InputError(f'{file.name} must hold blocks such as {{"attune": true, "inon": false}}.')
     texts, labels = [w.lower() for block in blocks for w in block], [int(v) for b in blocks for v in b.values()]
-    ids = row_ids(file.name.removesuffix(".gz"), len(texts))
+    ids = row_ids(file.name, len(texts))
     return Part(file.name, ids, Texts.of(texts), labels, WORD_CLASSES, test=np.ones(len(texts), dtype=bool))

@@ -19,7 +19,7 @@ def reenter_job_folder() -> None:
 
 
 def usable_cores() -> int:
-    """The cores that this process may use. A container's quota or an affinity mask can leave fewer than the host has."""
+    """The cores that this process may use. A quota or an affinity mask can leave fewer than the host has."""
     from joblib import cpu_count  # Here, because a shadow's trainer may have only torch and numpy.
 
     return int(cpu_count())

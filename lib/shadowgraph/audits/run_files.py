@@ -24,7 +24,7 @@ def check_run_folder(out: Store, inputs: Iterable[str | None]) -> None:
             raise InputError(f"The run would overwrite its own input, {location}. Choose another folder.")
     if out.exists(WRITTEN_BY):
         raise InputError(f"{out.uri()} holds the results of another command. Choose another folder.")
-    check_writable(out)
+    check_writable(out, commits=False)
 
 
 def write_run(out: Store, files: dict[str, bytes], inputs: Iterable[str] = ()) -> None:

@@ -28,6 +28,7 @@ from shadowgraph.storage.locations import (
     check_writable,
     open_file,
     open_store,
+    open_writable_store,
 )
 
 OutFile = Annotated[str, Option("--out", metavar="FILE", help="The Parquet file to write.")]
@@ -45,7 +46,7 @@ def ingest(
     from shadowgraph.data.reference import TABLE
 
     settings = ReferenceSettings(dataset=dataset, **given(label=label, classes=classes, ignore=ignore))
-    print(ingest(open_store(store), settings).artifact.uri(TABLE))
+    print(ingest(open_writable_store(store), settings).artifact.uri(TABLE))
 
 
 def scrape(
@@ -107,7 +108,7 @@ def match(
     ids, encoded = read_queries(images)
     check_output_file(file)
     with tempfile.TemporaryDirectory(prefix="shadowgraph-") as scratch:
-        hashed = ingest(open_store(store or scratch), ReferenceSettings(dataset=reference, label=label)).load()
+        hashed = ingest(open_writable_store(store or scratch), ReferenceSettings(dataset=reference, label=label)).load()
     with Workers() as workers:
         matches = match(ids, encoded, hashed, workers.map_batches)
     file.write(parquet.to_bytes(matches.table(hashed)))

@@ -47,6 +47,10 @@ class LocalStore(Store):
                 return False
         return True
 
+    def move(self, source: str, key: str) -> None:
+        with self._explained(key):
+            (self.root / source).replace(self.root / key)
+
     def delete(self, key: str) -> None:
         with self._explained(key):
             (self.root / key).unlink(missing_ok=True)

@@ -2,13 +2,15 @@
 
 import os
 import uuid
-from dataclasses import dataclass
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from shadowgraph.environment import joins_a_cluster
 from shadowgraph.errors import InputError
 from shadowgraph.storage.local import LocalStore
-from shadowgraph.storage.store import Store
+from shadowgraph.storage.store import READS_AT_ONCE, Store, no_conditional_writes
 
 DEFAULT_STORE = "shadowgraph-store"
 STORE_PATIENCE_MINUTES = 10
@@ -42,16 +44,26 @@ def _may_use_instance_role() -> bool:
 class File:
     store: Store
     key: str
+    listed_size: int | None = field(default=None, compare=False)
+    """Saves a request for it."""
 
     def __str__(self) -> str:
         return self.store.uri(self.key)
 
     def read(self) -> bytes:
-        check_size(self.store.size(self.key) or 0, str(self))
+        check_size(self.listed_size or self.store.size(self.key) or 0, str(self))
         return self.store.get(self.key)
 
     def write(self, data: bytes) -> None:
         self.store.put(self.key, data)
+
+
+def read_files(files: Sequence[File]) -> list[bytes]:
+    """In their order. Each read from an object store is a round trip, so those run side by side."""
+    if all(isinstance(file.store, LocalStore) for file in files):
+        return [file.read() for file in files]
+    with ThreadPoolExecutor(READS_AT_ONCE) as readers:
+        return list(readers.map(File.read, files))
 
 
 def open_file(location: str) -> File:
@@ -68,24 +80,36 @@ def find_files(location: str, suffixes: tuple[str, ...]) -> list[File]:
     if single.store.exists(single.key):
         return [single]
     folder = open_store(location)
-    keys = folder.keys()
-    visible = (key for key in keys if not any(part.startswith(".") for part in key.split("/")))
-    files = [File(folder, key) for key in visible if key.lower().endswith(suffixes)]
+    entries = folder.entries()
+    files = [
+        File(folder, entry.key, None if isinstance(folder, LocalStore) else entry.size)  # A link lists its own size.
+        for entry in entries
+        if entry.key.lower().endswith(suffixes) and not any(part.startswith(".") for part in entry.key.split("/"))
+    ]
     if not files:
-        problem = f"holds no file that ends in {', '.join(suffixes)}" if keys else "does not exist, or is empty"
+        problem = f"holds no file that ends in {', '.join(suffixes)}" if entries else "does not exist, or is empty"
         raise InputError(f"{location} {problem}.")
     return files
 
 
-def check_writable(store: Store) -> None:
-    """Finds out before the costly work, not after it."""
+def check_writable(store: Store, commits: bool = True) -> None:
+    """Finds out before the costly work, not after it. Committing artifacts also needs conditional writes."""
     if "/runtime_resources/" in store.uri():
         raise InputError(
             f"{store.uri()} is in the job's temporary folder, which Ray deletes. Give an absolute path, or s3://."
         )
     key = f"{WRITE_CHECK}{uuid.uuid4().hex}"
-    store.create(key, b"")  # As a commit does.
+    (store.create if commits else store.put)(key, b"")
+    overwrites = commits and store.create(key, b"")
     store.delete(key)
+    if overwrites:
+        raise no_conditional_writes(store.uri())
+
+
+def open_writable_store(location: str) -> Store:
+    store = open_store(location)
+    check_writable(store)
+    return store
 
 
 def check_output_file(file: File) -> None:

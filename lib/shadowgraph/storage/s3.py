@@ -1,26 +1,30 @@
 """A store under an S3 prefix. The endpoint and credentials come from the usual AWS variables and files."""
 
+import io
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from typing import Any, Self, TypeVar
 
 import boto3
 import botocore.session
 import tenacity
+from boto3.s3.transfer import TransferConfig
 from botocore import exceptions
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError, ParamValidationError
 
 from shadowgraph.errors import AuditError, InputError
 from shadowgraph.progress import duration, log
-from shadowgraph.storage.store import Entry, MissingError, Store
+from shadowgraph.storage.store import READS_AT_ONCE, Entry, MissingError, Store, no_conditional_writes
 
 Result = TypeVar("Result")
 
 _USERS_FAULT = {"NoSuchBucket", "AccessDenied", "InvalidAccessKeyId", "SignatureDoesNotMatch", "403"}
 _BROKEN_CONNECTION = (exceptions.ConnectionError, exceptions.HTTPClientError, exceptions.IncompleteReadError)
 _CREATE_ATTEMPTS = 5
+_NOT_IMPLEMENTED = 501
+_IN_PARTS = TransferConfig(multipart_threshold=64 * 2**20, multipart_chunksize=16 * 2**20)
 
 
 @cache
@@ -28,18 +32,30 @@ def _client(instance_role: bool) -> Any:
     session = botocore.session.get_session()
     if not instance_role:
         session.get_component("credential_provider").remove("iam-role")
-    config = Config(connect_timeout=10, read_timeout=60, retries={"mode": "standard"})
-    return boto3.Session(botocore_session=session).client("s3", config=config)
+    config = Config(
+        connect_timeout=10, read_timeout=60, retries={"mode": "standard"}, max_pool_connections=READS_AT_ONCE
+    )
+    connect = partial(boto3.Session(botocore_session=session).client, "s3")
+    client = connect(config=config)
+    if ".amazonaws.com" in client.meta.endpoint_url:
+        return client
+    # Google Cloud Storage and others refuse the checksums that boto3 adds by default.
+    plain = Config(request_checksum_calculation="when_required", response_checksum_validation="when_required")
+    return connect(config=config.merge(plain))
 
 
 def _code(error: ClientError) -> str:
     return str(error.response.get("Error", {}).get("Code"))
 
 
+def _status(error: ClientError) -> int:
+    return int(error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0))
+
+
 def _is_an_outage(error: BaseException) -> bool:
     if isinstance(error, ClientError):
-        status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
-        return bool(status >= 500 or status == 429 or _code(error) == "RequestTimeout")
+        status = _status(error)
+        return (status >= 500 and status != _NOT_IMPLEMENTED) or status == 429 or _code(error) == "RequestTimeout"
     return isinstance(error, _BROKEN_CONNECTION)
 
 
@@ -72,7 +88,10 @@ class S3Store(Store):
             return None
 
     def put(self, key: str, data: bytes) -> None:
-        self._call(key, lambda s3: s3.put_object(**self._object(key), Body=data))
+        if len(data) < _IN_PARTS.multipart_threshold:  # The transfer manager would start threads for one request.
+            self._call(key, lambda s3: s3.put_object(**self._object(key), Body=data))
+        else:
+            self._call(key, lambda s3: s3.upload_fileobj(io.BytesIO(data), **self._object(key), Config=_IN_PARTS))
 
     def create(self, key: str, data: bytes) -> bool:
         def create(s3: Any) -> bool:
@@ -82,6 +101,8 @@ class S3Store(Store):
                 except ClientError as error:
                     if _code(error) == "PreconditionFailed":
                         return False
+                    if _status(error) == _NOT_IMPLEMENTED:
+                        raise no_conditional_writes(self.uri()) from None
                     # S3 answers this while a rival write is under way, and asks for a retry.
                     if _code(error) != "ConditionalRequestConflict":
                         raise
@@ -90,6 +111,10 @@ class S3Store(Store):
             raise AuditError(f"Can't create {self.uri(key)}: other writers kept conflicting with it.")
 
         return self._call(key, create)
+
+    def move(self, source: str, key: str) -> None:
+        self._call(key, lambda s3: s3.copy(self._object(source), **self._object(key), Config=_IN_PARTS))
+        self.delete(source)
 
     def delete(self, key: str) -> None:
         self._call(key, lambda s3: s3.delete_object(**self._object(key)))
@@ -131,7 +156,8 @@ class S3Store(Store):
             if _code(error) in ("NoSuchKey", "404"):
                 raise MissingError(f"{self.uri(key)} does not exist.") from None
             kind = InputError if _code(error) in _USERS_FAULT else AuditError
-            raise kind(f"Can't use {self.uri(key)}: {error}") from None
+            hint = " Without the right s3:ListBucket, a folder or a misspelt name is refused in this way too."
+            raise kind(f"Can't use {self.uri(key)}: {error}.{hint if _code(error) == '403' else ''}") from None
         except NoCredentialsError:
             raise InputError(
                 f"No AWS credentials for {self.uri()}. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or "

@@ -6,10 +6,18 @@ from typing import Protocol, Self
 from shadowgraph.errors import InputError
 
 HALF_WRITTEN = ".writing-"
+READS_AT_ONCE = 32
 
 
 class MissingError(InputError):
     """The key does not exist. A refusal or a time-out is a different error, never a miss."""
+
+
+def no_conditional_writes(uri: str) -> InputError:
+    return InputError(
+        f"{uri} does not honour conditional writes (If-None-Match), so two workers could overwrite each other's "
+        "results there. Use Amazon S3, a recent MinIO or a folder."
+    )
 
 
 @dataclass(frozen=True)
@@ -42,6 +50,9 @@ class Store(Protocol):
 
     def create(self, key: str, data: bytes) -> bool:
         """Writes only if the key is absent. Of several racing writers, exactly one gets True."""
+
+    def move(self, source: str, key: str) -> None:
+        """As `put`, with the value of `source`, which is then gone."""
 
     def delete(self, key: str) -> None:
         """A missing key is not an error."""

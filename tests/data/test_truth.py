@@ -129,6 +129,11 @@ def test_flags_are_not_taken_for_the_ids_0_and_1(tmp_path):
             members_found(NUMBERS, truth)
 
 
+def test_an_empty_member_column_is_no_truth(tmp_path):
+    with pytest.raises(shadowgraph.InputError, match="no value in its 'member' column"):
+        members_found(NUMBERS, write(tmp_path / "split.csv", ["id,member", "0,", "2,"]))
+
+
 def subject(reference_ids, column=None):
     return Subject(
         Predictions(NUMBERS, np.zeros(12, int), np.zeros((12, 2)), "logits"), ["a", "b"], reference_ids, column

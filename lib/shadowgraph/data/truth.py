@@ -128,4 +128,7 @@ def from_table(table: pa.Table, where: str) -> Truth:
     if table.column_names == [id_column] or not ids:
         return from_list(ids, where, id_column)
     columns.check_unique(ids, where)
-    return Truth(ids, columns.members(table, where), where, id_column)
+    membership = columns.members(table, where)
+    if not membership.known.any():
+        raise InputError(f"{where} has no value in its 'member' column. For a list of members, leave that column out.")
+    return Truth(ids, membership, where, id_column)

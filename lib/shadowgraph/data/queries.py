@@ -6,14 +6,14 @@ from shadowgraph.data.layout import read_images
 from shadowgraph.errors import InputError
 from shadowgraph.inputs import Images, Inputs, Texts
 from shadowgraph.storage import parquet
-from shadowgraph.storage.locations import find_files
+from shadowgraph.storage.locations import find_files, read_files
 
 
 def read_queries(location: str) -> tuple[list[str], Inputs]:
     files = find_files(location, (*images.SUFFIXES, ".parquet"))
     if pictures := [file for file in files if file.key.lower().endswith(images.SUFFIXES)]:
-        return [file.key for file in pictures], Images([file.read() for file in pictures])
-    found = {file.key: parquet.from_bytes(file.read(), str(file)) for file in files}
+        return [file.key for file in pictures], Images(read_files(pictures))
+    found = {file.key: parquet.from_bytes(data, str(file)) for file, data in zip(files, read_files(files), strict=True)}
     of_texts = {"text" in t.column_names and not {"img", "image"} & set(t.column_names) for t in found.values()}
     if len(of_texts) > 1:
         raise InputError(f"{location} holds both images and texts.")

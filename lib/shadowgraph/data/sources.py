@@ -11,7 +11,7 @@ from shadowgraph.images import to_png
 from shadowgraph.inputs import Images
 from shadowgraph.storage import parquet
 from shadowgraph.storage.hub import download
-from shadowgraph.storage.locations import open_file
+from shadowgraph.storage.locations import open_file, read_files
 
 _CIFAR100_REPO = "uoft-cs/cifar100"
 _CIFAR100_FILES = ("cifar100/train-00000-of-00001.parquet", "cifar100/test-00000-of-00001.parquet")
@@ -26,7 +26,8 @@ def fetch(dataset: str) -> list[SourceFile]:
         return [SourceFile(name, open_file(_download(name)).read()) for name in _CIFAR100_FILES]
     if dataset == NOISY_DIGITS:
         return [SourceFile(f"{NOISY_DIGITS}.parquet", parquet.to_bytes(layout.to_table(noisy_digits())))]
-    return [SourceFile(file.key, file.read()) for file in find_dataset(dataset)]
+    files = find_dataset(dataset)
+    return [SourceFile(file.key, data) for file, data in zip(files, read_files(files), strict=True)]
 
 
 def portable_name(dataset: str) -> str:

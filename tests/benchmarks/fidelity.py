@@ -16,7 +16,7 @@ from shadowgraph import images
 from shadowgraph.data import formats, parts, sources
 from shadowgraph.models.engine import hardware
 from shadowgraph.models.engine.engine import Engine
-from shadowgraph.models.engine.learner import Job
+from shadowgraph.models.jobs import Job
 from shadowgraph.shadows import splits
 from tests.benchmarks.attacks import attack
 from tests.benchmarks.training import CLASSES, CORES, EPOCHS, GPU, PARTITION_CNN, plain_loop

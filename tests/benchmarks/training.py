@@ -21,7 +21,7 @@ from torch.utils.data import DataLoader, TensorDataset
 
 from shadowgraph.models.engine import hardware
 from shadowgraph.models.engine.engine import Engine
-from shadowgraph.models.engine.learner import Job
+from shadowgraph.models.jobs import Job
 from shadowgraph.models.recipes.partition_cnn import recipe as PARTITION_CNN
 
 CLASSES, RECORDS, EPOCHS = 100, 60_000, PARTITION_CNN.epochs

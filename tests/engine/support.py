@@ -3,7 +3,7 @@ import torch
 from torch import nn
 
 from shadowgraph.models.engine.engine import Engine
-from shadowgraph.models.engine.learner import Job
+from shadowgraph.models.jobs import Job
 
 CLASSES = 4
 

@@ -1,5 +1,6 @@
 import itertools
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -8,7 +9,8 @@ import torch
 from shadowgraph.models.engine.capture import DeviceRates, obstacle_to_capture
 from shadowgraph.models.engine.learner import Learner
 from shadowgraph.models.recipe import Recipe
-from tests.engine.support import engine_for, job, with_dropout_and_batch_norm
+from shadowgraph.models.recipes import partition_cnn
+from tests.engine.support import dense, engine_for, job, with_dropout_and_batch_norm
 
 STATIC = Recipe(with_dropout_and_batch_norm, torch.optim.SGD, augment=lambda x: x + torch.randn_like(x))
 
@@ -45,3 +47,33 @@ def test_a_graph_follows_the_schedule_through_a_rate_on_the_device(device):
 
 def test_a_recipe_can_refuse_capture(device):
     assert "turns capture off" in obstacle(replace(STATIC, capture=False), device)
+
+
+class KeepsAMean(torch.nn.Module):
+    def __init__(self, shape, classes, how):
+        super().__init__()
+        self.layers, self.how = dense(shape, classes), how
+        self.mean, self.spare = torch.nn.Buffer(torch.zeros(())), torch.nn.Buffer(torch.ones(()))
+
+    def forward(self, pixels):
+        if self.how == "in place":
+            self.mean.lerp_(pixels.mean(), 0.1)
+        elif self.how == "rebinds":
+            self.mean = 0.9 * self.mean + 0.1 * pixels.mean()
+        elif self.how == "rebinds its data":
+            self.mean.data = 0.9 * self.mean + 0.1 * pixels.mean()
+        else:
+            self.mean, self.spare = self.spare, self.mean
+        return self.layers(pixels - self.mean)
+
+
+@pytest.mark.parametrize("how", ["in place", "rebinds", "rebinds its data", "swaps"])
+def test_a_step_that_reads_another_tensor_each_time_cannot_be_captured(how, device):
+    found = obstacle(replace(STATIC, build=partial(KeepsAMean, how=how), augment=None), device)
+    assert found is None if how == "in place" else "in place" in found
+
+
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+def test_the_puzzles_network_can_be_captured(precision, device):
+    engine = engine_for(replace(partition_cnn.recipe, batch_size=4), device, precision)
+    assert obstacle_to_capture(Learner(engine.work, job(1))) is None

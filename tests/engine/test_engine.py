@@ -10,8 +10,8 @@ from torch.optim import SGD, Adam, AdamW, RMSprop, lr_scheduler
 
 from shadowgraph.errors import AuditError, InputError
 from shadowgraph.models.engine.engine import Engine, train_in_memory
-from shadowgraph.models.engine.lanes import lanes_that_fit
-from shadowgraph.models.engine.learner import Job
+from shadowgraph.models.engine.streams import models_that_fit
+from shadowgraph.models.jobs import Job
 from shadowgraph.models.recipe import Recipe
 from tests.engine.support import (
     CLASSES,
@@ -146,7 +146,7 @@ def test_the_group_halves_until_it_fits_in_memory():
 
 
 def test_free_memory_decides_how_many_train_at_once():
-    assert [lanes_that_fit(free, bytes_per_model=100) for free in (50, 400, 10**6)] == [1, 3, 8]
+    assert [models_that_fit(free, bytes_per_model=100) for free in (50, 400, 10**6)] == [1, 3, 8]
 
 
 def test_a_whole_training_function_gets_only_its_members_and_runs_as_written(device):

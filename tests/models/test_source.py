@@ -5,6 +5,7 @@ import torch
 
 from shadowgraph.errors import InputError
 from shadowgraph.models.source import BUILT_IN, find_recipe
+from shadowgraph.models.training import TrainingSettings, check_recipe
 
 RECIPE = """
 from helper import WIDTH
@@ -67,7 +68,7 @@ def test_a_faulty_recipe_is_refused_with_its_cause(tmp_path, monkeypatch, name, 
     monkeypatch.chdir(tmp_path)
     (tmp_path / "r.py").write_text(text)
     with pytest.raises(InputError, match=message):
-        find_recipe(name).load()
+        check_recipe(TrainingSettings(recipe=name))
 
 
 def test_the_fingerprint_follows_code_from_elsewhere_on_the_path(tmp_path, monkeypatch):

@@ -41,7 +41,9 @@ def test_an_audit_reuses_the_shadows_and_joins_the_history(cli, released):
 
 def test_train_reuses_a_built_in_recipes_shadows_and_score_reads_them(cli, released):
     tables = {path: path.read_bytes() for path in Path("shadows").glob("*.parquet")}
-    assert "2 reused, 0 to train" in cli(*TRAIN, "--out", "shadows").err
+    done = cli(*TRAIN, "--out", "shadows")
+    assert "2 reused, 0 to train" in done.err
+    assert "learned nothing" not in done.err
     assert "2 reused, 0 to train" in cli(*TRAIN, "--out", "elsewhere", "--store", "store").err
     assert {path: path.read_bytes() for path in Path("shadows").glob("*.parquet")} == tables
     assert cli("score", "target.parquet", "--shadows", "shadows", "--out", "out").code == 0
@@ -66,3 +68,29 @@ def test_the_fitted_model_is_served(released):
             assert len(json.load(reply)["prediction"]) == 3
     finally:
         kill_with_children(server)
+
+
+def would_reuse(cli, recipe):
+    return "train 0." in cli("plan", "audit.toml", "--set", f"shadows.recipe={recipe}", "--set", "shadows.count=2").out
+
+
+def test_shadows_whose_recipe_reads_a_file_are_reused_until_it_changes(cli, released):
+    assert would_reuse(cli, "tuned.py:forest")
+    done = cli("train", "images", "--recipe", "tuned.py:forest", "--shadows", 2, "--out", "out", "--store", "store")
+    assert "2 reused, 0 to train" in done.err
+    Path("params.json").touch()
+    assert would_reuse(cli, "tuned.py:forest")
+    Path("params.json").write_text('{"trees": 6}')
+    assert not would_reuse(cli, "tuned.py:forest")
+
+
+def test_a_file_that_changed_before_the_upgrade_is_noticed(cli, released):
+    Path("params.json").write_text('{"trees": 6}')
+    assert not would_reuse(cli, "tuned.py:forest")
+
+
+def test_once_reused_an_estimators_shadows_follow_its_library(cli, released, monkeypatch):
+    done = cli("train", "images", "--recipe", "forest.py:forest", "--shadows", 4, "--out", "out", "--store", "store")
+    assert "4 reused, 0 to train" in done.err
+    monkeypatch.setattr("sklearn.__version__", "99.0")
+    assert "differ in the version of sklearn" in cli("plan", "audit.toml").out

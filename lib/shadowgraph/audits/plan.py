@@ -13,7 +13,8 @@ from shadowgraph.audits.config import AuditConfig
 from shadowgraph.audits.history import audit_name, read_runs
 from shadowgraph.data.ingest import ingest
 from shadowgraph.data.reference import Reference
-from shadowgraph.models.engine.engine import Engine
+from shadowgraph.models import dependencies
+from shadowgraph.models.dependencies import IN_KEY
 from shadowgraph.models.engine.hardware import local_trainers
 from shadowgraph.models.training import check_recipe
 from shadowgraph.progress import duration
@@ -21,7 +22,7 @@ from shadowgraph.records import sampled
 from shadowgraph.shadows.spec import ShadowSpec, specify_shadows
 from shadowgraph.shadows.training import find_shadows
 from shadowgraph.storage import artifacts
-from shadowgraph.storage.artifacts import Artifact, CorruptError
+from shadowgraph.storage.artifacts import Artifact, CorruptError, Key
 from shadowgraph.storage.locations import open_file, open_store
 from shadowgraph.storage.store import MissingError, Store
 from shadowgraph.targets.scrape import rechecks, snapshot_identity
@@ -114,7 +115,7 @@ def _shadows(store: Store, spec: ShadowSpec) -> _Lines:
     yield f"  Why: {'the store has no more whole ones of these settings' if found else _why_none(store, spec)}."
     each, basis = _seconds_each(spec, list(found.values()))
     if each is None:
-        yield "  A scikit-learn estimator can't be timed before one has trained."
+        yield "  This kind of model can't be timed before one has trained."
         return None
     workers = min(settings.workers or local_trainers(spec.training.can_use_gpu), missing)
     seconds = min(
@@ -136,13 +137,20 @@ def _why_none(store: Store, spec: ShadowSpec) -> str:
         stored = list(filter(None, readers.map(payload, artifacts.committed_below(store, "shadows"))))
     if not stored:
         return "the store has none"
-    ours = spec.key(0).payload
+    ours, needed = spec.key(0).payload, spec.training.depends_on
 
-    def differences(theirs: dict[str, Any]) -> list[str]:
-        names = sorted(name for name in {*ours, *theirs} - {"shadow"} if ours.get(name) != theirs.get(name))
-        return [_IN_WORDS.get(name) or f"{name} ({theirs.get(name)}, now {ours.get(name)})" for name in names]
+    def differences(first: Key) -> list[str]:
+        theirs = first.payload
+        names = sorted(name for name in {*ours, *theirs} - {IN_KEY} if ours.get(name) != theirs.get(name))
+        found = [_IN_WORDS.get(name) or f"{name} ({theirs.get(name)}, now {ours.get(name)})" for name in names]
+        used = theirs.get(IN_KEY, {}) | (dependencies.read_note(store, first) or {})
+        changed = {name for name in {*needed, *theirs.get(IN_KEY, {})} if needed.get(name) != used.get(name)}
+        if not used:  # They were stored with no note, so only the files' dates can have ruled them out.
+            changed = {name for name in changed if name.startswith(dependencies.FILE)}
+        return found + sorted(map(dependencies.describe, changed))
 
-    nearest = min(map(differences, stored), key=len)
+    firsts = {key.digest: key for key in (Key("shadows", each | {"shadow": 0}) for each in stored)}
+    nearest = min(map(differences, firsts.values()), key=len)
     return f"the nearest in the store differ in {', '.join(nearest)}" if nearest else "those in the store are damaged"
 
 
@@ -155,11 +163,8 @@ def _seconds_each(spec: ShadowSpec, alike: list[Artifact]) -> tuple[float | None
     trial, threads = examples.take(sampled(len(examples), _RECORDS_IN_A_TRIAL)), torch.get_num_threads()
     torch.set_num_threads(1)  # As a trainer has.
     try:
-        engine = spec.training.engine(trial, cache=False)
-        if not isinstance(engine, Engine):
-            return None, ""
-        to_train, to_predict = engine.seconds_per_record()
+        trainer = spec.training.trainer(trial, threads=1, cache=False)
+        seconds = trainer.estimate_seconds(round(spec.settings.fraction * len(groups)), len(examples))
     finally:
         torch.set_num_threads(threads)
-    passes = engine.work.epochs * spec.settings.fraction * len(groups)
-    return passes * to_train + len(examples) * to_predict, f"from a short trial here, on {engine.description}"
+    return seconds, f"from a short trial here, on {trainer.description}"

@@ -33,21 +33,21 @@ _MOST_CRASHES = 3
 
 
 @ray.remote
-class _TrainerActor:
+class _WorkerActor:
     def start(self, store: Store, spec: ShadowSpec, placement: Placement) -> tuple[str, int]:
         """Not the constructor, where Ray would report a recipe's error as the actor's death."""
         log_to_stderr()
         reenter_job_folder()
         threads = placement.threads if claim_device(gpu=placement.gpus > 0) else 1  # It has reserved no core.
-        self._trainer = ShadowWorker(store, spec, threads)
-        return ray.get_runtime_context().get_node_id(), self._trainer.at_once()
+        self._worker = ShadowWorker(store, spec, threads)
+        return ray.get_runtime_context().get_node_id(), self._worker.at_once()
 
     def train(self, shadows: list[int]) -> tuple[float, int]:
-        return self._trainer.train(shadows), self._trainer.at_once()
+        return self._worker.train(shadows), self._worker.at_once()
 
 
 @dataclass(eq=False)
-class _Trainer:
+class _Worker:
     actor: Any
     calls: dict[Any, list[int]] = field(default_factory=dict)
     """The shadows of each unanswered call, oldest first. The call that starts it has none."""
@@ -56,12 +56,12 @@ class _Trainer:
     last_given: float = 0.0
 
 
-class _Crew:
+class _WorkerPool:
     def __init__(self, order: TrainingOrder) -> None:
         self._order = order
         self._placement = place_trainers(order.store, order.spec, len(order.shadows))
         self.queue = ShadowQueue(order.shadows, self._placement.workers, order.deadline)
-        self.trainers: list[_Trainer] = []
+        self.workers: list[_Worker] = []
         self._crashes: Counter[int | None] = Counter()
         self._busy_seconds = self._held_seconds = 0.0
         self._counted = self._last_working = self._last_notice = time.monotonic()
@@ -69,58 +69,58 @@ class _Crew:
     def start(self) -> None:
         log.info("Starting %d trainers with %s each.", self._placement.workers, self._placement.share)
         for _ in range(self._placement.workers):
-            self._add_trainer()
+            self._add_worker()
 
-    def _add_trainer(self) -> None:
+    def _add_worker(self) -> None:
         placement = self._placement
         # Two calls at once, so that one commits its shadows while the next has the device.
-        actor = _TrainerActor.options(num_cpus=placement.cpus, num_gpus=placement.gpus, max_concurrency=2).remote()  # type: ignore[attr-defined]
+        actor = _WorkerActor.options(num_cpus=placement.cpus, num_gpus=placement.gpus, max_concurrency=2).remote()  # type: ignore[attr-defined]
         # It gets no shadow until it has started, so that none waits on a node that may never come.
         started = actor.start.remote(self._order.store, self._order.spec, placement)
-        self.trainers.append(_Trainer(actor, {started: []}))
+        self.workers.append(_Worker(actor, {started: []}))
 
     def advance(self) -> list[int]:
         """Waits a moment for an answer. Returns the shadows that it says are committed."""
-        owners = {call: trainer for trainer in self.trainers for call in trainer.calls}
+        owners = {call: worker for worker in self.workers for call in worker.calls}
         done, _ = ray.wait(list(owners), timeout=_POLL_SECONDS)
         self._keep_time()
-        committed = self._settle(owners[done[0]], done[0]) if done else []
-        for trainer in sorted(self.trainers, key=lambda trainer: len(trainer.calls)):
-            self._give_work(trainer)
-        for trainer in list(self.trainers):
-            if not (self.queue.waiting or any(trainer.calls.values())):
-                self.dismiss(trainer)  # Frees its node to scale down.
+        committed = self._handle_answer(owners[done[0]], done[0]) if done else []
+        for worker in sorted(self.workers, key=lambda worker: len(worker.calls)):
+            self._assign_shadows(worker)
+        for worker in list(self.workers):
+            if not (self.queue.waiting or any(worker.calls.values())):
+                self.stop(worker)  # Frees its node to scale down.
         return committed
 
-    def _settle(self, trainer: _Trainer, call: Any) -> list[int]:
+    def _handle_answer(self, worker: _Worker, call: Any) -> list[int]:
         try:
-            result, trainer.at_once = ray.get(call)
+            result, worker.at_once = ray.get(call)
         except RayTaskError:
             raise
         except RayError as loss:
-            self._replace(trainer, loss)
+            self._replace(worker, loss)
             return []
-        shadows = trainer.calls.pop(call)
+        shadows = worker.calls.pop(call)
         if shadows:
             self._busy_seconds += result
-            self.queue.seconds_each = (time.monotonic() - trainer.last_given) / len(shadows)
+            self.queue.seconds_each = (time.monotonic() - worker.last_given) / len(shadows)
         else:
-            trainer.node, self._crashes[None] = result, 0
+            worker.node, self._crashes[None] = result, 0
         return shadows
 
-    def _give_work(self, trainer: _Trainer) -> None:
-        while trainer.node and len(trainer.calls) < 1 + self.queue.can_spare(trainer.at_once):
-            if not (shadows := self.queue.take(trainer.at_once)):
+    def _assign_shadows(self, worker: _Worker) -> None:
+        while worker.node and len(worker.calls) < 1 + self.queue.can_spare(worker.at_once):
+            if not (shadows := self.queue.take(worker.at_once)):
                 return
-            trainer.calls[trainer.actor.train.remote(shadows)] = shadows
-            trainer.last_given = time.monotonic()
+            worker.calls[worker.actor.train.remote(shadows)] = shadows
+            worker.last_given = time.monotonic()
 
-    def _replace(self, trainer: _Trainer, loss: RayError) -> None:
-        self.dismiss(trainer)
-        held = [shadow for shadows in trainer.calls.values() for shadow in shadows]
+    def _replace(self, worker: _Worker, loss: RayError) -> None:
+        self.stop(worker)
+        held = [shadow for shadows in worker.calls.values() for shadow in shadows]
         names = ", ".join(map(shadow_name, held)) or "no shadow"
         # Spot nodes go all the time. But a trainer that keeps dying on a live node will not stop doing so.
-        lost_node = any(node["NodeID"] == trainer.node and not node["Alive"] for node in ray.nodes())
+        lost_node = any(node["NodeID"] == worker.node and not node["Alive"] for node in ray.nodes())
         suspect = held[0] if held else None
         self._crashes[suspect] += not lost_node
         if self._crashes[suspect] > _MOST_CRASHES * (1 if held else self._placement.workers):
@@ -130,14 +130,14 @@ class _Crew:
             )
         log.warning("A %s was lost, with %s. Starting another trainer.", "node" if lost_node else "trainer", names)
         self.queue.put_back(held)
-        self._add_trainer()
+        self._add_worker()
 
-    def dismiss(self, trainer: _Trainer) -> None:
-        self.trainers.remove(trainer)
-        ray.kill(trainer.actor)
+    def stop(self, worker: _Worker) -> None:
+        self.workers.remove(worker)
+        ray.kill(worker.actor)
 
     def _keep_time(self) -> None:
-        now, working = time.monotonic(), sum(trainer.node is not None for trainer in self.trainers)
+        now, working = time.monotonic(), sum(worker.node is not None for worker in self.workers)
         self._held_seconds += working * (now - self._counted)
         self._counted = now
         if working:
@@ -157,15 +157,15 @@ class _Crew:
 
 
 def run_training(order: TrainingOrder, cancelled: threading.Event) -> Iterator[int]:
-    crew = _Crew(order)
+    pool = _WorkerPool(order)
     try:
         with explained("training"):
-            crew.start()
-            while crew.trainers:
+            pool.start()
+            while pool.workers:
                 if cancelled.is_set():
                     raise CancelledError
-                yield from crew.advance()
-        log.info("Once started, the trainers were training %.0f%% of the time.", 100 * crew.busy_share)
+                yield from pool.advance()
+        log.info("Once started, the trainers were training %.0f%% of the time.", 100 * pool.busy_share)
     finally:
-        for trainer in list(crew.trainers):
-            crew.dismiss(trainer)
+        for worker in list(pool.workers):
+            pool.stop(worker)

@@ -15,11 +15,10 @@ from shadowgraph.data import predictions
 from shadowgraph.data.examples import Examples
 from shadowgraph.data.ingest import ReferenceSettings, ingest
 from shadowgraph.errors import InputError
-from shadowgraph.models.frozen import build_frozen
-from shadowgraph.models.recipe import Recipe
+from shadowgraph.models.settings import TrainingSettings
 from shadowgraph.models.source import find_recipe
 from shadowgraph.models.stored_models import WEIGHTS
-from shadowgraph.models.training import TrainingSettings, load_recipe
+from shadowgraph.models.training import load_recipe
 from shadowgraph.models.weights import load_weights
 from shadowgraph.records import Flags, Floats
 from shadowgraph.settings import Settings
@@ -90,17 +89,7 @@ class FittedModel:
         source = find_recipe(recipe_name or card.settings.recipe)
         if not recipe_name and source.fingerprint() != card.recipe_fingerprint:
             raise InputError(f"Recipe {source.name} has changed since the fit. Fit again, or name it with --recipe.")
-        recipe = load_recipe(source, card.settings)
-        if not isinstance(recipe, Recipe):
-            raise InputError("This needs gradients, which a scikit-learn model does not give.")
-        height, width, channels = card.shape
-        first = build_frozen(recipe, card.shape) if recipe.frozen else nn.Identity()
-        model = recipe.build(tuple(first(torch.zeros(1, channels, height, width)).shape[1:]), len(card.class_names))
-        try:
-            model.load_state_dict(self.weights)
-        except RuntimeError as error:
-            raise InputError(f"The weights don't fit the recipe's model. {str(error)[:600]}") from None
-        return nn.Sequential(first, model).eval().requires_grad_(False)
+        return load_recipe(source, card.settings).image_network(card.shape, len(card.class_names), self.weights)
 
 
 def read_card(folder: Store) -> Card:

@@ -1,51 +1,139 @@
-"""A scikit-learn classifier as a recipe."""
+"""A classifier with scikit-learn's interface as a recipe."""
 
 import time
 from collections.abc import Iterator, Sequence
-from typing import Any, Protocol, TypeGuard
+from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
+from shadowgraph.data.examples import Examples
+from shadowgraph.data.reference import Reference
 from shadowgraph.errors import InputError
-from shadowgraph.models.engine.checkpoints import Checkpoints
-from shadowgraph.models.engine.engine import Trained
-from shadowgraph.models.engine.learner import Job
+from shadowgraph.models.jobs import Checkpoints, Job, State, Trained
+from shadowgraph.models.protocols import Identity
+from shadowgraph.models.settings import TrainingSettings
+from shadowgraph.records import Floats, OutputKind
+
+_THREAD_COUNTS = ("n_jobs", "nthread", "num_threads", "thread_count")
+# How far below a record's lowest score to put a class that the model never saw. A logit must be finite.
+_UNSEEN_CLASS_GAP = 30.0
 
 
-class Estimator(Protocol):
-    def get_params(self) -> dict[str, Any]: ...
-    def fit(self, inputs: Any, labels: Any, /) -> Any: ...
-    def predict_proba(self, inputs: Any, /) -> Any: ...
-
-
-def is_estimator(value: object) -> TypeGuard[Estimator]:
-    return all(hasattr(value, method) for method in ("get_params", "fit", "predict_proba"))
-
-
-class EstimatorEngine:
+class EstimatorTrainer:
     """Images reach the estimator as flat rows of pixels from 0 to 1, with channels last. Texts are strings."""
 
     at_once = 1
     description = "CPU with scikit-learn"
 
-    def __init__(self, estimator: Estimator, data: NDArray[Any], labels: NDArray[np.int64], classes: int) -> None:
-        self._estimator, self._labels, self._classes = estimator, labels, classes
+    def __init__(
+        self, estimator: Any, data: NDArray[Any], labels: NDArray[np.int64], classes: int, threads: int
+    ) -> None:
+        self._estimator, self._labels, self._classes, self._threads = estimator, labels, classes, threads
         rows = data if data.dtype == object else data.reshape(len(data), -1)
         self._inputs = rows / np.float32(255) if data.dtype == np.uint8 else rows
 
     def train(self, jobs: Sequence[Job], kept: Checkpoints | None = None) -> Iterator[Trained]:
-        from sklearn.base import clone  # Not at the top: the torch engine runs without scikit-learn.
+        from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
         for job in jobs:
             started = time.monotonic()
-            model = clone(self._estimator)
-            model.set_params(**{name: job.seed for name in model.get_params() if name.endswith("random_state")})
-            # A rare class may be absent from this half. It keeps its column, with probability 0.
-            probabilities_NC = np.zeros((len(self._labels), self._classes))
             try:
-                model.fit(self._inputs[job.members], self._labels[job.members])
-                probabilities_NC[:, np.asarray(model.classes_)] = model.predict_proba(self._inputs.copy())
-            except (ValueError, TypeError) as error:
+                with threadpool_limits(self._threads):
+                    outputs_NC, kind = self._outputs(*self._fit(job))
+            except (ValueError, TypeError, AttributeError, OSError) as error:
                 raise InputError(f"The recipe's estimator fails on this data: {error}") from error
-            yield Trained(job, probabilities_NC, {}, time.monotonic() - started, "probabilities")
+            yield Trained(job, outputs_NC, {}, time.monotonic() - started, kind)
+
+    def estimate_seconds(self, members: int, records: int) -> None:
+        """An estimator's cost may grow with any power of the records, so a small trial says little."""
+
+    def _fit(self, job: Job) -> tuple[Any, NDArray[np.int64]]:
+        """The model, and the class of each of its outputs. A rare class may have no member."""
+        labels = self._labels[job.members]
+        seen, renumbered = np.unique(labels, return_inverse=True)
+        model = self._clone(job.seed)
+        try:  # The real labels come first, as a parameter such as class_weight may name them.
+            model.fit(self._inputs[job.members], labels)
+            return model, np.asarray(model.classes_)
+        except ValueError:
+            if (labels == renumbered).all():
+                raise
+        model = self._clone(job.seed)  # XGBoost, for one, takes only labels from 0 with no gap.
+        model.fit(self._inputs[job.members], renumbered)
+        return model, seen[np.asarray(model.classes_)]
+
+    def _clone(self, seed: int) -> Any:
+        from sklearn.base import clone  # Not at the top: it is slow to import, and a torch recipe does not need it.
+
+        model = clone(self._estimator)
+        parameters = model.get_params()
+        changes: dict[str, object] = {}
+        for path, value in parameters.items():
+            owner, _, name = path.rpartition("__")
+            if name.endswith("random_state"):
+                changes[path] = seed
+            elif name == "decision_function_shape":  # Otherwise there is a score for each pair of classes.
+                changes[path] = "ovr"
+            elif name in _THREAD_COUNTS and value is None:
+                # This means one thread to scikit-learn, but every core to the libraries that imitate it.
+                if _package(type(parameters.get(owner, model))) != "sklearn":
+                    changes[path] = self._threads
+            elif name in _THREAD_COUNTS and not 0 < value <= self._threads:
+                changes[path] = self._threads
+        model.set_params(**changes)
+        return model
+
+    def _outputs(self, model: Any, columns: NDArray[np.int64]) -> tuple[Floats, OutputKind]:
+        outputs_NC = np.zeros((len(self._labels), self._classes))
+        if hasattr(model, "predict_proba"):
+            outputs_NC[:, columns] = model.predict_proba(self._inputs.copy())
+            return outputs_NC, "probabilities"
+        scores = np.asarray(model.decision_function(self._inputs.copy())).reshape(len(outputs_NC), -1)
+        if scores.shape[1] == 1:  # Of two classes, it scores the second.
+            scores = np.column_stack([np.zeros(len(scores)), scores])
+        outputs_NC += scores.min(axis=1, keepdims=True) - _UNSEEN_CLASS_GAP
+        outputs_NC[:, columns] = scores
+        return outputs_NC, "logits"
+
+
+class EstimatorKind:
+    title: ClassVar[str] = "a scikit-learn classifier with predict_proba or decision_function"
+    can_use_gpu: ClassVar[bool] = False
+    takes_weights: ClassVar[bool] = False
+
+    @staticmethod
+    def accepts(recipe: object) -> bool:
+        gives_scores = hasattr(recipe, "predict_proba") or hasattr(recipe, "decision_function")
+        return gives_scores and hasattr(recipe, "get_params") and hasattr(recipe, "fit")
+
+    def __init__(self, recipe: Any, settings: TrainingSettings) -> None:
+        if settings.epochs or settings.stop_after_epochs:
+            raise InputError("Epochs don't apply to a scikit-learn estimator. Set its own parameters instead.")
+        self._estimator, self._settings = recipe, settings
+
+    def key_fields(self) -> dict[str, Any]:
+        return {}
+
+    def libraries(self) -> set[str]:
+        parts = [part for part in (self._estimator, *self._estimator.get_params().values()) if hasattr(part, "fit")]
+        return {_package(base) for part in parts for base in type(part).__mro__}
+
+    def try_out(self, reference: Reference) -> None:
+        """Many sound estimators refuse a handful of records, so the first real fit is the trial."""
+
+    def trainer(
+        self, reference: Reference, examples: Examples, threads: int, identity: Identity | None
+    ) -> EstimatorTrainer:
+        data = examples.inputs.as_array(reference.shape(self._settings.image_size))
+        return EstimatorTrainer(self._estimator, data, examples.labels, len(examples.class_names), threads)
+
+    def predictor(self, reference: Reference, weights: State, identity: Identity | None) -> NoReturn:
+        raise InputError("Weights need a torch recipe. For a scikit-learn model, audit a file of its predictions.")
+
+    def image_network(self, shape_HWC: tuple[int, ...], classes: int, weights: State) -> NoReturn:
+        raise InputError("This needs gradients, which a scikit-learn model does not give.")
+
+
+def _package(cls: type) -> str:
+    return cls.__module__.partition(".")[0]

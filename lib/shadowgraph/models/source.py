@@ -10,14 +10,15 @@ import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cache
-from importlib.machinery import PathFinder
+from functools import cache, partial
+from importlib.machinery import FileFinder, PathFinder, SourceFileLoader
 from pathlib import Path
+from types import ModuleType
+from typing import Any
 
 from shadowgraph.errors import AuditError, InputError, did_you_mean
-from shadowgraph.models.estimators import Estimator, is_estimator
-from shadowgraph.models.fingerprints import built_in_fingerprint, digest_of_code
-from shadowgraph.models.recipe import Recipe
+from shadowgraph.models.file_reads import LIBRARY_FOLDERS
+from shadowgraph.models.fingerprints import PLUMBING, built_in_fingerprint, digest_of_code, digest_of_our_code, is_ours
 
 Options = Mapping[str, bool | int | float | str]
 
@@ -33,7 +34,7 @@ BUILT_IN = {
 # A file's own name may clash with a library's, or not be a module name at all.
 _FILE_MODULE = "shadowgraph_recipe"
 _TYPES_LIKE: dict[type, list[type]] = {bool: [bool], int: [int], float: [int, float]}
-_LIBRARY_FOLDERS = ("site-packages", "dist-packages")
+_OUR_ROOT = Path(__file__).resolve().parents[__name__.count(".")]
 
 
 @dataclass(frozen=True)
@@ -47,19 +48,46 @@ class RecipeSource:
     """An installed package is imported where it is; other code travels to the workers in `files`."""
     elsewhere: dict[str, str] = field(default_factory=dict, repr=False)
     """The user's code that it imports from other folders on the path. Hashed, but not sent."""
+    folder: Path | None = None
+    """Where `files` came from. Their code is told that it is there, so that it finds the data files beside it."""
 
     def fingerprint(self) -> dict[str, str]:
-        """Changes with the code, but not with its comments, its layout or its place on disk."""
+        """Changes with the code, ours included, but not with its comments, its layout or its place on disk."""
+        code = self.files | self.elsewhere
+        ours = {f"shadowgraph:{Path(path).stem}": digest_of_our_code(text) for path, text in self._ours().items()}
         if self.name in BUILT_IN:
-            return built_in_fingerprint(self.name, *self.files.values())
-        digests = {path: digest_of_code(text) for path, text in (self.files | self.elsewhere).items()}
-        return {"entry": f"{self.module}:{self.attribute}", **digests}
+            return built_in_fingerprint(self.name, *code.values()) | ours
+        digests = {path: digest_of_code(text) for path, text in code.items()}
+        return {"entry": f"{self.module}:{self.attribute}", **digests, **ours}
 
-    def load(self, options: Options | None = None) -> Recipe | Estimator:
+    def modules(self) -> set[str]:
+        """The names of all the modules that the fingerprint covers."""
+        paths = self.files | self.elsewhere | self._ours()
+        return {path.removesuffix(".py").removesuffix("/__init__").replace("/", ".") for path in paths}
+
+    def strings(self) -> set[str]:
+        """Every string that is written in that code."""
+        texts = (self.files | self.elsewhere | self._ours()).values()
+        nodes = (node for text in texts for node in ast.walk(ast.parse(text)))
+        return {node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)}
+
+    def _ours(self) -> dict[str, str]:
+        """The modules of this package that the recipe builds on."""
+        found: dict[str, str] = {}
+        waiting = [*self.files.values(), *self.elsewhere.values()]
+        while waiting:
+            for name in filter(is_ours, _imported_names(waiting.pop(), "")):
+                path = [*_module_files(name, _OUR_ROOT)][-1]
+                if not (path in found or path == "shadowgraph/__init__.py" or name.rpartition(".")[2] in PLUMBING):
+                    found[path] = _read(_OUR_ROOT / path)
+                    waiting.append(found[path])
+        return found
+
+    def load(self, options: Options | None = None) -> Any:
         found = self._find()
         _check_options(found, options or {}, self.name)
         with self._explained():
-            return _checked(found(**options or {}) if callable(found) else found, self.name)
+            return found(**options or {}) if callable(found) else found
 
     def option_names(self) -> list[str]:
         found = self._find()
@@ -86,10 +114,16 @@ class RecipeSource:
             raise InputError(f"Recipe {self.name} failed to load: {type(error).__name__}: {error}") from error
 
     def _make_importable(self) -> None:
-        root = Path(tempfile.mkdtemp(dir=_scratch().name))
+        root = Path(tempfile.mkdtemp(dir=scratch_folder()))
+        originals = {}
         for path, text in self.files.items():
             (root / path).parent.mkdir(parents=True, exist_ok=True)
             (root / path).write_text(text, encoding="utf-8")
+            own_name = Path(self.name.rpartition(":")[0]).name if path == f"{_FILE_MODULE}.py" else path
+            originals[str(root / path)] = str((self.folder or root) / own_name)
+        loader: Any = partial(_CopyLoader, originals)
+        for folder in {str(root / parent) for path in self.files for parent in Path(path).parents}:
+            sys.path_importer_cache[folder] = FileFinder(folder, (loader, [".py"]))
         # Forget an earlier version of the same modules.
         packages = {Path(path).parts[0].removesuffix(".py") for path in self.files}
         for name in [name for name in sys.modules if name.partition(".")[0] in packages]:
@@ -97,17 +131,36 @@ class RecipeSource:
         sys.path.insert(0, str(root))
 
 
+class _CopyLoader(SourceFileLoader):
+    """Runs a copy of a module, with the original's `__file__`."""
+
+    def __init__(self, originals: dict[str, str], name: str, path: str) -> None:
+        super().__init__(name, path)
+        self._original = originals.get(path, path)
+
+    def exec_module(self, module: ModuleType) -> None:
+        module.__file__ = self._original
+        super().exec_module(module)
+
+
 @dataclass(frozen=True)
 class LiveRecipe:
     """An object from a notebook. It has no source to hash, so its shadows are never reused."""
 
     recipe: object
+    folder: Path | None = None
 
     def fingerprint(self) -> dict[str, str]:
         return {"never_reused": uuid.uuid4().hex}
 
-    def load(self, options: Options | None = None) -> Recipe | Estimator:
-        return _checked(self.recipe, type(self.recipe).__name__)
+    def modules(self) -> set[str]:
+        return set()
+
+    def strings(self) -> set[str]:
+        return set()
+
+    def load(self, options: Options | None = None) -> Any:
+        return self.recipe
 
 
 def _check_options(found: object, options: Options, name: str) -> None:
@@ -127,12 +180,9 @@ def _check_options(found: object, options: Options, name: str) -> None:
             raise InputError(f"Recipe {name}: {option} takes a value like {str(default).lower()}, not {value!r}.")
 
 
-def _checked(recipe: object, name: str) -> Recipe | Estimator:
-    if isinstance(recipe, Recipe) or is_estimator(recipe):
-        return recipe
-    raise InputError(
-        f"Recipe {name} must be a Recipe, a scikit-learn classifier with predict_proba, or a function that returns one."
-    )
+def scratch_folder() -> str:
+    """Lasts as long as the process."""
+    return _scratch().name
 
 
 @cache
@@ -152,7 +202,7 @@ def find_recipe(name: str) -> RecipeSource:
             raise InputError(f"Recipe file {where} does not exist.")
         files = {f"{_FILE_MODULE}.py": _read(path)}
         _add_imports(files, files[f"{_FILE_MODULE}.py"], "", path.parent, only=None)
-        return RecipeSource(name, _FILE_MODULE, attribute, files, False, _imported_from_elsewhere(files))
+        return RecipeSource(name, _FILE_MODULE, attribute, files, False, _imported_from_elsewhere(files), path.parent)
 
     package = where.partition(".")[0]
     root = _import_root(package)
@@ -160,10 +210,12 @@ def find_recipe(name: str) -> RecipeSource:
         raise InputError(f"Recipe {name}: there is no module '{where}'.")
     if package == "shadowgraph":
         return RecipeSource(name, where, attribute, {paths[-1]: _read(root / paths[-1])}, installed=True)
-    installed = root.name in _LIBRARY_FOLDERS
+    installed = root.name in LIBRARY_FOLDERS
     files = {}
     _add_imports(files, f"import {where}", "", root, only=package if installed else None)
-    return RecipeSource(name, where, attribute, files, installed, _imported_from_elsewhere(files))
+    return RecipeSource(
+        name, where, attribute, files, installed, _imported_from_elsewhere(files), None if installed else root
+    )
 
 
 def portable_name(name: str) -> str:
@@ -177,14 +229,14 @@ def _imported_from_elsewhere(files: dict[str, str]) -> dict[str, str]:
     ours = {Path(path).parts[0].removesuffix(".py") for path in files} | {"shadowgraph", *sys.stdlib_module_names}
     for text in files.values():
         for package in {name.partition(".")[0] for name in _imported_names(text, "")} - ours:
-            if (root := _import_root(package)) and root.name not in _LIBRARY_FOLDERS:
+            if (root := _import_root(package)) and root.name not in LIBRARY_FOLDERS:
                 _add_imports(found, text, "", root, only=None)
     return found
 
 
 def _import_root(package: str) -> Path | None:
     # Our own copies from earlier loads must not hide the user's current code.
-    search = [entry for entry in (str(Path.cwd()), *sys.path) if not entry.startswith(_scratch().name)]
+    search = [entry for entry in (str(Path.cwd()), *sys.path) if not entry.startswith(scratch_folder())]
     spec = PathFinder.find_spec(package, search) if package != "shadowgraph" else None
     spec = spec or (importlib.util.find_spec(package) if package.isidentifier() else None)
     if spec is None:

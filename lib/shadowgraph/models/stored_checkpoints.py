@@ -6,8 +6,7 @@ from typing import Self
 
 import safetensors.torch
 
-from shadowgraph.models.engine.checkpoints import State
-from shadowgraph.models.engine.learner import Job
+from shadowgraph.models.jobs import Job, State
 from shadowgraph.storage import artifacts
 from shadowgraph.storage.artifacts import Key
 from shadowgraph.storage.store import Store

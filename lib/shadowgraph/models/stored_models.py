@@ -7,7 +7,9 @@ import pyarrow as pa
 import safetensors.torch
 
 from shadowgraph.data.examples import Examples
-from shadowgraph.models.engine.learner import Job
+from shadowgraph.models.dependencies import add_to_note, current_key
+from shadowgraph.models.file_reads import Watch
+from shadowgraph.models.jobs import Job
 from shadowgraph.models.stored_checkpoints import StoredCheckpoints
 from shadowgraph.models.training import TrainingSpec
 from shadowgraph.progress import duration, log
@@ -28,18 +30,22 @@ class StoredModel:
 
 
 def train_once(store: Store, key: Key, spec: TrainingSpec, examples: Examples, job: Job) -> StoredModel:
-    artifact = artifacts.find(store, key.folder)
+    key = current_key(store, key, spec.files)
+    spec, artifact = spec.under(key), artifacts.find(store, key.folder)
     if artifact is None:
         log.info("%s trains on %s records.", job.name, f"{job.members.sum():,}")
         checkpoints = StoredCheckpoints(store, lambda _: key, 60 * spec.settings.checkpoint_minutes)
-        engine = spec.engine(examples)
-        (trained,) = engine.train([job], checkpoints)
+        watch = Watch(spec.source.modules())
+        with watch.active():
+            trainer = spec.trainer(examples)
+            (trained,) = trainer.train([job], checkpoints)
+        add_to_note(store, key, spec.read_in_training(watch))
         with np.errstate(divide="ignore"):
             logits_NC = trained.outputs_NC if trained.kind == "logits" else np.log(trained.outputs_NC)
         outputs = pa.table({"member": job.members, "logits": parquet.matrix_column(logits_NC)})
         weights = {name: tensor.cpu().contiguous().clone() for name, tensor in trained.weights.items()}
         files = {_OUTPUTS: parquet.to_bytes(outputs), WEIGHTS: safetensors.torch.save(weights)}
-        facts = {"seconds": trained.seconds, "device": engine.description}
+        facts = {"seconds": trained.seconds, "device": trainer.description}
         artifact = artifacts.commit(store, key.folder, files, key.payload, facts)
         checkpoints.discard(job)
         log.info("%s trained in %s.", job.name, duration(trained.seconds))

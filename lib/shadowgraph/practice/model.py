@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from shadowgraph.data.examples import Examples
 from shadowgraph.errors import InputError
 from shadowgraph.inputs import Inputs, Texts
-from shadowgraph.models.engine.learner import Job
+from shadowgraph.models.jobs import Job
 from shadowgraph.models.stored_models import train_once
 from shadowgraph.models.training import TrainingSpec
 from shadowgraph.records import WORD_CLASSES, Flags, Floats

@@ -4,7 +4,7 @@ from typing import Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
-from shadowgraph.models.training import TrainingSettings
+from shadowgraph.models.settings import TrainingSettings
 
 MOST_SHADOWS = 4096
 

@@ -1,6 +1,6 @@
 """From the settings to a checked spec for the shadows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -8,7 +8,8 @@ from shadowgraph.data.examples import Examples
 from shadowgraph.data.ingest import ReferenceSettings, ingest
 from shadowgraph.data.reference import Reference
 from shadowgraph.errors import InputError
-from shadowgraph.models.engine.learner import Job
+from shadowgraph.models.dependencies import current_key
+from shadowgraph.models.jobs import Job
 from shadowgraph.models.source import LiveRecipe
 from shadowgraph.models.training import TrainingSpec, specify_training
 from shadowgraph.records import POOL_PREFIX, Rows
@@ -75,5 +76,6 @@ def specify_shadows(
         changes = {"dataset": settings.pool, "classes": reference.class_names, "sample": None}
         pool = ingest(store, reading.model_copy(update=changes), scratch)
     spec = ShadowSpec(specify_training(reference, settings, live), settings, pool)
-    spec.training.check()
-    return spec
+    # The first shadow's key stands for them all.
+    key = current_key(store, spec.key(0), spec.training.files, read_only=scratch is not None)
+    return replace(spec, training=spec.training.under(key).for_workers())

@@ -10,6 +10,7 @@ import pyarrow as pa
 from shadowgraph.data import predictions
 from shadowgraph.errors import AuditError
 from shadowgraph.progress import duration, log
+from shadowgraph.shadows.learning import warn_of_dead
 from shadowgraph.shadows.spec import ShadowSpec, shadow_name
 from shadowgraph.shadows.worker import TABLE
 from shadowgraph.storage import artifacts, parquet
@@ -87,7 +88,9 @@ def train_shadows(
     whole = [shadow for shadow in sorted(ready) if shadow ^ 1 in ready or not settings.paired]
     if len(whole) < len(wanted) and not (deadline and whole):
         raise AuditError(f"Only {len(ready)} of {len(wanted)} shadows were trained. Run again to finish.")
-    return Shadows([ready[shadow] for shadow in whole], len(set(whole) - reused))
+    found = [ready[shadow] for shadow in whole]
+    warn_of_dead(found, spec.training.reference)
+    return Shadows(found, len(set(whole) - reused))
 
 
 def read_shadow(artifact: Artifact, class_names: list[str]) -> pa.Table:

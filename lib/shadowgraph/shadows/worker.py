@@ -6,11 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from shadowgraph.data import predictions
+from shadowgraph.models.dependencies import Dependencies, add_to_note
 from shadowgraph.models.engine import hardware
-from shadowgraph.models.engine.engine import Trained
-from shadowgraph.models.engine.learner import Job
+from shadowgraph.models.file_reads import Watch
+from shadowgraph.models.jobs import Job, Trained
 from shadowgraph.models.stored_checkpoints import StoredCheckpoints
 from shadowgraph.records import Predictions
+from shadowgraph.shadows.learning import has_learned
 from shadowgraph.shadows.spec import ShadowSpec, shadow_name
 from shadowgraph.storage import artifacts, parquet
 from shadowgraph.storage.artifacts import Key
@@ -28,12 +30,15 @@ class ShadowWorker:
     """
 
     def __init__(self, store: Store, spec: ShadowSpec, threads: int) -> None:
-        self._store, self._spec = store, spec
+        self._store, self._spec, self._training = store, spec, spec.training.on_this_worker()
+        self._watch = Watch(self._training.source.modules())
+        self._noted: Dependencies | None = None
         self._device = ThreadPoolExecutor(1, initializer=hardware.dedicate_process, initargs=(threads,))
         examples, self._groups = spec.records()
         self._ids, self._labels, self._class_names = examples.ids, examples.labels, examples.class_names
-        self._engine = self._device.submit(spec.training.engine, examples).result()
-        self._at_once = self._device.submit(lambda: self._engine.at_once).result()
+        with self._watch.active():
+            self._trainer = self._device.submit(self._training.trainer, examples, threads).result()
+        self._at_once = self._device.submit(lambda: self._trainer.at_once).result()
 
     def at_once(self) -> int:
         return self._at_once
@@ -49,6 +54,9 @@ class ShadowWorker:
         # Looked up here, so that the device does not wait on the store to learn that there are none.
         ready = checkpoints.for_jobs(jobs)
         models, seconds = self._device.submit(self._on_device, jobs, ready).result()
+        if (read := self._training.read_in_training(self._watch)) != self._noted:
+            add_to_note(self._store, self._spec.key(0), read)
+            self._noted = read
         for trained in models:
             self._commit(keys[trained.job.name], trained)
             checkpoints.discard(trained.job)
@@ -56,21 +64,23 @@ class ShadowWorker:
 
     def _on_device(self, jobs: list[Job], checkpoints: StoredCheckpoints) -> tuple[list[Trained], float]:
         started = time.monotonic()
-        models = [replace(trained, weights={}) for trained in self._engine.train(jobs, checkpoints)]
-        self._at_once = self._engine.at_once
+        with self._watch.active():
+            models = [replace(trained, weights={}) for trained in self._trainer.train(jobs, checkpoints)]
+        self._at_once = self._trainer.at_once
         return models, time.monotonic() - started
 
     def _commit(self, key: Key, trained: Trained) -> None:
         members = trained.job.members
-        table = predictions.to_table(Predictions(self._ids, self._labels, trained.outputs_NC, trained.kind), members)
+        model = Predictions(self._ids, self._labels, trained.outputs_NC, trained.kind)
         right = trained.outputs_NC.argmax(axis=1) == self._labels
         facts = {
             "seconds": trained.seconds,
-            "device": self._engine.description,
+            "device": self._trainer.description,
             "member_accuracy": float(right[members].sum() / max(members.sum(), 1)),
             "non_member_accuracy": float(right[~members].sum() / max((~members).sum(), 1)),
             "diverged": trained.job.retries,
+            "learned": has_learned(model, members),
         }
-        table = table.replace_schema_metadata({KEY_IN_METADATA: key.digest})
+        table = predictions.to_table(model, members).replace_schema_metadata({KEY_IN_METADATA: key.digest})
         data = parquet.to_bytes(predictions.with_class_names(table, self._class_names))
         artifacts.commit(self._store, key.folder, {TABLE: data}, key.payload, facts)

@@ -5,7 +5,6 @@ optimiser move 40 bytes per weight; this moves 28. The arithmetic is torch's, in
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -13,23 +12,13 @@ import torch
 from torch import Tensor
 from torch.optim import Adam, AdamW, Optimizer
 
+from shadowgraph.models.engine.adam_state import AdamState
 from shadowgraph.progress import log
 
 _WEIGHTS_IN_CACHE = 2**19
 
 Moments = dict[int, dict[str, Any]]
 """What an optimiser remembers of each weight, by the weight's position."""
-
-
-@dataclass(frozen=True)
-class AdamState:
-    """One parameter. The four large tensors share a memory layout."""
-
-    master: Tensor
-    working: Tensor
-    mean: Tensor
-    mean_square: Tensor
-    steps: Tensor
 
 
 class SinglePassAdam:

@@ -1,19 +1,18 @@
 """The GPU kernel of single-pass Adam. Triton comes with torch's CUDA builds for Linux."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import triton
 import triton.language as tl
 from torch import Tensor
 
-if TYPE_CHECKING:
-    from shadowgraph.models.engine.adam import AdamState
+from shadowgraph.models.engine.adam_state import AdamState
 
 _BLOCK = 2048
 
 
-def update_on_gpu(state: "AdamState", gradient: Tensor, group: dict[str, Any]) -> None:
+def update_on_gpu(state: AdamState, gradient: Tensor, group: dict[str, Any]) -> None:
     count = gradient.numel()
     beta1, beta2 = group["betas"]
     _adam[(triton.cdiv(count, _BLOCK),)](

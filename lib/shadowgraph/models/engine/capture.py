@@ -2,7 +2,8 @@
 
 A CUDA graph repeats the kernels that it saw, with the arguments that it saw. A step that asks Python for a
 random number or a step count would be captured without complaint, and then train another recipe than the
-user's. So a throwaway model takes a few steps under observation first.
+user's. So would one that binds a name to a new tensor, since the graph goes on reading the old one's memory.
+So a throwaway model takes a few steps under observation first.
 """
 
 import random
@@ -14,6 +15,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
@@ -72,6 +74,8 @@ def obstacle_to_capture(learner: Learner) -> str | None:
         return "its step draws random numbers on the host"
     if any(trace.calls != traces[0].calls for trace in traces):
         return "its operations differ from step to step"
+    if any(trace.inputs != traces[0].inputs for trace in traces):
+        return "its step replaces a tensor, instead of changing it in place"
     return None
 
 
@@ -106,6 +110,9 @@ class _Trace(TorchDispatchMode):
         super().__init__()
         self._device = device
         self.calls: list[tuple[object, ...]] = []
+        self.inputs: list[tuple[StorageWeakRef, int]] = []
+        """The memory that the step uses and did not allocate. A weak reference, unlike an address, is never reused."""
+        self._allocated: set[StorageWeakRef] = set()
 
     def __torch_dispatch__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
@@ -114,7 +121,20 @@ class _Trace(TorchDispatchMode):
         leaves = tree_leaves((args, kwargs))
         if not name.startswith("profiler."):
             self.calls.append((name, *map(self._frozen, leaves)))
-        return func(*args, **(kwargs or {}))
+        given = self._memory(leaves)
+        if name.startswith("aten.lift_fresh"):  # How torch.tensor hands over what it has just made.
+            given = []
+        self.inputs += [(storage, offset) for storage, offset in given if storage not in self._allocated]
+        result = func(*args, **(kwargs or {}))
+        self._allocated |= dict(self._memory(tree_leaves(result))).keys() - dict(given).keys()
+        return result
+
+    def _memory(self, values: list[Any]) -> list[tuple[StorageWeakRef, int]]:
+        return [
+            (StorageWeakRef(value.untyped_storage()), int(value.storage_offset()))
+            for value in values
+            if isinstance(value, Tensor) and value.device.type == self._device.type and value.layout == torch.strided
+        ]
 
     def _frozen(self, argument: object) -> object:
         if not isinstance(argument, Tensor):

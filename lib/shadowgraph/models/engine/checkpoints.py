@@ -7,27 +7,17 @@ import random
 import time
 import warnings
 from itertools import islice
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from shadowgraph.models.engine.learner import Job, Learner
+from shadowgraph.models.engine.learner import Learner
+from shadowgraph.models.jobs import Checkpoints, State
 from shadowgraph.progress import log
 
-State = dict[str, Tensor]
-
 _NUMBER_TYPES = {bool: torch.bool, int: torch.int64, float: torch.float64}
-
-
-class Checkpoints(Protocol):
-    @property
-    def every_seconds(self) -> float: ...
-
-    def load(self, job: Job) -> State | None: ...
-
-    def save(self, job: Job, state: State) -> None: ...
 
 
 class _NotPlainError(Exception):

@@ -3,7 +3,7 @@
 import gc
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -12,31 +12,22 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from shadowgraph.errors import AuditError, InputError
-from shadowgraph.models.engine.checkpoints import Checkpointer, Checkpoints
+from shadowgraph.errors import AuditError
+from shadowgraph.models.engine.checkpoints import Checkpointer
 from shadowgraph.models.engine.hardware import Precision, best_device, compute_dtype, describe
-from shadowgraph.models.engine.lanes import Lane, LanePlan, plan_lanes
-from shadowgraph.models.engine.learner import Job, Learner, Workload
+from shadowgraph.models.engine.learner import Learner, Workload
+from shadowgraph.models.engine.state_dicts import with_weights
+from shadowgraph.models.engine.streams import StreamLearner, StreamPool, allocate_streams
 from shadowgraph.models.engine.trial import fastest_that_runs, trial_job
+from shadowgraph.models.jobs import Checkpoints, Job, Trained
 from shadowgraph.models.recipe import Recipe
 from shadowgraph.progress import Progress, log
-from shadowgraph.records import OutputKind
 
 _STEPS_PER_TURN = 4
 _PROGRESS_SECONDS = 30
+_TRIAL_SECONDS = 1.0
 _RETRIES_AFTER_DIVERGING = 2
 _DEVICE_TYPES = {"uint8": torch.uint8, "int32": torch.int32}
-
-
-@dataclass(frozen=True)
-class Trained:
-    job: Job
-    outputs_NC: NDArray[np.floating]
-    """For every record, member or not."""
-    weights: dict[str, Tensor]
-    seconds: float
-    """This model's share of the device's time."""
-    kind: OutputKind = "logits"
 
 
 class Engine:
@@ -68,25 +59,25 @@ class Engine:
         )
         self.work = fastest_that_runs(work)
         self.description = f"{describe(device)} in {str(self.work.dtype).removeprefix('torch.')}"
-        self._in_lanes = device.type == "cuda" and recipe.train is None
+        self._on_streams = device.type == "cuda" and recipe.train is None
 
     @cached_property
-    def _lanes(self) -> LanePlan:
-        return plan_lanes(self.work)
+    def _pool(self) -> StreamPool:
+        return allocate_streams(self.work)
 
     @property
     def at_once(self) -> int:
         """How many jobs are worth handing to `train` together."""
-        return len(self._lanes.streams) if self._in_lanes else 1
+        return len(self._pool.streams) if self._on_streams else 1
 
     def train(self, jobs: Sequence[Job], kept: Checkpoints | None = None) -> Iterator[Trained]:
         """A model that diverges starts again, last, with the same records and another seed."""
-        train_group = partial(self._train_in_lanes if self._in_lanes else self._train_alone, kept=kept)
+        train_group = partial(self._train_on_streams if self._on_streams else self._train_alone, kept=kept)
         waiting = list(jobs)
         while waiting:
             group = train_in_memory(train_group, waiting[: self.at_once])
             if len(group) < min(self.at_once, len(waiting)):
-                del self._lanes.streams[len(group) :]
+                del self._pool.streams[len(group) :]
             del waiting[: len(group)]
             for trained in group:
                 if again := _retry_if_diverged(trained):
@@ -94,27 +85,23 @@ class Engine:
                 else:
                     yield trained
 
-    def seconds_per_record(self, trial_seconds: float = 1.0) -> tuple[float, float]:
-        """An estimate from a short trial: to train on one record once, and to predict it."""
+    def estimate_seconds(self, members: int, records: int) -> float:
+        """To train one model and predict the records, from a short trial."""
         learner = Learner(self.work, trial_job(self.work))
         rows = next(learner.batches())
         learner.step(rows)
         started, steps = time.monotonic(), 0
-        while time.monotonic() - started < trial_seconds:
+        while time.monotonic() - started < _TRIAL_SECONDS:
             learner.step(rows)
             steps += 1
         trained = time.monotonic()
         predicted = len(learner.finish())
-        return (trained - started) / (steps * len(rows)), (time.monotonic() - trained) / predicted
+        to_train, to_predict = (trained - started) / (steps * len(rows)), (time.monotonic() - trained) / predicted
+        return self.work.epochs * members * to_train + records * to_predict
 
     def predict(self, weights: dict[str, Tensor]) -> NDArray[np.float32]:
         """The logits of a model of this recipe that was trained elsewhere."""
-        model = self.work.build(seed=0)
-        try:
-            model.load_state_dict(weights)
-        except RuntimeError as error:
-            raise InputError(f"The weights don't fit the recipe's model. {str(error)[:600]}") from None
-        return self.work.predict(model)
+        return self.work.predict(with_weights(partial(self.work.build, 0), self.work.classes, weights))
 
     def _train_alone(self, jobs: Sequence[Job], kept: Checkpoints | None) -> list[Trained]:
         (job,) = jobs
@@ -138,23 +125,23 @@ class Engine:
         seconds = checkpointer.earlier_seconds + time.monotonic() - started
         return [Trained(job, outputs_NC, learner.model.state_dict(), seconds)]
 
-    def _train_in_lanes(self, jobs: Sequence[Job], kept: Checkpoints | None) -> list[Trained]:
+    def _train_on_streams(self, jobs: Sequence[Job], kept: Checkpoints | None) -> list[Trained]:
         started = time.monotonic()
-        plan = self._lanes
-        places = zip(jobs, plan.streams, strict=False)
-        lanes = [Lane(self.work, job, stream, plan.capture, kept) for job, stream in places]
-        steps = max(lane.learner.steps - lane.learner.steps_done for lane in lanes)
+        pool = self._pool
+        places = zip(jobs, pool.streams, strict=False)
+        models = [StreamLearner(self.work, job, stream, pool.capture, kept) for job, stream in places]
+        steps = max(each.learner.steps - each.learner.steps_done for each in models)
         progress = Progress(f"{', '.join(job.name for job in jobs)}, steps", steps, _PROGRESS_SECONDS)
         for done in range(0, steps, _STEPS_PER_TURN):
-            for lane in lanes:
-                lane.advance(_STEPS_PER_TURN)
+            for each in models:
+                each.advance(_STEPS_PER_TURN)
             progress.update(done)
-        logits = [lane.finish() for lane in lanes]
-        earlier = max(lane.checkpointer.earlier_seconds for lane in lanes)
-        seconds = (earlier + time.monotonic() - started) / len(lanes)
+        logits = [each.finish() for each in models]
+        earlier = max(each.checkpointer.earlier_seconds for each in models)
+        seconds = (earlier + time.monotonic() - started) / len(models)
         return [
-            Trained(job, outputs, lane.learner.model.state_dict(), seconds)
-            for job, outputs, lane in zip(jobs, logits, lanes, strict=True)
+            Trained(job, outputs, each.learner.model.state_dict(), seconds)
+            for job, outputs, each in zip(jobs, logits, models, strict=True)
         ]
 
 

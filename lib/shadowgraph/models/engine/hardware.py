@@ -8,6 +8,7 @@ from typing import Literal
 
 import torch
 
+from shadowgraph.environment import usable_cores
 from shadowgraph.errors import AuditError
 from shadowgraph.progress import log
 
@@ -54,7 +55,7 @@ def describe(device: torch.device) -> str:
 
 
 def local_trainers(can_use_gpu: bool) -> int:
-    return (can_use_gpu and torch.cuda.device_count()) or os.cpu_count() or 1
+    return (can_use_gpu and torch.cuda.device_count()) or usable_cores()
 
 
 def dedicate_process(threads: int) -> None:

@@ -12,23 +12,16 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 
+from shadowgraph.models.engine.one_logit import logit_for_each_class, loss_of_one_logit
 from shadowgraph.models.engine.rewrites import speed_up
 from shadowgraph.models.engine.updates import WorkingWeights, choose_update
+from shadowgraph.models.jobs import Job
 from shadowgraph.models.recipe import Recipe
 from shadowgraph.progress import log
 
 _TRIPS_ANY_CONSTRAINT = -64.0
 # Small inputs are predicted in larger batches than they train in. Large ones, which could fill memory, are not.
 _VALUES_PER_PREDICTION = {"cpu": 2**17, "cuda": 2**20}
-
-
-@dataclass(frozen=True)
-class Job:
-    name: str
-    members: NDArray[np.bool_]
-    seed: int
-    retries: int = 0
-    """How often it has diverged, and started again with another seed."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +38,7 @@ class Workload:
     dtype: torch.dtype
     memory_format: torch.memory_format
     working_copies: bool = True
+    one_logit: bool = False
 
     @property
     def device(self) -> torch.device:
@@ -61,13 +55,13 @@ class Workload:
             return batch if batch.is_floating_point() else batch.long()
         return (batch.permute(0, 3, 1, 2) / 255).contiguous(memory_format=self.memory_format)
 
-    def build(self, seed: int) -> nn.Module:
+    def build(self, seed: int, outputs: int | None = None) -> nn.Module:
         # A recipe may draw from any of these. Not torch.manual_seed, which would also reseed a companion
         # on the GPU.
         random.seed(seed)
         np.random.seed(seed)
         torch.default_generator.manual_seed(seed)
-        model = self.recipe.build(self.input_shape, self.classes).train().to(self.device)
+        model = self.recipe.build(self.input_shape, outputs or self.classes).train().to(self.device)
         if self.memory_format == torch.channels_last:
             model.to(memory_format=self.memory_format)  # type: ignore[call-overload]
         return model
@@ -79,7 +73,7 @@ class Workload:
         logits = torch.empty(len(self.labels), self.classes, device=self.device)
         batch_size = max(self.recipe.batch_size, _VALUES_PER_PREDICTION[self.device.type] // self.data[0].numel())
         for rows in torch.arange(len(logits), device=self.device).split(batch_size):
-            logits[rows] = model(self.inputs(rows)).float()
+            logits[rows] = logit_for_each_class(model(self.inputs(rows)).float())
         return logits.cpu().numpy()
 
     def autocast(self) -> torch.autocast:
@@ -183,7 +177,8 @@ class Learner:
             inputs = self._augment(inputs)
         with work.autocast():
             logits = self.model(inputs)
-        loss = self._loss(logits.float(), work.labels.index_select(0, rows))
+        logits, labels = logits.float(), work.labels.index_select(0, rows)
+        loss = loss_of_one_logit(self._loss, logits, labels) if work.one_logit else self._loss(logits, labels)
         loss.backward()
         if self._loss_sum is not None:
             self._loss_sum.add_(loss.detach())

@@ -6,7 +6,8 @@ import numpy as np
 import torch
 
 from shadowgraph.errors import AuditError, InputError
-from shadowgraph.models.engine.learner import Job, Learner, Workload
+from shadowgraph.models.engine.learner import Learner, Workload
+from shadowgraph.models.jobs import Job
 from shadowgraph.progress import log
 
 
@@ -41,7 +42,9 @@ def _tried(work: Workload) -> Workload:
     rows = next(learner.batches())
     with torch.no_grad(), work.autocast():
         shape = tuple(learner.model(work.inputs(rows)).shape)
-    if shape != (len(rows), work.classes):
+    if work.classes == 2 and shape in ((len(rows),), (len(rows), 1)):
+        learner.work = work = replace(work, one_logit=True)
+    elif shape != (len(rows), work.classes):
         raise InputError(
             f"The recipe's model gives outputs of shape {shape} for {len(rows)} records; "
             f"it must give one logit for each of the {work.classes} classes."

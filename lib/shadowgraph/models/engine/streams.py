@@ -15,15 +15,18 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from shadowgraph.models.engine.capture import WARM_UP_STEPS, DeviceRates, obstacle_to_capture
-from shadowgraph.models.engine.checkpoints import Checkpointer, Checkpoints
-from shadowgraph.models.engine.learner import Job, Learner, Workload
+from shadowgraph.models.engine.checkpoints import Checkpointer
+from shadowgraph.models.engine.learner import Learner, Workload
 from shadowgraph.models.engine.trial import trial_job
+from shadowgraph.models.jobs import Checkpoints, Job
 from shadowgraph.progress import log
 
 MOST_AT_ONCE = 8
 
 
-class Lane:
+class StreamLearner:
+    """One model in training, on a CUDA stream of its own."""
+
     def __init__(
         self, work: Workload, job: Job, stream: torch.cuda.Stream, capture: bool, kept: Checkpoints | None = None
     ) -> None:
@@ -100,33 +103,33 @@ class _CapturedStep:
         self._graph.replay()
 
 
-def lanes_that_fit(free_bytes: int, bytes_per_model: int) -> int:
+def models_that_fit(free_bytes: int, bytes_per_model: int) -> int:
     return max(1, min(MOST_AT_ONCE, int(0.8 * free_bytes) // max(bytes_per_model, 1)))
 
 
 @dataclass(frozen=True)
-class LanePlan:
+class StreamPool:
     capture: bool
     streams: list[torch.cuda.Stream]
     """Kept from group to group, because torch caches freed memory by stream."""
 
 
-def plan_lanes(work: Workload) -> LanePlan:
+def allocate_streams(work: Workload) -> StreamPool:
     first = torch.cuda.Stream(work.device)
     obstacle = obstacle_to_capture(Learner(work, trial_job(work)))
     if obstacle is None:
         torch.cuda.empty_cache()
         before = torch.cuda.memory_reserved()
         try:
-            trial = Lane(work, trial_job(work), first, capture=True)
+            trial = StreamLearner(work, trial_job(work), first, capture=True)
             trial.advance(WARM_UP_STEPS + 1)
             first.synchronize()
         except RuntimeError as error:
             obstacle = str(error.__context__ or error).splitlines()[0]
         else:
             each = torch.cuda.memory_reserved() - before
-            count = lanes_that_fit(torch.cuda.mem_get_info()[0] + each, each)
-            return LanePlan(True, [first, *(torch.cuda.Stream(work.device) for _ in range(count - 1))])
+            count = models_that_fit(torch.cuda.mem_get_info()[0] + each, each)
+            return StreamPool(True, [first, *(torch.cuda.Stream(work.device) for _ in range(count - 1))])
     # One at a time: eager steps are bound by Python, and may use the host's shared random state.
     log.info("This recipe trains on the eager path, as it can't be captured in a CUDA graph: %s.", obstacle)
-    return LanePlan(False, [torch.cuda.Stream(work.device)])
+    return StreamPool(False, [torch.cuda.Stream(work.device)])

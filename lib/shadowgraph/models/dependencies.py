@@ -1,0 +1,94 @@
+"""What a model depends on besides its recipe's code and settings: the files that are read, and libraries' versions.
+
+Those that are known before training go into the key. Two kinds are not, and are kept in a note beside it:
+
+- A file that is read only in training, which a worker is the first to see.
+- Those of a model that was stored before keys held any. It is taken to match today's if no file has changed since
+  it was stored. Nothing says which library made it, so today's version is noted, and the next upgrade is noticed.
+
+When something in a note changes, it joins the key. Nothing is overwritten, so undoing a change finds the old models.
+"""
+
+import json
+import sys
+from collections.abc import Iterable
+
+from shadowgraph.models.file_reads import digest_of_file
+from shadowgraph.models.recipe_files import RecipeFiles, in_words
+from shadowgraph.storage.artifacts import MANIFEST, CorruptError, Key
+from shadowgraph.storage.store import MissingError, Store
+
+Dependencies = dict[str, str]
+"""A file's digest or a library's version, by a name that starts with FILE or _LIBRARY."""
+
+IN_KEY = "depends_on"
+FILE, _LIBRARY = "file:", "library:"
+
+
+def of_libraries(packages: Iterable[str]) -> Dependencies:
+    versions = {name: getattr(sys.modules.get(name), "__version__", None) for name in sorted(packages)}
+    return {_LIBRARY + name: str(version) for name, version in versions.items() if version}
+
+
+def file_names(dependencies: Iterable[str]) -> list[str]:
+    return [name.removeprefix(FILE) for name in dependencies if name.startswith(FILE)]
+
+
+def describe(name: str) -> str:
+    if name.startswith(FILE):
+        return f"the file {in_words(name.removeprefix(FILE))}"
+    return f"the version of {name.removeprefix(_LIBRARY)}"
+
+
+def current_key(store: Store, key: Key, files: RecipeFiles, read_only: bool = False) -> Key:
+    """The key whose models, stored or still to be trained, match today's files and libraries."""
+    known: Dependencies = key.payload.get(IN_KEY, {})
+    if known:
+        bare = _depending_on(key, {})
+        noted = read_note(store, bare)
+        if noted is None and _is_newer_than_its_files(store, bare, known, files):
+            noted = known
+            if not read_only:
+                add_to_note(store, bare, known)
+        if noted and known.items() <= noted.items():
+            key = bare
+    while True:
+        noted = read_note(store, key) or {}
+        now = {FILE + name: digest_of_file(files.path(name)) for name in file_names(noted.keys() - known.keys())}
+        changed = {name: digest for name, digest in now.items() if digest != noted[name]}
+        if not changed:
+            return key
+        known = known | changed
+        key = _depending_on(key, known)
+
+
+def read_note(store: Store, key: Key) -> Dependencies | None:
+    try:
+        return dict(json.loads(store.get(_note(key))))
+    except MissingError:
+        return None
+    except (ValueError, TypeError):
+        raise CorruptError(f"{store.uri(_note(key))} is damaged. Use another store, or restore the file.") from None
+
+
+def add_to_note(store: Store, key: Key, dependencies: Dependencies) -> None:
+    """Even an empty note is written, since it shows that the key's models were watched as they trained."""
+    noted = read_note(store, key)
+    if noted is None or dependencies.keys() - noted.keys():
+        store.put(_note(key), json.dumps(dependencies | (noted or {}), indent=1).encode())
+
+
+def _note(key: Key) -> str:
+    return f"dependencies/{key.digest}.json"
+
+
+def _depending_on(key: Key, dependencies: Dependencies) -> Key:
+    payload = {name: value for name, value in key.payload.items() if name != IN_KEY}
+    return Key(key.kind, payload | {IN_KEY: dependencies} if dependencies else payload)
+
+
+def _is_newer_than_its_files(store: Store, key: Key, known: Dependencies, files: RecipeFiles) -> bool:
+    stored = [entry.modified for entry in store.entries(key.folder) if entry.key.endswith(f"/{MANIFEST}")]
+    # Moving an older file into place keeps its time of modification, but not its time of change.
+    found = [files.path(name).stat() for name in file_names(known)]
+    return bool(stored) and all(max(each.st_mtime, each.st_ctime) <= stored[0] for each in found)

@@ -1,0 +1,42 @@
+"""What a trainer is asked for, and what it gives back."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor
+
+from shadowgraph.records import OutputKind
+
+State = dict[str, Tensor]
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    members: NDArray[np.bool_]
+    seed: int
+    retries: int = 0
+    """How often it has diverged, and started again with another seed."""
+
+
+@dataclass(frozen=True)
+class Trained:
+    job: Job
+    outputs_NC: NDArray[np.floating]
+    """For every record, member or not."""
+    weights: State
+    """Empty for a kind of model that can't be rebuilt from tensors."""
+    seconds: float
+    """This model's share of the device's time."""
+    kind: OutputKind = "logits"
+
+
+class Checkpoints(Protocol):
+    @property
+    def every_seconds(self) -> float: ...
+
+    def load(self, job: Job) -> State | None: ...
+
+    def save(self, job: Job, state: State) -> None: ...

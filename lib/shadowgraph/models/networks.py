@@ -1,0 +1,113 @@
+"""A torch network as a recipe. The engine trains it, with its own loop or with the recipe's."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from torch import nn
+
+from shadowgraph import images
+from shadowgraph.data.examples import Examples
+from shadowgraph.data.reference import Reference
+from shadowgraph.errors import InputError
+from shadowgraph.inputs import Images, Inputs, Numbers, Texts
+from shadowgraph.models import frozen
+from shadowgraph.models.engine.engine import Engine
+from shadowgraph.models.engine.hardware import best_device
+from shadowgraph.models.engine.one_logit import LogitForEachClass
+from shadowgraph.models.engine.state_dicts import with_weights
+from shadowgraph.models.jobs import State
+from shadowgraph.models.protocols import Identity
+from shadowgraph.models.recipe import Recipe
+from shadowgraph.models.settings import TrainingSettings
+from shadowgraph.records import Predictions
+from shadowgraph.storage.locations import check_size
+
+
+@dataclass(frozen=True)
+class NetworkPredictor:
+    engine_for: Callable[[Examples], Engine]
+    weights: State
+
+    def predict(self, examples: Examples) -> Predictions:
+        return Predictions(examples.ids, examples.labels, self.engine_for(examples).predict(self.weights), "logits")
+
+
+class NetworkKind:
+    title: ClassVar[str] = "a Recipe"
+    can_use_gpu: ClassVar[bool] = True
+    takes_weights: ClassVar[bool] = True
+
+    @staticmethod
+    def accepts(recipe: object) -> bool:
+        return isinstance(recipe, Recipe)
+
+    def __init__(self, recipe: Recipe, settings: TrainingSettings) -> None:
+        self._recipe, self._settings = replace(recipe, epochs=settings.epochs or recipe.epochs), settings
+        stop, epochs = settings.stop_after_epochs, self._recipe.epochs
+        if stop and stop > epochs:
+            raise InputError(f"stop_after_epochs is {stop}, but there are only {epochs}.")
+
+    def key_fields(self) -> dict[str, Any]:
+        return {
+            "batch_size": self._recipe.batch_size,
+            "epochs": self._recipe.epochs,
+            "epochs_trained": self._settings.stop_after_epochs or self._recipe.epochs,
+            "precision": self._settings.precision,
+        }
+
+    def libraries(self) -> set[str]:
+        return set()  # The recipe spells out the model, so another release of torch changes only its rounding.
+
+    def try_out(self, reference: Reference) -> None:
+        needs = "texts" if self._recipe.characters else "images" if self._recipe.frozen else reference.kind
+        if needs != reference.kind:
+            raise InputError(f"Recipe {self._settings.recipe} is for {needs}, and the dataset holds {reference.kind}.")
+        self._engine(reference, _made_up(reference, self._settings.image_size), None, torch.device("cpu"))
+
+    def trainer(self, reference: Reference, examples: Examples, threads: int, identity: Identity | None) -> Engine:
+        """torch's threads belong to the whole process, so `dedicate_process` sets them."""
+        return self._engine(reference, examples, identity)
+
+    def predictor(self, reference: Reference, weights: State, identity: Identity | None) -> NetworkPredictor:
+        return NetworkPredictor(partial(self._engine, reference, identity=identity), weights)
+
+    def image_network(self, shape_HWC: tuple[int, ...], classes: int, weights: State) -> nn.Module:
+        height, width, channels = shape_HWC
+        first = frozen.build_frozen(self._recipe, shape_HWC) if self._recipe.frozen else nn.Identity()
+        shape = tuple(first(torch.zeros(1, channels, height, width)).shape[1:])
+        model = with_weights(partial(self._recipe.build, shape), classes, weights)
+        return nn.Sequential(first, model, LogitForEachClass()).eval().requires_grad_(False)
+
+    def _engine(
+        self, reference: Reference, examples: Examples, identity: Identity | None, device: torch.device | None = None
+    ) -> Engine:
+        recipe, settings = self._recipe, self._settings
+        data = examples.inputs.as_array(reference.shape(settings.image_size))
+        if isinstance(examples.inputs, Texts):
+            length = recipe.characters or reference.shape()[0]
+            check_size(4 * length * len(data), f"The dataset, padded to {length:,} characters,")
+            data = examples.inputs.code_points(length)
+        elif recipe.frozen:
+            layers = frozen.build_frozen(recipe, data.shape[1:])
+            if identity:
+                data = frozen.cached_features(reference.artifact.store, layers, data, identity)
+            else:
+                data = frozen.features_of(layers, data, device or best_device())
+        classes, stop, precision = len(examples.class_names), settings.stop_after_epochs, settings.precision
+        return Engine(
+            recipe, data, examples.labels, classes, stop_after_epochs=stop, precision=precision, device=device
+        )
+
+
+def _made_up(reference: Reference, image_size: int | None) -> Examples:
+    noise = np.random.default_rng(0).integers(0, 256, (4, *reference.shape(image_size)), dtype=np.uint8)
+    inputs: Inputs = Numbers(noise / 255)
+    if reference.kind == "texts":
+        inputs = Texts.of(["a", "few", "short", "words"])
+    elif reference.has_images:
+        inputs = Images([images.to_png(images.from_pixels(pixels)) for pixels in noise])
+    return Examples(list("abcd"), inputs, np.array([0, 1, 0, 1], dtype=np.int64), reference.class_names)

@@ -1,0 +1,70 @@
+"""How a model is trained and asked. A new kind of model is a class that meets `ModelKind`, and a line in kinds.py."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, ClassVar, Protocol
+
+from torch import nn
+
+from shadowgraph.data.examples import Examples
+from shadowgraph.data.reference import Reference
+from shadowgraph.models.jobs import Checkpoints, Job, State, Trained
+from shadowgraph.models.settings import TrainingSettings
+from shadowgraph.records import Predictions
+
+Identity = dict[str, Any]
+"""What tells one recipe from another, for keeping in the reference's store the work that all its models share."""
+
+
+class Trainer(Protocol):
+    """Holds some records, and trains any number of models, each on the members that its job names."""
+
+    @property
+    def description(self) -> str:
+        """What it runs on."""
+
+    @property
+    def at_once(self) -> int:
+        """How many jobs are worth handing to `train` together."""
+
+    def train(self, jobs: Sequence[Job], kept: Checkpoints | None = None) -> Iterator[Trained]:
+        """In any order. A model depends on its own job alone."""
+
+    def estimate_seconds(self, members: int, records: int) -> float | None:
+        """To train one model and predict the records, if a short trial can tell."""
+
+
+class Predictor(Protocol):
+    """A model that is already trained."""
+
+    def predict(self, examples: Examples) -> Predictions: ...
+
+
+class ModelKind(Protocol):
+    """A loaded recipe, with its settings. A method raises InputError for what its kind of model can't do."""
+
+    title: ClassVar[str]
+    """Ends the sentence "A recipe must be ..."."""
+    can_use_gpu: ClassVar[bool]
+    takes_weights: ClassVar[bool]
+
+    @staticmethod
+    def accepts(recipe: object) -> bool: ...
+
+    def __init__(self, recipe: Any, settings: TrainingSettings) -> None: ...
+
+    def key_fields(self) -> dict[str, Any]:
+        """The settings that affect a model of this kind, besides those that affect every kind."""
+
+    def libraries(self) -> set[str]:
+        """The imported packages whose versions decide what a model learns."""
+
+    def try_out(self, reference: Reference) -> None:
+        """Finds out quickly, and without the real records, whether the recipe can run on this dataset."""
+
+    def trainer(self, reference: Reference, examples: Examples, threads: int, identity: Identity | None) -> Trainer:
+        """Without an `identity`, it writes nothing to the store."""
+
+    def predictor(self, reference: Reference, weights: State, identity: Identity | None) -> Predictor: ...
+
+    def image_network(self, shape_HWC: tuple[int, ...], classes: int, weights: State) -> nn.Module:
+        """From images to logits, on the CPU, for the methods that need gradients."""

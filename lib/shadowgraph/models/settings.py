@@ -1,0 +1,33 @@
+"""The settings of training, which shadows, fitted models and the practice target share."""
+
+from contextlib import suppress
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
+
+from shadowgraph.models.engine.hardware import Precision
+from shadowgraph.settings import Settings
+
+
+def _typed(value: object) -> object:
+    """A value from the command line is text, even if it reads as a number or as true."""
+    if isinstance(value, str) and value.strip().lower() in ("true", "false"):
+        return value.strip().lower() == "true"
+    for number in (int, float) if isinstance(value, str) else ():
+        with suppress(ValueError):
+            return number(str(value))
+    return value
+
+
+RecipeOptions = dict[str, Annotated[bool | int | float | str, BeforeValidator(_typed)]]
+
+
+class TrainingSettings(Settings):
+    recipe: str = Field(min_length=1)
+    options: RecipeOptions = Field(default_factory=dict)
+    epochs: PositiveInt | None = None
+    stop_after_epochs: PositiveInt | None = None
+    image_size: PositiveInt | None = None
+    precision: Precision = "auto"
+    seed: NonNegativeInt = 0
+    checkpoint_minutes: PositiveFloat = 5

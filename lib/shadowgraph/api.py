@@ -14,15 +14,17 @@ from pydantic import TypeAdapter, ValidationError
 
 from shadowgraph.audits.results import Run
 from shadowgraph.audits.run_files import REPORT, SCORES
-from shadowgraph.audits.score_tables import GivenTable, score_tables
+from shadowgraph.audits.score_tables import score_tables
 from shadowgraph.data.in_memory import Table, as_examples, as_table, listed_truth
 from shadowgraph.data.truth import read_truth
 from shadowgraph.errors import InputError
 from shadowgraph.scoring.score import ScoreSettings
 from shadowgraph.settings import ClassNames, explain
+from shadowgraph.shadows.shadow_set import ShadowSet, TableSource
 from shadowgraph.storage import parquet
 from shadowgraph.storage.locations import open_file, open_store
-from shadowgraph.verdict.verdict import Verdict
+from shadowgraph.verdict.gate import GateSettings
+from shadowgraph.verdict.summary import Verdict
 
 Location = str | os.PathLike[str]
 
@@ -38,11 +40,11 @@ class Result:
 
     @property
     def summary(self) -> dict[str, Any]:
-        return self._run.summary
+        return self._run.summary.to_dict()
 
     @property
     def verdict(self) -> Verdict:
-        return self._run.verdict
+        return self._run.summary.verdict
 
     @property
     def report(self) -> str:
@@ -53,9 +55,9 @@ class Result:
         self._run.write(open_store(os.fspath(folder)))
 
     def check_gate(self) -> None:
-        """Raises GateCrossedError if the config's gate was crossed, or AuditError if it can't be judged."""
-        if self._run.gate:
-            self._run.gate.enforce()
+        """Raises GateCrossedError if the gate was crossed, or AuditError if it can't be judged."""
+        if self._run.summary.gate:
+            self._run.summary.gate.enforce()
 
     def __repr__(self) -> str:
         return f"{self.verdict.headline} {self.verdict.detail}"
@@ -75,6 +77,10 @@ def score(
     prior: float = 0.1,
     what_if: bool = True,
     summary_only: bool = False,
+    task: str = "classification",
+    max_auc: float | None = None,
+    max_tpr: float | None = None,
+    gate_attack: str | None = None,
 ) -> Result:
     """Attacks a model's predictions. Starts no cluster.
 
@@ -82,26 +88,25 @@ def score(
     will do as a column, and rows without an id take their index. `truth` is the members' ids, or a file.
     """
     with _settings_explained():
-        settings = ScoreSettings(fpr=fpr, prior=prior, what_if=what_if, summary_only=summary_only)
+        settings = ScoreSettings(fpr=fpr, prior=prior, what_if=what_if, summary_only=summary_only, task=task)
+        limits = {"max_auc": max_auc, "max_tpr": max_tpr, "attack": gate_attack}
+        gate = GateSettings.model_validate(limits) if set(limits.values()) != {None} else None
         names = _class_names(classes)
     if isinstance(target, str | os.PathLike):
-        given = GivenTable.in_file(open_file(os.fspath(target)))
+        given = TableSource.in_file(open_file(os.fspath(target)))
     else:
-        given = GivenTable.in_memory(as_table(target, "the target"), "the target")
+        given = TableSource.in_memory(as_table(target, "the target"), "the target")
     if isinstance(shadows, str | os.PathLike):
-        others = GivenTable.in_folder(os.fspath(shadows))
+        others = ShadowSet.in_folder(os.fspath(shadows))
     else:
-        others = [
-            GivenTable.in_memory(as_table(each, f"shadow {number}"), f"shadow {number}")
-            for number, each in enumerate(shadows)
-        ]
+        others = ShadowSet.in_memory([as_table(each, f"shadow {number}") for number, each in enumerate(shadows)])
     known = None
     if truth is not None:
         known = read_truth(os.fspath(truth)) if isinstance(truth, str | os.PathLike) else listed_truth(truth)
     files = [
         str(open_file(os.fspath(each))) for each in (target, shadows, truth) if isinstance(each, str | os.PathLike)
     ]
-    return Result(replace(score_tables(given, others, known, settings, names), inputs=files))
+    return Result(replace(score_tables(given, others, known, settings, names, gate), inputs=files))
 
 
 def train_shadows(
@@ -141,14 +146,14 @@ def train_shadows(
         return [shadows.read_shadow(each, examples.class_names) for each in trained.artifacts]
 
 
-def audit(config: Mapping[str, Any] | Location) -> Result:
+def audit(config: Mapping[str, Any] | Location, *, set_baseline: bool = False) -> Result:
     """A whole audit, from a TOML file or the same settings as a dictionary."""
     from shadowgraph.audits.audit import audit
     from shadowgraph.audits.config import AuditConfig, load_config
 
     with _settings_explained():
         loaded = AuditConfig.model_validate(config) if isinstance(config, Mapping) else load_config(os.fspath(config))
-    return Result(audit(loaded)[0])
+    return Result(audit(loaded, sets_baseline=set_baseline)[0])
 
 
 @contextmanager

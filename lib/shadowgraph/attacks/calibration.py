@@ -17,20 +17,20 @@ _RUN_TO_RUN = 1.2  # How much more one model of a recipe may leak than another.
 class Calibration:
     flagged: Flags
     resolvable: bool
-    """False if the stand-ins have too few non-members for the rate. Then nothing is flagged."""
+    """False if the held-out shadows have too few non-members for the rate. Then nothing is flagged."""
     member_probability: Floats | None
     member_share: Estimate | None
     """Of the target's records. None if the attack can't tell members from non-members."""
     exceeds_shadows: bool = False
-    """Whether the target looks more like members than the stand-ins' members do, as only a larger leak can."""
+    """Whether the target looks more like members than the shadows' members do, as only a larger leak can."""
 
 
 def calibrate(attack: Scores, members_HN: Flags | None, fpr: float) -> Calibration | None:
-    """None if the attack was not rehearsed."""
-    scores, rehearsed_HN = attack.target, attack.rehearsed_HN
-    if rehearsed_HN is None or members_HN is None:
+    """None if the attack could not be tried on held-out shadows."""
+    scores, held_out_HN = attack.target, attack.held_out_HN
+    if held_out_HN is None or members_HN is None:
         return None
-    non_members = np.sort(rehearsed_HN[~members_HN])[::-1]
+    non_members = np.sort(held_out_HN[~members_HN])[::-1]
     allowed = int(fpr * (len(non_members) + 1))
     threshold = non_members[allowed - 1] if allowed else np.inf
     flagged = scores > threshold
@@ -40,18 +40,18 @@ def calibrate(attack: Scores, members_HN: Flags | None, fpr: float) -> Calibrati
     members = members_HN.ravel()
     unsure = 1 / (len(members) + 2)
     even_odds = IsotonicRegression(y_min=unsure, y_max=1 - unsure, out_of_bounds="clip")
-    even_odds.fit(rehearsed_HN.ravel(), members, np.where(members, 1 / members.mean(), 1 / (1 - members.mean())))
-    target, rehearsed = even_odds.predict(scores), even_odds.predict(rehearsed_HN.ravel())
+    even_odds.fit(held_out_HN.ravel(), members, np.where(members, 1 / members.mean(), 1 / (1 - members.mean())))
+    target, held_out = even_odds.predict(scores), even_odds.predict(held_out_HN.ravel())
 
     like_for_like = scores if attack.views_VN is None else attack.views_VN.ravel()
-    over, members_over = (like_for_like > threshold).mean(), (rehearsed_HN[members_HN] > threshold).mean()
+    over, members_over = (like_for_like > threshold).mean(), (held_out_HN[members_HN] > threshold).mean()
     exceeds = lower_limit(over * len(scores), len(scores), 0.001) > _RUN_TO_RUN * max(members_over, fpr)
 
     share, prior = None, 0.5
-    gap = rehearsed[members].mean() - rehearsed[~members].mean()
+    gap = held_out[members].mean() - held_out[~members].mean()
     if gap > 0:
-        value = (even_odds.predict(like_for_like).mean() - rehearsed[~members].mean()) / gap
-        variance = (target.var() + rehearsed.var()) / len(target) / gap**2
+        value = (even_odds.predict(like_for_like).mean() - held_out[~members].mean()) / gap
+        variance = (target.var() + held_out.var()) / len(target) / gap**2
         share = Estimate(*np.clip(value + Z * np.sqrt(variance) * np.array([0, -1, 1]), 0, 1).tolist())
         exceeds |= value - Z * np.sqrt(variance) > _RUN_TO_RUN
         # The less sure the estimate, the nearer the prior stays to a half.

@@ -8,15 +8,16 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import scipy.linalg
 from numpy.typing import NDArray
 
 from shadowgraph.attacks.published import lira_online
-from shadowgraph.attacks.signals import Signals, Stat
+from shadowgraph.attacks.signals import ClassStat, Signals, Stat
 from shadowgraph.attacks.sums import ShadowSums
 from shadowgraph.records import Floats
 
-_COMPARED = (Stat.MARGIN, Stat.HEIGHT, Stat.SPREAD, Stat.RELATIVE_HEIGHT, Stat.RELATIVE_MARGIN)
-_TRUE_CLASS = (Stat.MARGIN, Stat.HEIGHT)
+_COMPARED = (ClassStat.MARGIN, ClassStat.HEIGHT, ClassStat.SPREAD, ClassStat.RELATIVE_HEIGHT, ClassStat.RELATIVE_MARGIN)
+_TRUE_CLASS = (ClassStat.MARGIN, ClassStat.HEIGHT)
 
 _NEIGHBOURS = 512  # The cost per record grows with the square of this.
 _BLOCKS_SEED = 0xB10C_5EED
@@ -56,9 +57,9 @@ class Comparison:
                 columns += [np.sqrt(side.scatter(stat) / np.maximum(side.count, 1)) for side in (inside, outside)]
                 columns.append(np.arcsinh(lira_online(model, references, stat)))
         # Training stops pushing once a record is right, so what happens near a margin of 0 is magnified.
-        margins = model[Stat.MARGIN], inside.mean(Stat.MARGIN), outside.mean(Stat.MARGIN)
+        margins = model[ClassStat.MARGIN], inside.mean(ClassStat.MARGIN), outside.mean(ClassStat.MARGIN)
         columns += [np.tanh(3 * margin) for margin in margins]
-        columns += [model[Stat.CORRECT], inside.mean(Stat.CORRECT), outside.mean(Stat.CORRECT)]
+        columns += [model[Stat.QUALITY], inside.mean(Stat.QUALITY), outside.mean(Stat.QUALITY)]
         return cls(model, references, slope, np.stack(columns, axis=1, dtype=np.float32))
 
     def with_neighbours(self, member_probability: Floats, smoother: "NeighbourSmoother") -> Floats:
@@ -75,8 +76,8 @@ class Comparison:
             for stat in _TRUE_CLASS
         ]
         luck_N2 = smoother.from_others(np.stack(surprises, axis=1, dtype=np.float32))
-        height = model[Stat.HEIGHT] - luck_N2[:, _TRUE_CLASS.index(Stat.HEIGHT)]
-        corrected = [height - self.slope * side.mean(Stat.HEIGHT) for side in (inside, outside)]
+        height = model[ClassStat.HEIGHT] - luck_N2[:, _TRUE_CLASS.index(ClassStat.HEIGHT)]
+        corrected = [height - self.slope * side.mean(ClassStat.HEIGHT) for side in (inside, outside)]
         return np.column_stack([self.features_NF, luck_N2, *corrected]).astype(np.float32)
 
 
@@ -98,7 +99,7 @@ class NeighbourSmoother:
                 directions /= np.linalg.norm(directions, axis=1, keepdims=True) + 1e-6
                 kernel = _CLASS_WIDE_VARIANCE + np.exp(_KERNEL_SHARPNESS * (directions @ directions.T - 1))
                 kernel[np.diag_indices(len(block))] += _NOISE_VARIANCE
-                precision = np.linalg.inv(kernel)
+                precision = _inverse(kernel)
                 weights = -precision / np.diag(precision)[:, None]
                 np.fill_diagonal(weights, 0)
                 self._blocks.append((block, weights))
@@ -108,3 +109,10 @@ class NeighbourSmoother:
         for block, weights in self._blocks:
             smoothed_NK[block] = weights @ values_NK[block]
         return smoothed_NK
+
+
+def _inverse(kernel: Floats) -> Floats:
+    """By Cholesky's factors, which take a third of the arithmetic of a general inverse."""
+    factorise, invert = scipy.linalg.get_lapack_funcs(("potrf", "potri"), [kernel])
+    upper, _ = invert(factorise(kernel.T, overwrite_a=True)[0], overwrite_c=True)
+    return np.asarray(upper + np.triu(upper, 1).T)

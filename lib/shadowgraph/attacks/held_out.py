@@ -1,4 +1,4 @@
-"""Shadows standing in for the target. Their membership is known, so attacks are tuned and chosen on them."""
+"""Shadows that are attacked as if they were the target. Their splits are known, so attacks are tuned on them."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from shadowgraph.attacks.network import Scorer
+from shadowgraph.attacks.signals import Signals
 from shadowgraph.attacks.sums import Shadow, ShadowSignals, ShadowSums
 from shadowgraph.records import Flags, Floats
 
@@ -17,10 +18,12 @@ _HALVES_SEED = 0x5AD0_6A9F_C205_5F17
 @dataclass(frozen=True)
 class Scores:
     target: Floats
-    rehearsed_HN: Floats | None = None
-    """One row for each stand-in. None if the attack needs references, and no shadow is left to be one."""
+    held_out_HN: Floats | None = None
+    """One row for each held-out shadow. None if the attack needs references, and no shadow is left to be one."""
     views_VN: Floats | None = None
-    """Where `target` is an average: its parts, each made exactly as a stand-in's scores were."""
+    """Where `target` is an average: its parts, each made exactly as a held-out shadow's scores were."""
+    tuned: float | None = None
+    """A setting of the attack that was chosen on the held-out shadows."""
 
 
 @dataclass(frozen=True)
@@ -32,35 +35,47 @@ class HeldOut:
         return self.shadows.held_out_groups()
 
     @property
-    def stand_ins(self) -> list[Shadow]:
+    def models(self) -> list[Shadow]:
         return [shadow for group in self.groups for shadow in group]
 
     @property
     def members_HN(self) -> Flags:
-        return np.stack([shadow.members for shadow in self.stand_ins])
+        return np.stack([shadow.members for shadow in self.models])
 
     @property
     def leaves_references(self) -> bool:
-        return self.shadows.references.models > len(self.groups[0])
+        return self.shadows.sums.models > len(self.groups[0])
 
     @cached_property
     def folds(self) -> list[tuple[list[Shadow], ShadowSums]]:
-        return [(group, self.shadows.references_for(group)) for group in self.groups]
+        return [(group, self.shadows.sums_without(group)) for group in self.groups]
+
+
+@dataclass(frozen=True)
+class Observations:
+    """All that an attack is given."""
+
+    target: Signals
+    sums: ShadowSums | None = None
+    """Of every shadow, on the target's records."""
+    held_out: HeldOut | None = None
+    on_pool: bool = False
+    """Whether the shadows trained on none of the target's records, and so are held out on their own."""
 
 
 def cross_fit(
     features: Sequence[Floats], members_HN: Flags, fit: Callable[[Floats, Flags, int], Scorer]
 ) -> tuple[list[Scorer], Floats]:
-    """Fits one scorer to each half of the records, and rehearses each on the half that it did not see.
+    """Fits one scorer to each half of the records, and tries each on the half that it did not see.
 
-    `features` has one matrix for each stand-in.
+    `features` has one matrix for each held-out shadow.
     """
     count = members_HN.shape[1]
     first = np.random.default_rng(_HALVES_SEED).permutation(count) < count // 2
-    scorers, rehearsed_HN = [], np.zeros(members_HN.shape)
+    scorers, held_out_HN = [], np.zeros(members_HN.shape)
     for seed, half in enumerate((first, ~first)):
         scorer = fit(np.vstack([matrix[half] for matrix in features]), members_HN[:, half].ravel(), seed)
         if not half.all():
-            rehearsed_HN[:, ~half] = [scorer(matrix[~half]) for matrix in features]
+            held_out_HN[:, ~half] = [scorer(matrix[~half]) for matrix in features]
         scorers.append(scorer)
-    return scorers, rehearsed_HN
+    return scorers, held_out_HN

@@ -1,11 +1,14 @@
-"""The small network that the learned attacks fit to shadows' known splits."""
+"""The small network that the learned attacks fit to shadows' known splits.
 
-import warnings
+It is written out in numpy because fitting it is most of the time that scoring takes. scikit-learn's spends two
+thirds of each step on bookkeeping, and torch takes longer to import than this takes to fit.
+"""
+
+import itertools
 from collections.abc import Callable
 
 import numpy as np
-from sklearn.neural_network import MLPClassifier
-from sklearn.preprocessing import StandardScaler
+import scipy.special
 
 from shadowgraph.records import Flags, Floats, has_both_sides
 
@@ -14,48 +17,81 @@ Scorer = Callable[[Floats], Floats]
 _MOST_EPOCHS = 24
 _BATCH = 512
 _FURTHEST_INPUT = 8.0
+_RATE, _MOMENTUM, _SQUARES_MOMENTUM = 0.003, 0.9, 0.999
 
 
 def fit_network(features: Floats, members: Flags, layers: tuple[int, ...], rows_seen: int, seed: int) -> Scorer:
     """Returns a function from features to the log-likelihood ratio of member to non-member."""
     if not has_both_sides(members):
         return lambda features: np.zeros(len(features))
-    scaler = StandardScaler().fit(features)
+    centre, spread = features.mean(axis=0, dtype=np.float64), features.std(axis=0, dtype=np.float64)
+    centre, spread = centre.astype(np.float32), np.where(spread > 1e-7, spread, 1).astype(np.float32)
 
     def prepare(features: Floats) -> Floats:
-        return np.asarray(scaler.transform(features).clip(-_FURTHEST_INPUT, _FURTHEST_INPUT), dtype=np.float32)
+        return np.asarray(((features - centre) / spread).clip(-_FURTHEST_INPUT, _FURTHEST_INPUT), dtype=np.float32)
 
-    network = MLPClassifier(
-        layers,
-        batch_size=min(_BATCH, max(1, len(members) // 16)),
-        learning_rate_init=0.003,
-        alpha=float(np.clip(4000 / len(members), 0.01, 1)),
-        random_state=np.random.RandomState(seed),
-    )
-    inputs, epochs, history = prepare(features), int(np.clip(rows_seen // len(members), 2, _MOST_EPOCHS)), []
-    for _ in range(epochs):
-        _fit_one_epoch(network, inputs, members)
-        history.append([array.copy() for array in (*network.coefs_, *network.intercepts_)])
-    # The mean of the later epochs' weights is steadier than the last, most of all in the tail.
-    averaged = [np.mean(arrays, axis=0) for arrays in zip(*history[epochs // 2 :], strict=True)]
-    weights, biases = averaged[: len(layers) + 1], averaged[len(layers) + 1 :]
+    rng = np.random.default_rng(seed)
+    network = _Network((features.shape[1], *layers, 1), rng)
+    epochs = int(np.clip(rows_seen // len(members), 2, _MOST_EPOCHS))
+    network.fit(prepare(features), members.astype(np.float32), epochs, rng)
     prior = np.log(members.sum() / (~members).sum())
-
-    def score(features: Floats) -> Floats:
-        # Not predict_proba, which rounds the surest scores to 1, and those are the ones that matter.
-        values = prepare(features)
-        for weight, bias in zip(weights[:-1], biases[:-1], strict=True):
-            values = np.maximum(values @ weight + bias, 0)
-        return np.asarray(values @ weights[-1] + biases[-1], dtype=np.float64)[:, 0] - prior
-
-    return score
+    return lambda features: network.activations(prepare(features))[-1][:, 0].astype(np.float64) - prior
 
 
-def _fit_one_epoch(network: MLPClassifier, inputs: Floats, members: Flags) -> None:
-    with warnings.catch_warnings():
-        # scikit-learn swallows Ctrl-C, and only warns of it.
-        warnings.filterwarnings("error", "Training interrupted by user")
-        try:
-            network.partial_fit(inputs, members, classes=[False, True])
-        except UserWarning:
-            raise KeyboardInterrupt from None
+class _Network:
+    """Dense layers with ReLU. All parameters are views of one vector, so that Adam updates them in one go."""
+
+    def __init__(self, widths: tuple[int, ...], rng: np.random.Generator) -> None:
+        self._shapes = [
+            (inputs + 1, outputs) for inputs, outputs in itertools.pairwise(widths)
+        ]  # The last row is bias.
+        glorot = [rng.uniform(-1, 1, shape).ravel() * np.sqrt(6 / sum(shape)) for shape in self._shapes]
+        self._parameters = np.concatenate(glorot, dtype=np.float32)
+        self._layers = self._as_layers(self._parameters)
+
+    def _as_layers(self, vector: Floats) -> list[Floats]:
+        parts = np.split(vector, np.cumsum([rows * columns for rows, columns in self._shapes])[:-1])
+        return [part.reshape(shape) for part, shape in zip(parts, self._shapes, strict=True)]
+
+    def activations(self, inputs: Floats) -> list[Floats]:
+        """Each layer's inputs, then the logits."""
+        values = [inputs]
+        for layer in self._layers:
+            outputs = values[-1] @ layer[:-1]
+            outputs += layer[-1]
+            if layer is not self._layers[-1]:
+                outputs *= outputs > 0
+            values.append(outputs)
+        return values
+
+    def fit(self, inputs: Floats, targets: Floats, epochs: int, rng: np.random.Generator) -> None:
+        batch = min(_BATCH, max(1, len(targets) // 16))
+        gradient, mean, squares, decay = np.zeros((4, len(self._parameters)), dtype=np.float32)
+        for layer in self._as_layers(decay):
+            layer[:-1] = np.clip(4000 / len(targets), 0.01, 1) / batch
+        gradients, steps, history = self._as_layers(gradient), 0, []
+        for _ in range(epochs):
+            for rows in np.array_split(rng.permutation(len(targets)), -(-len(targets) // batch)):
+                self._differentiate(inputs.take(rows, axis=0), targets[rows], gradients)
+                gradient += decay * self._parameters
+                steps += 1
+                mean += (1 - _MOMENTUM) * (gradient - mean)
+                squares += (1 - _SQUARES_MOMENTUM) * (gradient * gradient - squares)
+                rate = _RATE * (1 - _SQUARES_MOMENTUM**steps) ** 0.5 / (1 - _MOMENTUM**steps)
+                self._parameters -= rate * mean / (np.sqrt(squares) + 1e-8)
+            history.append(self._parameters.copy())
+        # The mean of the later epochs' weights is steadier than the last, most of all in the tail.
+        self._parameters[:] = np.mean(history[epochs // 2 :], axis=0)
+
+    def _differentiate(self, inputs: Floats, targets: Floats, gradients: list[Floats]) -> None:
+        """Of the mean cross-entropy."""
+        *values, logits = self.activations(inputs)
+        error = scipy.special.expit(logits) - targets[:, None]
+        error /= len(targets)
+        ones = np.ones(len(targets), dtype=np.float32)
+        for depth in reversed(range(len(gradients))):
+            np.dot(values[depth].T, error, out=gradients[depth][:-1])
+            np.dot(ones, error, out=gradients[depth][-1])
+            if depth:
+                error = np.dot(error, self._layers[depth][:-1].T)
+                error *= values[depth] > 0

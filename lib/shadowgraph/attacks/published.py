@@ -14,12 +14,13 @@ _SMALLEST_PROBABILITY = 1e-300
 
 
 def loss(target: Signals) -> Floats:
-    return target[Stat.PHI]
+    return target[Stat.CONFIDENCE]
 
 
 def modified_entropy(target: Signals) -> Floats:
     """As minus the log of the entropy, which keeps apart records whose entropy would round to 0."""
-    log_p_NC = target.log_p_NC.astype(np.float64)
+    assert target.classes and target.classes.log_p_NC is not None
+    log_p_NC = target.classes.log_p_NC.astype(np.float64)
     rows, top = np.arange(len(log_p_NC)), log_p_NC.argmax(axis=1)
     # Only a row's largest probability can be too near 1 to subtract; its complement is the sum of the rest.
     rest_NC = log_p_NC.copy()
@@ -28,12 +29,12 @@ def modified_entropy(target: Signals) -> Floats:
     log_complement_NC[rows, top] = scipy.special.logsumexp(rest_NC, axis=1).clip(max=0)
 
     terms_NC = -np.exp(log_p_NC) * log_complement_NC
-    phi = target[Stat.PHI]
-    terms_NC[rows, target.labels] = scipy.special.expit(-phi) * np.logaddexp(0, -phi)
+    phi = target[Stat.CONFIDENCE]
+    terms_NC[rows, target.classes.labels] = scipy.special.expit(-phi) * np.logaddexp(0, -phi)
     return -np.log(np.maximum(terms_NC.sum(axis=1), _SMALLEST_PROBABILITY))
 
 
-def variance(side: Moments, stat: Stat) -> Floats:
+def variance(side: Moments, stat: int) -> Floats:
     """Each record's variance, shrunk toward that of all values: few shadows share one, many have their own."""
     shared = max(side.overall_variance(stat), _SMALLEST_VARIANCE)
     freedom = np.maximum(side.count - 1, 0)
@@ -41,7 +42,9 @@ def variance(side: Moments, stat: Stat) -> Floats:
     return (side.scatter(stat) + weight * shared) / (freedom + weight)
 
 
-def lira_online(target: Signals, references: ShadowSums, stat: Stat = Stat.PHI) -> Floats:
+def lira_online(target: Signals, references: ShadowSums, stat: int | None = None) -> Floats:
+    stat = target.modelled if stat is None else stat
+
     def log_density(side: Moments) -> Floats:
         spread = variance(side, stat)
         return -0.5 * ((target[stat] - side.mean(stat)) ** 2 / spread + np.log(spread))
@@ -49,16 +52,17 @@ def lira_online(target: Signals, references: ShadowSums, stat: Stat = Stat.PHI) 
     return log_density(references.inside) - log_density(references.outside)
 
 
-def lira_offline(target: Signals, references: ShadowSums, stat: Stat = Stat.PHI) -> Floats:
+def lira_offline(target: Signals, references: ShadowSums) -> Floats:
+    stat = Stat.CONFIDENCE
     return (target[stat] - references.outside.mean(stat)) / np.sqrt(variance(references.outside, stat))
 
 
 def rmia_online(target: Signals, references: ShadowSums) -> Floats:
-    sides = references.inside.mean(Stat.TRUE_PROBABILITY) + references.outside.mean(Stat.TRUE_PROBABILITY)
-    return target.log_true - np.log(np.maximum(sides / 2, _SMALLEST_PROBABILITY))
+    sides = references.inside.mean(Stat.LIKELIHOOD) + references.outside.mean(Stat.LIKELIHOOD)
+    return target.log_likelihood - np.log(np.maximum(sides / 2, _SMALLEST_PROBABILITY))
 
 
 def rmia_offline(target: Signals, references: ShadowSums, a: float) -> Floats:
     """The shadows' IN probability is taken to be a * OUT + 1 - a."""
-    expected = ((1 + a) * references.outside.mean(Stat.TRUE_PROBABILITY) + (1 - a)) / 2
-    return target.log_true - np.log(np.maximum(expected, _SMALLEST_PROBABILITY))
+    expected = ((1 + a) * references.outside.mean(Stat.LIKELIHOOD) + (1 - a)) / 2
+    return target.log_likelihood - np.log(np.maximum(expected, _SMALLEST_PROBABILITY))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from shadowgraph.attacks.held_out import HeldOut, Scores, cross_fit
+from shadowgraph.attacks.held_out import Observations, Scores, cross_fit
 from shadowgraph.attacks.network import fit_network
 from shadowgraph.attacks.signals import Signals
 from shadowgraph.records import Floats
@@ -11,22 +11,25 @@ _MOST_INPUT_CLASSES = 200
 
 
 def _features(model: Signals) -> Floats:
-    rows = np.arange(len(model.labels))
-    p_NC = np.exp(model.log_p_NC)
+    assert model.classes and model.classes.log_p_NC is not None
+    rows, labels = np.arange(len(model)), model.classes.labels
+    p_NC = np.exp(model.classes.log_p_NC)
     # Given apart too, or the network spends its training on learning to look the true class up.
-    summary = [p_NC[rows, model.labels], p_NC.max(axis=1)]
+    summary = [p_NC[rows, labels], p_NC.max(axis=1)]
     if p_NC.shape[1] > _MOST_INPUT_CLASSES:  # Too wide to learn from, so only the largest outputs are used.
         return np.column_stack([*summary, np.sort(p_NC, axis=1)[:, -10:]])
     one_hot_NC = np.zeros_like(p_NC)
-    one_hot_NC[rows, model.labels] = 1
+    one_hot_NC[rows, labels] = 1
     return np.column_stack([*summary, p_NC, one_hot_NC])
 
 
-def shadow_network(target: Signals, rehearsal: HeldOut) -> Scores:
-    scorers, rehearsed_HN = cross_fit(
-        [_features(shadow.signals) for shadow in rehearsal.stand_ins],
-        rehearsal.members_HN,
+def shadow_network(seen: Observations) -> Scores:
+    target, held_out = seen.target, seen.held_out
+    assert held_out
+    scorers, held_out_HN = cross_fit(
+        [_features(shadow.signals) for shadow in held_out.models],
+        held_out.members_HN,
         lambda features, members, seed: fit_network(features, members, (32,), 400_000, seed),
     )
     features = _features(target)
-    return Scores(np.mean([scorer(features) for scorer in scorers], axis=0), rehearsed_HN)
+    return Scores(np.mean([scorer(features) for scorer in scorers], axis=0), held_out_HN)

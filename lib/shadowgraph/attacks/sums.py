@@ -13,7 +13,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from shadowgraph.attacks.signals import Signals, Stat
+from shadowgraph.attacks.signals import Signals
 from shadowgraph.records import Flags, Floats
 
 _ROWS_TO_LEARN_FROM = 160_000
@@ -47,18 +47,18 @@ class Moments:
             self.squares_NS + other.squares_NS,
         )
 
-    def overall_mean(self, stat: Stat) -> float:
+    def overall_mean(self, stat: int) -> float:
         return float(self.total_NS[:, stat].sum() / max(self.count.sum(), 1))
 
-    def overall_variance(self, stat: Stat) -> float:
+    def overall_variance(self, stat: int) -> float:
         mean_square = self.squares_NS[:, stat].sum() / max(self.count.sum(), 1)
         return max(float(mean_square) - self.overall_mean(stat) ** 2, 0.0)
 
-    def mean(self, stat: Stat) -> Floats:
+    def mean(self, stat: int) -> Floats:
         """A record with no shadow on this side takes the mean of all records."""
         return np.where(self.count > 0, self.total_NS[:, stat] / np.maximum(self.count, 1), self.overall_mean(stat))
 
-    def scatter(self, stat: Stat) -> Floats:
+    def scatter(self, stat: int) -> Floats:
         """The sum of squared differences from the record's mean."""
         return np.maximum(self.squares_NS[:, stat] - self.count * self.mean(stat) ** 2, 0)
 
@@ -88,11 +88,15 @@ class ShadowSums:
 
 @dataclass(frozen=True)
 class ShadowSignals:
-    references: ShadowSums
+    sums: ShadowSums
     kept: list[Shadow]
-    """The first few in full, to stand in for the target."""
+    """The first few in full. Each is held out in turn, and attacked as if it were the target."""
     later: ShadowSums | None
     """The sum of those that were not kept."""
+
+    @classmethod
+    def of(cls, kept: list[Shadow], later: ShadowSums | None = None) -> Self:
+        return cls(_total(map(ShadowSums.of, kept), later), kept, later)
 
     def held_out_groups(self) -> list[list[Shadow]]:
         """Complementary shadows are held out together, or the one left would give the answer away."""
@@ -105,7 +109,7 @@ class ShadowSignals:
                 partner.append(shadow)
         return [group for group in groups if len(group) == 2] or groups
 
-    def references_for(self, group: list[Shadow]) -> ShadowSums:
+    def sums_without(self, group: list[Shadow]) -> ShadowSums:
         """The other shadows, such that their number on each side of a record says nothing of the group's side.
 
         In a balanced design every record is IN for the same number of shadows, so holding out one leaves a
@@ -132,13 +136,6 @@ def _disagreement(first: Shadow, second: Shadow) -> float:
     return float((first.members != second.members).mean())
 
 
-def gather(shadows: Iterable[Shadow]) -> ShadowSignals | None:
-    kept: list[Shadow] = []
-    later = None
-    for shadow in shadows:
-        pairs = np.clip(_ROWS_TO_LEARN_FROM // (2 * len(shadow.members)), 2, _MOST_HELD_OUT // 2)
-        if len(kept) < 2 * pairs:
-            kept.append(shadow)
-        else:
-            later = _total([ShadowSums.of(shadow)], later)
-    return ShadowSignals(_total(map(ShadowSums.of, kept), later), kept, later) if kept else None
+def number_to_keep(records: int) -> int:
+    """How many shadows to hold out. Small datasets need more of them to learn from."""
+    return 2 * int(np.clip(_ROWS_TO_LEARN_FROM // (2 * records), 2, _MOST_HELD_OUT // 2))

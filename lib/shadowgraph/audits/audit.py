@@ -1,135 +1,151 @@
-"""The whole audit."""
+"""The whole audit. Start reading here."""
 
 import json
 from dataclasses import asdict, replace
 from functools import partial
-from typing import Any
 
 from shadowgraph.audits.config import AuditConfig
-from shadowgraph.audits.history import run_folder
-from shadowgraph.audits.reruns import recall
-from shadowgraph.audits.results import Run, RunContext, build_run
+from shadowgraph.audits.history import run_folder, set_baseline
+from shadowgraph.audits.reruns import Past
+from shadowgraph.audits.results import Run, RunContext, render_files, summarise
 from shadowgraph.audits.run_files import JUDGE, MATCHES, PREDICTIONS, SUBMISSION, check_run_folder
 from shadowgraph.cluster.workers import Workers
 from shadowgraph.data import predictions
 from shadowgraph.data.ingest import ingest
 from shadowgraph.data.reference import Reference
 from shadowgraph.data.truth import Truth, read_truth
-from shadowgraph.errors import InputError
-from shadowgraph.metrics.sanity import check_accuracy
+from shadowgraph.errors import AuditError, InputError
 from shadowgraph.models.training import check_recipe
 from shadowgraph.progress import log
-from shadowgraph.scoring.score import score
+from shadowgraph.scoring.score import ScoreSettings, score
 from shadowgraph.scoring.scored import Scored
-from shadowgraph.scoring.shadow_tables import ShadowSource
+from shadowgraph.shadows.shadow_set import ShadowSet
 from shadowgraph.shadows.spec import ShadowSpec, specify_shadows
-from shadowgraph.shadows.training import Shadows, find_shadows, read_shadow, train_shadows
+from shadowgraph.shadows.training import Shadows, find_shadows, train_shadows
 from shadowgraph.storage import parquet
+from shadowgraph.storage.artifacts import CorruptError
 from shadowgraph.storage.locations import check_writable, open_store
 from shadowgraph.storage.store import Store
-from shadowgraph.targets.kinds import Observed, open_target
-from shadowgraph.targets.settings import RemoteSettings
-from shadowgraph.targets.snapshots import timestamped_id
-from shadowgraph.targets.submission import to_csv
+from shadowgraph.targets.kinds import Observed, Target, open_target
 from shadowgraph.targets.submit import submit
+from shadowgraph.tasks import TASKS, Task
+from shadowgraph.verdict.summary import audit_name
 
 
-def audit(config: AuditConfig, copy_to: Store | None = None) -> tuple[Run, Store]:
+def audit(config: AuditConfig, copy_to: Store | None = None, sets_baseline: bool = False) -> tuple[Run, Store]:
     """Returns the run, and the folder that holds its files. The caller enforces the gate."""
-    store, run_id = open_store(config.store, config.store_patience_minutes), timestamped_id()
-    shadow_settings = config.shadows_to_train
-
-    # Whatever can be refused is refused here, before any request or training.
-    headers = config.target.headers() if isinstance(config.target, RemoteSettings) else None
-    if shadow_settings:
-        check_recipe(shadow_settings)
-    truth = read_truth(config.score.truth) if config.score.truth else None
-    check_writable(store)
-    if copy_to:
-        check_run_folder(copy_to, config.input_files())
-    reference = ingest(store, config.reference)
-    spec = specify_shadows(store, reference, shadow_settings, config.reference) if shadow_settings else None
-    if config.gate and headers and not (spec or truth or reference.membership()):
-        raise InputError("A gate needs figures to judge: add shadows, or the true membership.")
-
+    store, wanted = open_store(config.store, config.store_patience_minutes), config.shadows_to_train
+    sets_baseline = sets_baseline or config.accepts_any_rise
     with Workers() as workers:
-        observed, shadows = _observe_and_train(config, store, reference, truth, spec, workers)
-    subject = observed.subject
+        # Whatever can be refused is refused here, before any request or training.
+        target = open_target(config.target, config.shadows, store, workers)
+        truth = read_truth(config.score.truth) if config.score.truth else None
+        _check_in_advance(config, store, copy_to)
+        reference = ingest(store, config.reference)
+        spec = specify_shadows(store, reference, wanted, config.reference) if wanted else None
+        if config.gate and target.is_remote and not (spec or truth or reference.membership()):
+            raise InputError("A gate needs figures to judge: add the true membership, and shadows.")
 
-    sources = [
-        ShadowSource(store.uri(each.folder), partial(read_shadow, each, subject.class_names))
-        for each in shadows.artifacts
-    ]
-    scored = score(subject, sources, config.score)
-    context = RunContext(
-        run_id,
-        observed.name,
-        _to_reproduce(config, reference.content_digest, spec, observed),
-        config.note,
-        scrape=asdict(observed.scraped.facts) if observed.scraped else None,
-        match=observed.match_counts,
-        shadows_trained=shadows.trained,
-    )
-    run = build_run(scored, context, config.gate, config.score.summary_only, recall(store, config, subject))
-    run = replace(run, inputs=config.input_files())
-    run.files[PREDICTIONS] = parquet.to_bytes(
-        predictions.with_class_names(predictions.to_table(subject.predictions), subject.class_names)
-    )
-    if observed.match_table:
-        run.files[MATCHES] = observed.match_table
-    if config.submission:
-        run.files[SUBMISSION] = _submission(scored, config.submission.ids)
-    folders = [store.below(run_folder(run_id)), *([copy_to] if copy_to else [])]
+        observe = partial(_observe, target, reference, truth, TASKS[config.score.task])
+        (observed, task), shadows = _observe_and_train(observe, target.is_remote, store, spec, workers)
+        scored, trained = _score(observed, task, shadows, config.score, store, spec, workers)
+
+    past = Past.of(store, audit_name(config.without_secrets()) or observed.name)
+    summary = summarise(scored, _context(config, reference, spec, observed, trained), config.gate, past, sets_baseline)
+    files = render_files(summary, scored, config.score.summary_only, config.submission_ids, past.runs)
+    run = Run(summary, files | _target_files(observed), config.input_files())
+    folders = [store.below(run_folder(summary.run_id)), *([copy_to] if copy_to else [])]
     for folder in folders:
         run.write(folder)
+    if sets_baseline and (summary.gate is None or summary.gate.outcome == "passed"):
+        set_baseline(store, summary)
     if observed.scraped:
-        observed.scraped.snapshot.close(f"run {run_id} finished")
-
-    if config.submission and config.submission.post_to:
-        answer = submit(store, run.files[SUBMISSION], config.submission.post_to, config.judge_headers())
-        run.files[JUDGE] = json.dumps(answer).encode()
-        for folder in folders:
-            folder.put(JUDGE, run.files[JUDGE])
+        observed.scraped.snapshot.close(f"run {summary.run_id} finished")
+    if config.submission and (judge := config.submission.post_to):
+        _post(run, judge, target.headers_for(judge), store, folders)
     return run, folders[-1]
 
 
+def _check_in_advance(config: AuditConfig, store: Store, copy_to: Store | None) -> None:
+    if config.shadows_to_train:
+        check_recipe(config.shadows_to_train)
+    check_writable(store)
+    if copy_to:
+        check_run_folder(copy_to, config.input_files())
+
+
+def _observe(target: Target, reference: Reference, truth: Truth | None, kind: type[Task]) -> tuple[Observed, Task]:
+    """The task checks the outputs now, so that a mistake stops any training that runs meanwhile."""
+    observed = target.observe(reference)
+    return replace(observed, subject=observed.subject.with_truth(truth)), kind.of(observed.subject)
+
+
 def _observe_and_train(
-    config: AuditConfig,
-    store: Store,
-    reference: Reference,
-    truth: Truth | None,
-    spec: ShadowSpec | None,
-    workers: Workers,
-) -> tuple[Observed, Shadows]:
-    target = open_target(config.target, config.shadows, store, workers)
-
-    def observe_target() -> Observed:
-        observed = target.observe(reference)
-        check_accuracy(observed.subject.predictions)
-        return replace(observed, subject=observed.subject.with_truth(truth))
-
+    observe: "partial[tuple[Observed, Task]]", is_remote: bool, store: Store, spec: ShadowSpec | None, workers: Workers
+) -> tuple[tuple[Observed, Task], Shadows]:
     if spec is None:
-        return observe_target(), Shadows([], trained=0)
-    stored = find_shadows(store, spec)
+        return observe(), Shadows([], trained=0)
+    stored = find_shadows(store, spec, verify=False)  # Scoring checks each table as it reads it.
     train = partial(train_shadows, store, spec, workers.train, stored=stored)
     missing = len(spec.settings.wanted) - len(stored)
-    if not (missing and isinstance(config.target, RemoteSettings)):
-        return observe_target(), train()
+    if not (missing and is_remote):
+        return observe(), train()
     workers.check_trainers(store, spec, missing)
-    return workers.overlap(observe_target, train)
+    return workers.overlap(observe, train)
 
 
-def _submission(scored: Scored, count: int) -> bytes:
-    ids = scored.top_ids(count)
-    if len(ids) < count:
-        log.warning("Only %d records were scored, so the submission is short of its %d ids.", len(ids), count)
-    return to_csv(ids)
+def _score(
+    observed: Observed,
+    task: Task,
+    shadows: Shadows,
+    settings: ScoreSettings,
+    store: Store,
+    spec: ShadowSpec | None,
+    workers: Workers,
+) -> tuple[Scored, int]:
+    """Also returns how many shadows this run trained. A damaged one is trained again."""
+
+    def score_with(shadows: Shadows) -> Scored:
+        shared = bool(spec and spec.settings.shared_store)
+        tables = ShadowSet.in_store(shadows.artifacts, observed.subject.class_names, shared)
+        return score(observed.subject, task, tables, settings, workers.for_scoring(tables.on_this_machine))
+
+    try:
+        return score_with(shadows), shadows.trained
+    except CorruptError:
+        assert spec
+        mended = train_shadows(store, spec, workers.train, verify=True)
+        return score_with(mended), shadows.trained + mended.trained
 
 
-def _to_reproduce(config: AuditConfig, dataset: str, spec: ShadowSpec | None, observed: Observed) -> dict[str, Any]:
-    return {
+def _context(
+    config: AuditConfig, reference: Reference, spec: ShadowSpec | None, observed: Observed, trained: int
+) -> RunContext:
+    reproduce = {
         "config": config.without_secrets(),
-        "dataset_digest": dataset,
+        "dataset_digest": reference.content_digest,
         "target_answers": observed.source,
         "first_shadow_key": spec and spec.key(0).payload,
     }
+    scrape = asdict(observed.scraped.facts) if observed.scraped else None
+    return RunContext(observed.name, reproduce, config.note, scrape, observed.match_counts, trained)
+
+
+def _target_files(observed: Observed) -> dict[str, bytes]:
+    subject = observed.subject
+    answers = predictions.with_class_names(predictions.to_table(subject.predictions), subject.class_names)
+    return {PREDICTIONS: parquet.to_bytes(answers)} | ({MATCHES: observed.match_table} if observed.match_table else {})
+
+
+def _post(run: Run, judge: str, headers: dict[str, str], store: Store, folders: list[Store]) -> None:
+    try:
+        run.files[JUDGE] = json.dumps(submit(store, run.files[SUBMISSION], judge, headers)).encode()
+    except AuditError as error:
+        if (gate := run.summary.gate) is None:
+            raise
+        # The audit itself is done, and a crossed gate matters more than a failed post.
+        log.error("%s", error)
+        gate.enforce()
+        raise type(error)(f"{error}\n{gate}") from None
+    for folder in folders:
+        run.write(folder)

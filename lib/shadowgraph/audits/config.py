@@ -2,9 +2,8 @@
 
 import tomllib
 from typing import Any, Self
-from urllib.parse import urlsplit
 
-from pydantic import Field, NonNegativeFloat, ValidationError, field_validator, model_validator
+from pydantic import Field, NonNegativeFloat, ValidationError, model_validator
 
 from shadowgraph.data.ingest import ReferenceSettings
 from shadowgraph.errors import InputError
@@ -12,18 +11,10 @@ from shadowgraph.scoring.score import ScoreSettings
 from shadowgraph.settings import Settings, explain
 from shadowgraph.shadows.settings import ShadowSettings
 from shadowgraph.storage.locations import DEFAULT_STORE, STORE_PATIENCE_MINUTES, open_file
-from shadowgraph.targets.endpoint import request_headers, without_secrets
-from shadowgraph.targets.kinds import WeightsSettings
-from shadowgraph.targets.settings import EndpointSettings, FeedSettings, PredictionsSettings, RemoteSettings
+from shadowgraph.targets.endpoint import without_secrets
+from shadowgraph.targets.kinds import TargetSettings
 from shadowgraph.targets.submit import SubmissionSettings
 from shadowgraph.verdict.gate import GateSettings
-
-_TARGET_BY_KEY: dict[str, type[Settings]] = {
-    "predictions": PredictionsSettings,
-    "weights": WeightsSettings,
-    "protocol": EndpointSettings,
-    "url": FeedSettings,
-}
 
 
 class AuditConfig(Settings):
@@ -33,37 +24,17 @@ class AuditConfig(Settings):
     """Runs of one name are compared with each other."""
     note: str | None = None
     reference: ReferenceSettings
-    target: FeedSettings | EndpointSettings | PredictionsSettings | WeightsSettings
+    target: TargetSettings
     shadows: ShadowSettings | None = None
     score: ScoreSettings = ScoreSettings()
     gate: GateSettings | None = None
     submission: SubmissionSettings | None = None
 
-    @field_validator("target", mode="before")
-    @classmethod
-    def _one_kind_of_target(cls, given: Any) -> Any:
-        """So that a fault is reported for the kind that was meant, not for all four."""
-        if not isinstance(given, dict):
-            raise ValueError("must be a section")
-        if not given.keys() & _TARGET_BY_KEY.keys():
-            raise ValueError(f"needs one of url, predictions and weights. It has: {', '.join(given)}")
-        kind = next(kind for key, kind in _TARGET_BY_KEY.items() if key in given)
-        if kind is FeedSettings and given.keys() & (
-            EndpointSettings.model_fields.keys() - FeedSettings.model_fields.keys()
-        ):
-            kind = EndpointSettings
-        return kind.model_validate(given)
-
     @model_validator(mode="after")
     def _sections_agree(self) -> Self:
-        target = self.target
-        if isinstance(target, WeightsSettings) and not (target.recipe or self.shadows):
-            raise ValueError("weights need a recipe to build their model: set target.recipe")
-        if self.submission and isinstance(target, RemoteSettings) and self.submission.ids > (target.records or 10**9):
-            raise ValueError(
-                f"the submission names {self.submission.ids} ids, but only {target.records} records are scraped"
-            )
-        # An address or a file's name may change, and each run would then pass as the first.
+        if self.submission and self.submission.ids > (most := self.target.most_records or self.submission.ids):
+            raise ValueError(f"the submission names {self.submission.ids} ids, but only {most} records are scraped")
+        # An address or a file's name may change, and the audit would then lose its baseline.
         if self.gate and self.gate.max_rise is not None and not self.name:
             raise ValueError("gate.max_rise compares the runs of one audit, so give this one a top-level `name`")
         return self
@@ -72,29 +43,23 @@ class AuditConfig(Settings):
     def shadows_to_train(self) -> ShadowSettings | None:
         return self.shadows if self.shadows and self.shadows.count != 0 else None
 
+    @property
+    def submission_ids(self) -> int | None:
+        return self.submission.ids if self.submission else None
+
+    @property
+    def accepts_any_rise(self) -> bool:
+        """That is how a config says that its run is the new baseline."""
+        return self.gate is not None and self.gate.max_rise == 1
+
     def input_files(self) -> list[str]:
-        of_target = [getattr(self.target, key, None) for key in ("predictions", "weights")]
-        files = [self.reference.dataset, self.score.truth, self.shadows and self.shadows.pool, *of_target]
+        files = [self.reference.dataset, self.score.truth, self.shadows and self.shadows.pool, *self.target.input_files]
         return [file for file in files if file]
 
-    def judge_headers(self) -> dict[str, str]:
-        """The target's credentials go to the judge only if it is the same host."""
-        post_to = self.submission and self.submission.post_to
-        if (
-            isinstance(self.target, RemoteSettings)
-            and post_to
-            and urlsplit(post_to)[:2] == urlsplit(self.target.url)[:2]
-        ):
-            return self.target.headers()
-        return request_headers(None)
-
     def without_secrets(self) -> dict[str, Any]:
-        values = self.model_dump(exclude_none=True, exclude={"note"})
-        for section, key in (("target", "url"), ("submission", "post_to")):
-            if key in values.get(section, {}):
-                values[section][key] = without_secrets(values[section][key])
-        if "request" in values["target"]:  # In case a key was typed into it.
-            values["target"]["request"] = "[hidden]"
+        values = self.model_dump(exclude_none=True, exclude={"note"}) | {"target": self.target.without_secrets()}
+        if self.submission and self.submission.post_to:
+            values["submission"]["post_to"] = without_secrets(self.submission.post_to)
         return values
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from shadowgraph.audits.config import AuditConfig
-from shadowgraph.audits.history import audit_name, read_runs
+from shadowgraph.audits.history import read_runs
 from shadowgraph.data.ingest import ingest
 from shadowgraph.data.reference import Reference
 from shadowgraph.models import dependencies
@@ -29,7 +29,7 @@ from shadowgraph.targets.scrape import rechecks, snapshot_identity
 from shadowgraph.targets.settings import EndpointSettings, FeedSettings
 from shadowgraph.targets.snapshots import Snapshot
 from shadowgraph.targets.tally import expected_draws
-from shadowgraph.verdict.findings import Summary
+from shadowgraph.verdict.summary import RunSummary, audit_name
 
 _Lines = Generator[str, None, float | None]
 """Yields lines, and returns the seconds that the work would take, if they can be known."""
@@ -71,7 +71,9 @@ def forecast(config: AuditConfig) -> Iterator[str]:
         yield f"Estimated time: {total}, as scraping and training overlap. Starting nodes and scoring come on top."
 
 
-def _scrape(store: Store, target: FeedSettings | EndpointSettings, reference: Reference, runs: list[Summary]) -> _Lines:
+def _scrape(
+    store: Store, target: FeedSettings | EndpointSettings, reference: Reference, runs: list[RunSummary]
+) -> _Lines:
     requests, basis = _requests(target, reference, runs)
     if target.requests and (requests is None or target.requests < requests):
         requests, basis = target.requests, "the request budget"
@@ -87,14 +89,14 @@ def _scrape(store: Store, target: FeedSettings | EndpointSettings, reference: Re
 
 
 def _requests(
-    target: FeedSettings | EndpointSettings, reference: Reference, runs: list[Summary]
+    target: FeedSettings | EndpointSettings, reference: Reference, runs: list[RunSummary]
 ) -> tuple[int | None, str]:
     records = min(target.records or reference.records, reference.records)
     if isinstance(target, EndpointSettings):
         batch = target.records_per_request
         batches = math.ceil(records / batch)
         return batches + min(rechecks(target), batches), f"{records:,} records in batches of {batch}, then a check"
-    last = runs[-1]["scrape"] if runs else None
+    last = runs[-1].scrape if runs else None
     if target.paging:
         if not last:
             return None, ""

@@ -9,14 +9,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from shadowgraph.audits.history import baseline_of, by_name, has_unreadable, previous_of, read_runs, run_folder
+from shadowgraph.audits.history import baseline_id, by_name, has_unreadable, read_runs, run_folder
 from shadowgraph.audits.run_files import SUMMARY
 from shadowgraph.storage import artifacts
 from shadowgraph.storage.artifacts import MANIFEST, CorruptError
 from shadowgraph.storage.locations import WRITE_CHECK
 from shadowgraph.storage.store import Entry, MissingError, Store, is_half_written
 from shadowgraph.targets.snapshots import CLOSED
-from shadowgraph.verdict.findings import Summary
+from shadowgraph.verdict.summary import RunSummary
 
 _KEY, _ID = "[0-9a-f]{24}", r"\d{8}T\d{6}\.\d{6}Z-[0-9a-f]{4}"
 _RUN, _SNAPSHOT, _CHECKPOINTS = f"runs/{_ID}", f"snapshots/{_KEY}/{_ID}", f"checkpoints/{_KEY}"
@@ -40,7 +40,7 @@ def find_waste(store: Store, keep_runs: int | None, grace_hours: float) -> list[
     """`keep_runs` is for each audit; None keeps them all. What was written within `grace_hours` may be in use."""
     survey = _Survey(store, time.time() - 3600 * grace_hours)
     runs = read_runs(store)
-    old = _beyond_the_last(keep_runs, runs) if keep_runs else []
+    old = _beyond_the_last(store, keep_runs, runs) if keep_runs else []
     waste: list[Waste] = []
     taken: set[str] = set()
     for each in (*survey.runs(old), *survey.snapshots(runs, old), *survey.checkpoints(), *survey.attempts()):
@@ -62,13 +62,13 @@ def remove(store: Store, waste: Waste) -> None:
         store.clear(waste.path)  # A local store's empty folders.
 
 
-def _beyond_the_last(keep: int, runs: list[Summary]) -> list[Summary]:
+def _beyond_the_last(store: Store, keep: int, runs: list[RunSummary]) -> list[RunSummary]:
     old = []
-    for series in by_name(runs).values():
-        # The next run is compared with one of these, however many trials and failed gates came since.
-        full_size = max(run["records"] for run in series)
-        needed = [find(full_size, series) for find in (previous_of, baseline_of)]
-        old += [run for run in series[:-keep] if run not in needed]
+    for name, series in by_name(runs).items():
+        # The next run is compared with one of these, however many small trials came since.
+        full_size = max(run.records for run in series)
+        needed = baseline_id(store, name), [run for run in series if 2 * run.records >= full_size][-1].run_id
+        old += [run for run in series[:-keep] if run.run_id not in needed]
     return old
 
 
@@ -88,18 +88,18 @@ class _Survey:
     def _settled(self, entries: list[Entry], at_least_seconds: float = 0) -> bool:
         return max(entry.modified for entry in entries) <= min(self._settled_before, time.time() - at_least_seconds)
 
-    def runs(self, old: list[Summary]) -> Iterator[Waste]:
-        old_folders = {run_folder(run["run_id"]) for run in old}
+    def runs(self, old: list[RunSummary]) -> Iterator[Waste]:
+        old_folders = {run_folder(run.run_id) for run in old}
         for folder, entries in self._folders(_RUN).items():
             if folder in old_folders:
                 yield Waste(folder, "an old run", entries)
             elif f"{folder}/{SUMMARY}" not in self._keys and self._settled(entries):
                 yield Waste(folder, "a run that never finished", entries)
 
-    def snapshots(self, runs: list[Summary], old: list[Summary]) -> Iterator[Waste]:
-        gone = {run["run_id"] for run in old}
-        cited = {run["reproduce"].get("target_answers") for run in runs if run["run_id"] not in gone}
-        released = {run["reproduce"].get("target_answers") for run in old}
+    def snapshots(self, runs: list[RunSummary], old: list[RunSummary]) -> Iterator[Waste]:
+        gone = {run.run_id for run in old}
+        cited = {run.reproduce.get("target_answers") for run in runs if run.run_id not in gone}
+        released = {run.reproduce.get("target_answers") for run in old}
         # A run whose summary can't be read may rest on any of them.
         all_read = not has_unreadable(self._store, runs)
         folders = self._folders(_SNAPSHOT)

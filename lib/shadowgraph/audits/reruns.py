@@ -1,45 +1,52 @@
 """What an audit needs to know of its earlier runs."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
 import numpy as np
 
-from shadowgraph.audits.config import AuditConfig
-from shadowgraph.audits.history import (
-    audit_name,
-    baseline_of,
-    has_unreadable,
-    name_of,
-    previous_of,
-    read_runs,
-    run_folder,
-)
-from shadowgraph.audits.results import Past
+from shadowgraph.audits.history import baseline_id, read_runs, run_folder
 from shadowgraph.audits.run_files import MATCHES, PREDICTIONS
-from shadowgraph.data import predictions
 from shadowgraph.data.subject import Subject
 from shadowgraph.errors import InputError
 from shadowgraph.records import rows_of
 from shadowgraph.storage import parquet
 from shadowgraph.storage.store import Store
 from shadowgraph.targets.ledger import same_answer
+from shadowgraph.tasks import TASKS
+from shadowgraph.verdict.change import compare, latest_comparable
+from shadowgraph.verdict.summary import Change, RunSummary
 
 _MOST_COMPARED = 2000
 _TOLERANCE = 0.05
 
 
-def recall(store: Store, config: AuditConfig, subject: Subject) -> Past:
-    every, name = read_runs(store), audit_name(config.without_secrets())
-    runs = [run for run in every if name_of(run) == name]
-    gated = config.gate is not None and config.gate.max_rise is not None
-    previous = (baseline_of if gated else previous_of)(len(subject.predictions), runs)
-    if previous is None:
-        return Past(may_be_lost=has_unreadable(store, every))
-    return Past(runs, previous, _answers_changed(store.below(run_folder(previous["run_id"])), subject))
+@dataclass(frozen=True)
+class Past:
+    """An audit's earlier runs."""
+
+    store: Store
+    runs: Sequence[RunSummary]
+    baseline: RunSummary | None
+
+    @classmethod
+    def of(cls, store: Store, name: str) -> Self:
+        runs, chosen = read_runs(store, name), baseline_id(store, name)
+        return cls(store, runs, next((run for run in runs if run.run_id == chosen), None))
+
+    def change_in(self, run: RunSummary, subject: Subject, attack: str | None) -> Change | None:
+        """Since the baseline or, if there is none, since the latest run."""
+        if (earlier := self.baseline or latest_comparable(self.runs, run)) is None:
+            return None
+        answers_changed = _answers_changed(self.store.below(run_folder(earlier.run_id)), subject, run.task)
+        return compare(earlier, run, answers_changed, earlier is self.baseline, attack)
 
 
-def _answers_changed(folder: Store, subject: Subject) -> float | None:
+def _answers_changed(folder: Store, subject: Subject, task: str) -> float | None:
     """By the reference's ids, as a feed may give a new model's records new ones."""
     try:
-        old = predictions.from_table(parquet.from_bytes(folder.get(PREDICTIONS), PREDICTIONS), PREDICTIONS).predictions
+        old = TASKS[task].read(parquet.from_bytes(folder.get(PREDICTIONS), PREDICTIONS), PREDICTIONS, None).predictions
         ids = old.ids
         if folder.exists(MATCHES):
             matches = parquet.from_bytes(folder.get(MATCHES), MATCHES)

@@ -1,29 +1,28 @@
-"""Writes a run's files."""
+"""From scores to a finished run: its summary, its verdict, its gate and its files. Every way in ends here."""
 
-import json
 import platform
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any
 
-from shadowgraph.audits.history import SUMMARY_FORMAT_VERSION
-from shadowgraph.audits.run_files import (
-    REPORT,
-    SCORES,
-    SUMMARY,
-    write_run,
-)
+from shadowgraph.audits.reruns import Past
+from shadowgraph.audits.run_files import MARKDOWN, REPORT, SCORES, SUBMISSION, SUMMARY, write_run
+from shadowgraph.inputs.kind import Preview
 from shadowgraph.metrics.intervals import Z
-from shadowgraph.report import figures, page
+from shadowgraph.progress import log
+from shadowgraph.report import figures, page, text
 from shadowgraph.scoring.scored import Scored
 from shadowgraph.storage import parquet
 from shadowgraph.storage.store import Store
-from shadowgraph.verdict.change import Change, compare, figures_of
-from shadowgraph.verdict.findings import BASIS_IN_WORDS, Summary
-from shadowgraph.verdict.gate import GateResult, GateSettings, judge_gate
-from shadowgraph.verdict.verdict import Verdict, limits_of, reach_verdict
+from shadowgraph.targets.snapshots import timestamped_id
+from shadowgraph.targets.submission import to_csv
+from shadowgraph.verdict.change import figures_of, obstacle_to_comparing
+from shadowgraph.verdict.gate import GateSettings, judge_gate
+from shadowgraph.verdict.limits import limits_of
+from shadowgraph.verdict.summary import RunSummary
+from shadowgraph.verdict.verdict import reach_verdict
 from shadowgraph.version import __version__
 
 _GALLERY = 24
@@ -34,7 +33,6 @@ _RUNS_IN_A_TREND = 52
 class RunContext:
     """What the scores alone don't say."""
 
-    run_id: str
     target: str
     reproduce: dict[str, Any]
     note: str | None = None
@@ -44,24 +42,9 @@ class RunContext:
 
 
 @dataclass(frozen=True)
-class Past:
-    """This audit's earlier runs, and the one to compare with."""
-
-    runs: Sequence[Summary] = ()
-    previous: Summary | None = None
-    answers_changed: float | None = None
-    may_be_lost: bool = False
-    """Whether it has none only for all that is known: the store holds a run that can't be read."""
-
-
-@dataclass(frozen=True)
 class Run:
-    verdict: Verdict
-    gate: GateResult | None
-    change: Change | None
-    summary: dict[str, Any] = field(repr=False)
+    summary: RunSummary = field(repr=False)
     files: dict[str, bytes] = field(repr=False)
-
     inputs: Sequence[str] = ()
     """The files and folders that it was made from, which writing it must not harm."""
 
@@ -69,70 +52,79 @@ class Run:
         write_run(out, self.files, self.inputs)
 
 
-def build_run(
-    scored: Scored, context: RunContext, gate: GateSettings | None, summary_only: bool, past: Past | None = None
-) -> Run:
-    findings = scored.findings
-    verdict = reach_verdict(findings)
+def summarise(
+    scored: Scored,
+    context: RunContext,
+    gate: GateSettings | None,
+    past: Past | None = None,
+    sets_baseline: bool = False,
+) -> RunSummary:
     libraries = {name: version(name) for name in ("numpy", "scikit-learn", "torch")}
     versions = {"shadowgraph": __version__, "python": platform.python_version(), **libraries}
-    summary: Summary = {
-        "format_version": SUMMARY_FORMAT_VERSION,
-        "run_id": context.run_id,
-        "created": datetime.now(UTC).isoformat(timespec="seconds"),
-        "verdict": asdict(verdict),
-        "basis_in_words": BASIS_IN_WORDS[findings.basis],
-        "gate": None,
-        "change": None,
-        **asdict(context),
-        "reproduce": {"versions": versions, **context.reproduce},
-        "limits": limits_of(findings),
-        **asdict(findings),
-    }
-    change = compare(past.previous, summary, past.answers_changed) if past and past.previous else None
-    gate_result = judge_gate(gate, findings, verdict, change, bool(past and past.may_be_lost)) if gate else None
-    summary |= {"gate": gate_result and asdict(gate_result), "change": change and asdict(change)}
-    charts = _charts(scored) | (_trend([*past.runs, summary], change) if past and change else {})
-    html = page.render(findings, verdict, summary, charts, None if summary_only else _exposed(scored))
+    context = replace(context, reproduce={"versions": versions, **context.reproduce})
+    run = RunSummary(
+        **vars(scored.findings),
+        **vars(context),
+        run_id=timestamped_id(),
+        created=datetime.now(UTC).isoformat(timespec="seconds"),
+        verdict=reach_verdict(scored.findings),
+        limits=limits_of(scored.findings),
+    )
+    run = replace(run, change=past.change_in(run, scored.subject, gate.attack if gate else None) if past else None)
+    return replace(run, gate=judge_gate(gate, run, sets_baseline) if gate else None)
+
+
+def render_files(
+    run: RunSummary,
+    scored: Scored,
+    summary_only: bool,
+    submission_ids: int | None = None,
+    earlier: Sequence[RunSummary] = (),
+) -> dict[str, bytes]:
+    html = page.render(run, _charts(scored) | _trend(earlier, run), None if summary_only else _exposed(scored))
     files = {
         SCORES: parquet.to_bytes(scored.table()),
         REPORT: html.encode(),
-        SUMMARY: json.dumps(summary, indent=1, allow_nan=False).encode(),
+        MARKDOWN: text.markdown(run).encode(),
+        SUMMARY: run.to_json(),
     }
-    return Run(verdict, gate_result, change, summary, files)
+    if submission_ids and submission_ids > run.records:
+        log.warning("Only %d records were scored, so the submission is short of its %d.", run.records, submission_ids)
+    return files | ({SUBMISSION: to_csv(scored.top_ids(submission_ids))} if submission_ids else {})
 
 
 def _charts(scored: Scored) -> dict[str, str]:
-    evidence, default = scored.evidence, scored.attacked.default
-    if default not in evidence.scores:
+    known, default = scored.known, scored.attacked.default
+    if default not in known.scores:
         return {}
-    target = scored.scores if evidence.basis == "held_out_shadows" else None
+    target = scored.scores if known.basis == "held_out_shadows" else None
     return {
-        "roc": figures.roc_chart({name: evidence.roc(name) for name in evidence.scores}, default),
-        "scores": figures.score_chart(evidence.scores[default], evidence.members, target),
+        "roc": figures.roc_chart({name: known.roc(name) for name in known.scores}, scored.findings.headline_attack),
+        "scores": figures.score_chart(known.scores[default], known.members, target),
     }
 
 
-def _trend(runs: list[Summary], change: Change) -> dict[str, str]:
-    if not change.differences:
+def _trend(earlier: Sequence[RunSummary], run: RunSummary) -> dict[str, str]:
+    if not (run.change and (own := figures_of(run, run.headline_attack)) and run.change.differences):
         return {}
-    title, attack, fpr = change.differences[0].figure, runs[-1]["default_attack"], runs[-1]["fpr"]
-    found = [(run["created"][:10], figures_of(run, attack, fpr).get(title)) for run in runs[-_RUNS_IN_A_TREND:]]
+    title = next(iter(own))
+    runs = [*(each for each in earlier if not obstacle_to_comparing(each, run)), run][-_RUNS_IN_A_TREND:]
+    found = [(each.created[:10], figures_of(each, run.headline_attack).get(title)) for each in runs]
     dates, values, reaches = zip(*((date, each.value, Z * each.spread) for date, each in found if each), strict=True)
     return {"trend": figures.trend_chart(title, dates, values, reaches)}
 
 
 def _exposed(scored: Scored) -> list[page.ExposedRecord]:
     subject, truth = scored.subject, scored.subject.truth
+    labels, names = subject.predictions.labels, subject.class_names
     probabilities = scored.calibration.member_probability if scored.calibration else None
     return [
         page.ExposedRecord(
             subject.predictions.ids[row],
-            subject.class_names[subject.predictions.labels[row]],
+            (f"class {names[labels[row]]}" if names else f"label {labels[row]:g}") if subject.labelled else None,
             None if probabilities is None else float(probabilities[row]),
             bool(truth.member[row]) if truth and truth.known[row] else None,
-            subject.inputs.preview(row).image if subject.inputs else None,
-            subject.inputs.preview(row).text if subject.inputs else None,
+            subject.inputs.preview(row) if subject.inputs else Preview(),
         )
         for row in scored.most_exposed(_GALLERY)
     ]

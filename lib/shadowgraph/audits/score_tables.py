@@ -1,76 +1,51 @@
-"""Scoring predictions that already exist. It starts no cluster."""
+"""Scores predictions that already exist. It uses a cluster only if it runs in one."""
 
-from dataclasses import dataclass
-from functools import partial
-from typing import Self
-
-import pyarrow as pa
-
-from shadowgraph.audits.results import Run, RunContext, build_run
-from shadowgraph.audits.run_files import SUBMISSION
-from shadowgraph.data import predictions, tables
+from shadowgraph.audits.results import Run, RunContext, render_files, summarise
+from shadowgraph.cluster.workers import Workers
 from shadowgraph.data.subject import Subject
 from shadowgraph.data.truth import Truth
 from shadowgraph.errors import InputError
-from shadowgraph.progress import log
 from shadowgraph.scoring.score import ScoreSettings, score
-from shadowgraph.scoring.shadow_tables import ShadowSource
-from shadowgraph.storage import parquet
-from shadowgraph.storage.artifacts import digest
-from shadowgraph.storage.locations import File, find_files
-from shadowgraph.targets.snapshots import timestamped_id
-from shadowgraph.targets.submission import to_csv
+from shadowgraph.shadows.shadow_set import ShadowSet, TableSource
+from shadowgraph.targets.scraped_tables import scraped_predictions
+from shadowgraph.tasks import TASKS
 from shadowgraph.verdict.gate import GateSettings
 
 
-@dataclass(frozen=True)
-class GivenTable:
-    title: str
-    digest: str
-    source: ShadowSource
-
-    @classmethod
-    def in_file(cls, file: File) -> Self:
-        return cls(file.key, digest(file.read()), ShadowSource(str(file), partial(tables.read_table, file)))
-
-    @classmethod
-    def in_folder(cls, location: str) -> list[Self]:
-        return [cls.in_file(file) for file in find_files(location, tables.SUFFIXES)]
-
-    @classmethod
-    def in_memory(cls, table: pa.Table, name: str) -> Self:
-        return cls(name, digest(parquet.to_bytes(table)), ShadowSource(name, partial(tables.tidy, table, name)))
-
-
 def score_tables(
-    target: GivenTable,
-    shadows: list[GivenTable],
+    target: TableSource,
+    shadows: ShadowSet,
     truth: Truth | None,
     settings: ScoreSettings,
     classes: list[str] | None = None,
     gate: GateSettings | None = None,
     submission_ids: int | None = None,
+    matches: TableSource | None = None,
 ) -> Run:
-    table = predictions.from_table(target.source.read(), target.source.name, classes)
-    ids = table.predictions.ids
-    membership = truth.of(ids) if truth else table.membership
-    # The target among its shadows would hand the attack the truth, and a copy of a shadow would do the like.
-    distinct = list({each.digest: each for each in shadows if each.digest != target.digest}.values())
-    if len(distinct) < len(shadows):
-        log.warning("Left out %d shadows that are copies of the target or of each other.", len(shadows) - len(distinct))
-    if gate and not distinct and membership is None:
-        raise InputError("A gate needs figures to judge: give shadows, or the true membership.")
+    """With `matches`, the target is a scrape table, and takes its labels and its ids in the shadows from them."""
+    (given, digest), reference_ids = target.read(), None
+    if matches:
+        given, reference_ids = scraped_predictions(given, matches.read()[0], target.where)
+    elif {"image", "text"} & set(given.column_names) and "label" not in given.column_names and shadows:
+        raise InputError(f"{target.where} is a scrape table. Run `shadowgraph match` on it, and give --matches.")
+    kind = TASKS[settings.task]
+    table = kind.read(given, target.where, classes, needs_ids=bool(shadows or truth))
+    ids = reference_ids or table.predictions.ids
+    subject = Subject(table.predictions, table.class_names, ids, table.membership, labelled=table.labelled)
+    subject = subject.with_truth(truth)
+    if gate and not shadows and subject.truth is None:
+        raise InputError("A gate needs figures to judge: give the true membership, and shadows.")
     if submission_ids and submission_ids > len(ids):
         raise InputError(f"The submission names {submission_ids:,} ids, but the target has only {len(ids):,}.")
 
-    subject = Subject(table.predictions, table.class_names, ids, membership)
-    scored = score(subject, [each.source for each in distinct], settings)
+    with Workers() as workers:
+        scored = score(
+            subject, kind.of(subject), shadows, settings, workers.for_scoring(shadows.on_this_machine), digest
+        )
     reproduce = {
         "settings": settings.model_dump(exclude_none=True),
-        "target_sha256": target.digest,
-        "shadows_sha256": {each.title: each.digest for each in distinct},
+        "target_sha256": digest,
+        "shadows_sha256": scored.shadow_digests,
     }
-    run = build_run(scored, RunContext(timestamped_id(), target.title, reproduce), gate, settings.summary_only)
-    if submission_ids:
-        run.files[SUBMISSION] = to_csv(scored.top_ids(submission_ids))
-    return run
+    summary = summarise(scored, RunContext(target.title, reproduce), gate)
+    return Run(summary, render_files(summary, scored, settings.summary_only, submission_ids))

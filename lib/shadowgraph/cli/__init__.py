@@ -16,7 +16,7 @@ from shadowgraph.version import __version__
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
-for command in (audits.demo, audits.audit, upkeep.plan, upkeep.history, upkeep.prune):
+for command in (audits.demo, audits.audit, upkeep.plan, upkeep.history, upkeep.baseline, upkeep.prune):
     app.command()(command)
 app.command()(practice.serve)
 for step in (steps.ingest, steps.scrape, steps.match, steps.train, score.score, steps.submit):
@@ -37,7 +37,7 @@ def _root(
 ) -> None:
     """Audits what a classifier leaks about its training data. Any path may be s3://bucket/key.
 
-    Exit codes: 0 done, 1 failed, 2 bad input or config, 3 the leakage gate was crossed.
+    Exit codes: 0 done, 1 failed or the gate can't be judged, 2 bad input or config, 3 the leakage gate was crossed.
     """
 
 

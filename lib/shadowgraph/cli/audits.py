@@ -13,10 +13,14 @@ if TYPE_CHECKING:
 
 
 def conclude(run: "Run", folder: Store) -> None:
-    lines = [run.verdict.headline, run.verdict.detail, *([run.change.sentence] if run.change else [])]
-    print(*lines, f"Report: {folder.uri('report.html')}", sep="\n", flush=True)
-    if run.gate:
-        run.gate.enforce()
+    """The last line is always the gate's outcome. A gate that did not pass gives it as the error."""
+    from shadowgraph.report.text import NO_GATE, terminal_lines
+
+    gate = run.summary.gate
+    print(*terminal_lines(run.summary), f"Report: {folder.uri('report.html')}", sep="\n", flush=True)
+    if gate:
+        gate.enforce()
+    print(gate or NO_GATE)
 
 
 def demo(
@@ -34,8 +38,11 @@ def audit(
     store: ConfigStore = None,
     out: Annotated[str | None, Option(metavar="DIR", help="Copy the run's files here as well.")] = None,
     overrides: Overrides = None,
+    set_baseline: Annotated[
+        bool, Option("--set-baseline", help="Make this run the one that later runs are compared with.")
+    ] = False,
 ) -> None:
     """Scrape a target, match its images, train shadows, score the attacks and report."""
     from shadowgraph.audits.audit import audit
 
-    conclude(*audit(load_audit(config, store, overrides), open_store(out) if out else None))
+    conclude(*audit(load_audit(config, store, overrides), open_store(out) if out else None, set_baseline))

@@ -23,6 +23,9 @@ OutFolder = Annotated[str, Option("--out", metavar="DIR", help="The folder to wr
 RecipeOptions = Annotated[
     list[str] | None, Option("--option", metavar="NAME=VALUE", help="A setting of the recipe. May be repeated.")
 ]
+MaxAuc = Annotated[float | None, Option(help="A gate: exit 0 only if the AUC is shown to be lower.")]
+MaxTpr = Annotated[float | None, Option(help="A gate: exit 0 only if the TPR at --fpr is shown to be lower.")]
+GateAttack = Annotated[str | None, Option(metavar="NAME", help="Judge the gate by this attack alone, however weak.")]
 ConfigFile = Annotated[str, Argument(metavar="CONFIG.toml")]
 ConfigStore = Annotated[str | None, Option(metavar="URI", help="A folder or s3://, in place of the config's.")]
 Overrides = Annotated[

@@ -35,14 +35,16 @@ def history(
     as_json: Annotated[bool, Option("--json", help="For programs.")] = False,
 ) -> None:
     """List past runs, their figures, and the change between them."""
-    from shadowgraph.audits.history import by_name, read_runs
+    from shadowgraph.audits.history import baseline_id, by_name, read_runs
     from shadowgraph.report.history_table import as_table, row_of
 
-    audits = by_name(read_runs(_existing(store)))
+    opened = _existing(store)
+    audits = by_name(read_runs(opened))
+    baselines = {each: baseline_id(opened, each) for each in audits}
     if name and audits and name not in audits:
         raise InputError(f"{store} has no audit called '{name}'. {did_you_mean(name, audits)}")
     rows = {
-        each: [row_of(run, runs[:position]) for position, run in enumerate(runs)]
+        each: [row_of(run, runs[:position], baselines[each]) for position, run in enumerate(runs)]
         for each, runs in audits.items()
         if name in (None, each)
     }
@@ -50,6 +52,26 @@ def history(
         print(json.dumps([{"name": each, **asdict(row)} for each in rows for row in rows[each]], indent=1))
     else:
         print("\n\n".join(as_table(each, rows[each]) for each in rows) or f"{store} has no finished run.")
+
+
+def baseline(
+    store: ExistingStore,
+    run_id: Annotated[
+        str | None, Argument(metavar="[RUN_ID]", help="As `history` shows it. Default: the latest.")
+    ] = None,
+    name: Annotated[str | None, Option(help="Which audit's latest run, if the store holds several audits.")] = None,
+) -> None:
+    """Make a finished run the one that its audit's later runs are compared with."""
+    from shadowgraph.audits.history import by_name, read_runs, set_baseline
+
+    opened = _existing(store)
+    runs = [run for run in read_runs(opened, name) if run_id in (None, run.run_id)]
+    if not runs:
+        raise InputError(f"{store} has no such finished run. `shadowgraph history` lists those that it has.")
+    if len(names := by_name(runs)) > 1:
+        raise InputError(f"{store} holds several audits. Give a run's id, or --name: {', '.join(map(repr, names))}.")
+    set_baseline(opened, runs[-1])
+    print(f"Run {runs[-1].run_id} is now the baseline of {runs[-1].name!r}. {runs[-1].verdict.headline}")
 
 
 def prune(

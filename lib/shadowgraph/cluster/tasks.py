@@ -1,31 +1,65 @@
-"""Batches of images as Ray tasks."""
+"""Independent jobs as Ray tasks. Ray runs a task again if its worker or its node is lost."""
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+from threadpoolctl import threadpool_limits
 
 from shadowgraph.cluster.failures import explained
 
 Result = TypeVar("Result")
 
+_POLL_SECONDS = 5
 
-# Trainers may hold every CPU for hours, and matching is brief. The window below keeps it within bounds.
-@ray.remote(num_cpus=0)
+
+@ray.remote(max_retries=5)
 def _call(function: Callable[..., Result], *arguments: Any) -> Result:
-    return function(*arguments)
+    with threadpool_limits(1):
+        return function(*arguments)
 
 
-def map_batches(function: Callable[..., Result], batches: Sequence[list[bytes]], *shared: Any) -> Iterator[Result]:
-    stored = [ray.put(value) for value in shared]
-    # Enough to keep every core busy, without copying all the images into the object store at once.
-    window = 1 + max(1, int(ray.cluster_resources().get("CPU", 1)))
-    running: deque[ray.ObjectRef[Any]] = deque()
-    with explained("matching"):
-        for batch in batches:
-            running.append(_call.remote(function, *stored, batch))
-            if len(running) >= window:
-                yield ray.get(running.popleft())
-        while running:
-            yield ray.get(running.popleft())
+def starmap(
+    function: Callable[..., Result], jobs: Sequence[tuple[Any, ...]], work: str, cpus: int, only_here: bool = False
+) -> Iterator[Result]:
+    """Yields `function(*job)` for each job, in order. `only_here` keeps the tasks on the driver's node."""
+    uses = Counter(id(argument) for job in jobs for argument in job)
+    shared = {id(argument): argument for job in jobs for argument in job if uses[id(argument)] > 1}
+    stored = {identity: ray.put(argument) for identity, argument in shared.items()}
+    here = ray.get_runtime_context().get_node_id()
+    place = NodeAffinitySchedulingStrategy(here, soft=False) if only_here else "SPREAD"
+
+    def cores() -> int:
+        nodes = [node for node in ray.nodes() if node["Alive"] and (node["NodeID"] == here or not only_here)]
+        return int(sum(node["Resources"].get("CPU", 0) for node in nodes))
+
+    def submit(number: int, cpus: int) -> Any:
+        arguments = (stored.get(id(argument), argument) for argument in jobs[number])
+        return _call.options(num_cpus=cpus, scheduling_strategy=place).remote(function, *arguments)
+
+    waiting, running, finished = deque(range(len(jobs))), dict[Any, int](), dict[int, Any]()
+    try:
+        with explained(work):
+            for number in range(len(jobs)):
+                while number not in finished:
+                    if not (count := cores()) and cpus:
+                        # A head may offer no core, and the last worker may be gone. The work is done there anyway.
+                        cpus = 0
+                        waiting.extendleft(sorted(running.values(), reverse=True))
+                        _cancel(running)
+                    # Enough to keep every core busy, without putting every job's data in the object store at once.
+                    while waiting and len(running) <= count:
+                        running[submit(waiting[0], cpus)] = waiting[0]
+                        waiting.popleft()
+                    for task in ray.wait(list(running), timeout=_POLL_SECONDS, fetch_local=False)[0]:
+                        finished[running.pop(task)] = task
+                yield ray.get(finished.pop(number))
+    finally:
+        _cancel(running)
+
+
+def _cancel(running: dict[Any, int]) -> None:
+    while running and ray.is_initialized():
+        ray.cancel(running.popitem()[0])

@@ -1,13 +1,16 @@
-"""Gives the stages their workers. Ray starts when one is first needed, so a run with no work starts none."""
+"""Gives an audit its workers. Ray starts when one is first needed, so a run with no work starts none."""
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from shadowgraph.cluster import session
+from shadowgraph.environment import joins_a_cluster
 from shadowgraph.errors import CancelledError
+from shadowgraph.parallel import Starmap, on_threads
 from shadowgraph.storage.store import Store
 
 if TYPE_CHECKING:
@@ -70,9 +73,19 @@ class Workers(ExitStack):
         self, function: Callable[..., Result], batches: Sequence[list[bytes]], *shared: Any
     ) -> Iterator[Result]:
         self._connect()
-        from shadowgraph.cluster.tasks import map_batches
+        from shadowgraph.cluster.tasks import starmap
 
-        return map_batches(function, batches, *shared)
+        # Trainers may hold every core for hours, and matching is brief, so it reserves none.
+        return starmap(function, [(*shared, batch) for batch in batches], "matching", cpus=0)
+
+    def for_scoring(self, only_here: bool) -> Starmap:
+        """Ray's tasks where there is a cluster. Starting one just to score would cost more than it saves."""
+        if not (self._connected or joins_a_cluster()):
+            return on_threads
+        self._connect()
+        from shadowgraph.cluster.tasks import starmap
+
+        return partial(starmap, work="scoring", cpus=1, only_here=only_here)
 
     def check_trainers(self, store: Store, spec: "ShadowSpec", shadows: int) -> None:
         self._connect()

@@ -1,6 +1,7 @@
 """The attack that needs no model. If it works, members differ from non-members, and no figure means much."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import scipy.sparse
@@ -23,10 +24,12 @@ class Control:
     passed: bool
 
 
-def run_control(labels: NDArray[np.int64], inputs_NF: Floats | None, members: Flags) -> Control | None:
+def run_control(labels: NDArray[Any], inputs_NF: Floats | None, members: Flags) -> Control | None:
     """Fits a linear model to half of the records, and measures it on the rest."""
     if min(members.sum(), (~members).sum()) < _FEWEST_ON_EACH_SIDE:
         return None
+    if labels.dtype.kind == "f":  # Quantities, taken by tenths.
+        labels = np.digitize(labels, np.quantile(labels, np.arange(1, 10) / 10))
     features = OneHotEncoder().fit_transform(labels[:, None])
     if inputs_NF is not None:
         # Magnitudes too, so that a difference in contrast or sharpness shows.

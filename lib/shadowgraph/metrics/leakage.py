@@ -29,7 +29,7 @@ class Leakage:
 
 def precision_at_prior(point: OperatingPoint, prior: float) -> Estimate | None:
     """The share of flags that are right, if `prior` of the records that an attacker tests are members."""
-    if point.tpr is None:
+    if (figure := point.figure) is None:
         return None
-    rates = point.tpr.value, point.tpr.low, point.tpr.high
+    rates = figure.value, figure.low, figure.high
     return Estimate(*(prior * tpr / (prior * tpr + (1 - prior) * point.fpr) for tpr in rates))

@@ -1,13 +1,21 @@
 """Whether the shadows behave like the target. Estimates and flags hold only as far as they do."""
 
+import itertools
 import math
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
+import scipy.stats
 
 from shadowgraph.records import Flags, Floats
 
 _TOLERATED_GAP = 0.06
+_MOST_COMPARED = 8
+_PAIRED = 0.9
+
+
+Fault = Literal["learned_nothing", "other_confidence", "other_records", "remembers_more"]
 
 
 @dataclass(frozen=True)
@@ -20,6 +28,14 @@ class Resemblance:
     shadow_non_member_accuracy: float | None
     target_member_accuracy: float | None
     target_non_member_accuracy: float | None
+    """These four are the task's test score, which for a classifier is its accuracy."""
+    distance_ratio: float | None = None
+    """How much further the target is from a shadow, record by record, than one shadow is from another."""
+    agreement: float | None = None
+    """The rank correlation of the target's confidence with the shadows' mean."""
+    extra_auc: float | None = None
+    """By how much, at least, the loss attack's AUC on the target exceeds that on the shadows."""
+    fault: Fault | None = None
 
 
 def confidence_gap(target: Floats, shadows_HN: Floats, members_HN: Flags, share: float | None) -> float:
@@ -38,3 +54,26 @@ def confidence_gap(target: Floats, shadows_HN: Floats, members_HN: Flags, share:
 def tolerated_gap(records: int) -> float:
     """What two runs of one recipe differ by, and what sampling adds."""
     return _TOLERATED_GAP + 1.63 / math.sqrt(records)
+
+
+def distance_ratio(target: Floats, shadows_HN: Floats, members_HN: Flags) -> float | None:
+    """By ranks, so that a model which is only sharper is no further away. None if no two shadows compare.
+
+    Two recipes can have one distribution of confidence and still be sure of different records. An attack gets
+    its strength from knowing which.
+    """
+    own, *others = scipy.stats.rankdata(np.vstack([target, shadows_HN[:_MOST_COMPARED]]), axis=1)
+    between = [
+        np.abs(others[first] - others[second]).mean()
+        for first, second in itertools.combinations(range(len(others)), 2)
+        # The two of a pair share no record, and so differ more than the target does from either.
+        if (members_HN[first] != members_HN[second]).mean() < _PAIRED
+    ]
+    if not between or not np.mean(between):
+        return None
+    return float(np.abs(np.array(others) - own).mean() / np.mean(between))
+
+
+def agreement(target: Floats, shadows_HN: Floats) -> float:
+    ranks = scipy.stats.rankdata([target, shadows_HN.mean(axis=0)], axis=1)
+    return float(np.corrcoef(ranks)[0, 1]) if np.ptp(ranks, axis=1).all() else 0.0

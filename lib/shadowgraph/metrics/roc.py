@@ -1,8 +1,9 @@
 """The ROC curve and what is read from it. Tied scores move as one block, so row order never matters."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import scipy.special
@@ -26,6 +27,16 @@ class OperatingPoint:
     false_positives: int | None
     tpr_splitting_ties: float | None = None
     """What an attacker gets by naming part of the next tie at random. It matters for coarse outputs."""
+    attainable: Estimate | None = None
+    """That, with its interval. Summaries of version 0.1 lack it."""
+
+    @property
+    def figure(self) -> Estimate | None:
+        """The one TPR that reports show and gates judge. A large tie makes `tpr` 0, however large the leak."""
+        if self.attainable or not self.tpr:
+            return self.attainable
+        value = self.tpr_splitting_ties or self.tpr.value
+        return Estimate(value, self.tpr.low, max(value, self.tpr.high))
 
 
 @dataclass(frozen=True)
@@ -80,9 +91,6 @@ class Roc:
         low, high = scipy.special.expit(scipy.special.logit(auc) + np.array([-reach, reach]))
         return Estimate(auc, float(low), float(high))
 
-    def tpr_at(self, rates: Floats) -> Floats:
-        return self.true_positives[self._last_point_within(rates * self.non_members)] / self.members
-
     def at(self, fpr: float) -> OperatingPoint:
         """The last point at or under the rate.
 
@@ -96,20 +104,28 @@ class Roc:
 
         rng = np.random.default_rng(0)
         above = rng.binomial(self.non_members, fpr, _DRAWS)
-        fewest = np.where(above > 0, self.true_positives[self._last_point_within(above - 1)], 0)
-        most = self.true_positives[self._last_point_within(above)]
-        lows = np.where(fewest > 0, rng.beta(np.maximum(fewest, 1), self.members - fewest + 1), 0)
-        highs = np.where(most < self.members, rng.beta(most + 1, np.maximum(self.members - most, 1)), 1)
-        value = hits / self.members
-        low, high = float(np.quantile(lows, ALPHA / 2)), float(np.quantile(highs, 1 - ALPHA / 2))
-        tpr = Estimate(value, min(low, value), max(high, value))
-        return OperatingPoint(fpr, tpr, hits, int(self.false_positives[point]), self.tpr_splitting_ties(fpr))
 
-    def tpr_splitting_ties(self, fpr: float) -> float:
-        point = int(self._last_point_within(fpr * self.non_members))
-        ends = slice(point, point + 2)
-        hits = np.interp(fpr * self.non_members, self.false_positives[ends], self.true_positives[ends])
-        return float(hits / self.members)
+        def with_interval(hits_within: Callable[[Any], Any]) -> Estimate:
+            fewest, most = np.where(above > 0, hits_within(np.maximum(above - 1, 0)), 0), hits_within(above)
+            lows = np.where(fewest > 0, rng.beta(np.maximum(fewest, 1e-9), self.members - fewest + 1), 0)
+            highs = np.where(most < self.members, rng.beta(most + 1, np.maximum(self.members - most, 1e-9)), 1)
+            value = float(hits_within(fpr * self.non_members) / self.members)
+            low, high = float(np.quantile(lows, ALPHA / 2)), float(np.quantile(highs, 1 - ALPHA / 2))
+            return Estimate(value, min(low, value), max(high, value))
+
+        tpr = with_interval(lambda allowed: self.true_positives[self._last_point_within(allowed)])
+        attainable = with_interval(self._hits_splitting_ties)
+        return OperatingPoint(fpr, tpr, hits, int(self.false_positives[point]), attainable.value, attainable)
+
+    def _hits_splitting_ties(self, allowed: Any) -> Any:
+        point = self._last_point_within(allowed)
+        after = np.minimum(point + 1, len(self.false_positives) - 1)
+        hits, misses = self.true_positives, self.false_positives
+        part = np.maximum(allowed - misses[point], 0) / np.maximum(misses[after] - misses[point], 1)
+        return hits[point] + part * (hits[after] - hits[point])
+
+    def tpr_splitting_ties(self, rates: Any) -> Any:
+        return self._hits_splitting_ties(rates * self.non_members) / self.members
 
     def top(self, records: int) -> TopPrecision:
         members = float(np.interp(records, self.true_positives + self.false_positives, self.true_positives))

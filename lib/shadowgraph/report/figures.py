@@ -2,6 +2,7 @@
 
 import base64
 import io
+import itertools
 from collections.abc import Mapping, Sequence
 
 import matplotlib
@@ -10,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
-from shadowgraph.attacks.suite import ATTACK_TITLES
+from shadowgraph.attacks.table import title_of
 from shadowgraph.metrics.roc import Roc
 from shadowgraph.records import Flags, Floats
 
@@ -36,22 +37,24 @@ def _data_uri(figure: Figure) -> str:
     return f"data:image/svg+xml;base64,{base64.b64encode(buffer.getvalue()).decode()}"
 
 
-def roc_chart(curves: Mapping[str, Roc], default: str) -> str:
+def roc_chart(curves: Mapping[str, Roc], leading: str) -> str:
     figure, axes = _axes("Other records wrongly named (FPR)", "Training records named (TPR)", 4.8)
-    lowest = max(1 / curves[default].non_members, 1e-4)
+    lowest = max(1 / curves[leading].non_members, 1e-4)
     rates = np.geomspace(min(lowest, 0.5), 1, 200)
-    others = iter(_OTHERS)
+    others = itertools.cycle(itertools.product(("-", "--", "-."), _OTHERS))
     for name, roc in curves.items():
-        main = name == default
+        main = name == leading
+        style, colour = ("-", _RED) if main else next(others)
         axes.plot(
             rates,
-            roc.tpr_at(rates),
-            color=_RED if main else next(others),
+            roc.tpr_splitting_ties(rates),
+            color=colour,
+            linestyle=style,
             linewidth=2.4 if main else 1,
-            label=ATTACK_TITLES[name] + (" (default)" if main else ""),
+            label=title_of(name),
             zorder=3 if main else 2,
         )
-    band = [(rate, tpr) for rate in np.geomspace(lowest, 1, 40) if (tpr := curves[default].at(rate).tpr)]
+    band = [(rate, tpr) for rate in np.geomspace(lowest, 1, 40) if (tpr := curves[leading].at(rate).figure)]
     lows, highs = [tpr.low for _, tpr in band], [tpr.high for _, tpr in band]
     axes.fill_between([rate for rate, _ in band], lows, highs, color=_RED, alpha=0.15, linewidth=0)
     axes.plot(rates, rates, color=_GREY, linestyle=":", label="Guessing")

@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from shadowgraph.audits.history import previous_of
-from shadowgraph.verdict.change import Change, compare
-from shadowgraph.verdict.findings import Summary
-from shadowgraph.verdict.verdict import percent
+from shadowgraph.verdict.change import compare, flagged_share, latest_comparable
+from shadowgraph.verdict.checks import percent
+from shadowgraph.verdict.summary import Change, RunSummary
 
 
 @dataclass(frozen=True)
@@ -22,25 +21,26 @@ class Row:
     verdict: str
     gate: str | None
     change: Change | None
+    is_baseline: bool
 
 
-def row_of(run: Summary, earlier: Sequence[Summary]) -> Row:
-    leakage, previous = run["attacks"].get(run["default_attack"]), previous_of(run["records"], earlier)
-    tpr = leakage and next(point["tpr"] for point in leakage["tpr_at_fpr"] if point["fpr"] == run["fpr"])
-    then = run.get("change")
-    same_pair = previous and then and then["previous_run"] == previous["run_id"]
+def row_of(run: RunSummary, earlier: Sequence[RunSummary], baseline_id: str | None) -> Row:
+    leakage, previous, then = run.leading, latest_comparable(earlier, run), run.change
+    tpr = leakage.at(run.fpr).figure if leakage else None
+    answers_changed = then.answers_changed if then and previous and then.previous_run == previous.run_id else None
     return Row(
-        run["run_id"],
-        run["records"],
-        run["shadows"],
-        run["basis"],
-        leakage and leakage["auc"]["value"],
-        run["fpr"],
-        tpr and tpr["value"],
-        None if run["flagged"] is None else run["flagged"] / run["records"],
-        run["verdict"]["level"],
-        run["gate"] and run["gate"]["outcome"],
-        compare(previous, run, then["answers_changed"] if then and same_pair else None) if previous else None,
+        run.run_id,
+        run.records,
+        run.shadows,
+        run.basis,
+        leakage.auc.value if leakage else None,
+        run.fpr,
+        tpr.value if tpr else None,
+        flagged_share(run),
+        run.verdict.level,
+        run.gate.outcome if run.gate else None,
+        compare(previous, run, answers_changed) if previous else None,
+        run.run_id == baseline_id,
     )
 
 
@@ -53,6 +53,7 @@ def as_table(name: str, rows: Sequence[Row]) -> str:
     table = ["  ".join(map(str.ljust, cells, widths)).rstrip() for cells in lines]
     if any(row.basis == "held_out_shadows" for row in rows):
         table.append("~ An estimate from held-out shadows. Such runs are compared by the share flagged.")
+    table += [f"The baseline is run {row.run_id}." for row in rows if row.is_baseline]
     return "\n".join([name if name.isprintable() else repr(name), *table])
 
 

@@ -9,9 +9,11 @@ from typing import Any
 import jinja2
 
 from shadowgraph import images
-from shadowgraph.attacks.suite import ATTACK_TITLES
-from shadowgraph.verdict.findings import ClassLeakage, Findings
-from shadowgraph.verdict.verdict import Verdict, percent
+from shadowgraph.attacks.table import title_of
+from shadowgraph.inputs.kind import Preview
+from shadowgraph.verdict.checks import percent
+from shadowgraph.verdict.findings import ClassLeakage
+from shadowgraph.verdict.summary import RunSummary
 
 _THUMBNAIL = 96
 
@@ -19,11 +21,10 @@ _THUMBNAIL = 96
 @dataclass(frozen=True)
 class ExposedRecord:
     id: str
-    class_name: str
+    label: str | None
     member_probability: float | None
     member: bool | None
-    image: bytes | None
-    text: str | None
+    preview: Preview
 
 
 def _thumbnail(data: bytes) -> str:
@@ -42,17 +43,10 @@ def _leakiest_first(row: ClassLeakage) -> float:
     return -row.leakage.auc.low if row.leakage else 1.0
 
 
-def render(
-    findings: Findings,
-    verdict: Verdict,
-    summary: dict[str, Any],
-    charts: dict[str, str],
-    exposed: list[ExposedRecord] | None,
-) -> str:
+def render(run: RunSummary, charts: dict[str, str], exposed: list[ExposedRecord] | None) -> str:
     """`exposed` is None in a summary-only report."""
-    classes = sorted(findings.by_class, key=_leakiest_first)
-    parts = {"verdict": verdict, "summary": summary, "charts": charts, "exposed": exposed, "classes": classes}
-    return render_page("report.html", found=findings, titles=ATTACK_TITLES, **parts)
+    classes = sorted(run.by_class, key=_leakiest_first)
+    return render_page("report.html", run=run, charts=charts, exposed=exposed, classes=classes)
 
 
 def render_page(template: str, **values: Any) -> str:
@@ -65,6 +59,7 @@ def render_page(template: str, **values: Any) -> str:
     )
     environment.filters.update(
         percent=percent,
+        attack_title=title_of,
         count="{:,}".format,
         thumbnail=_thumbnail,
         png=_png_uri,

@@ -1,116 +1,154 @@
-"""Attacks a target's predictions with the shadows', and measures the result. Never cached: it is cheap."""
+"""Attacks a target's predictions with the shadows', and measures the result."""
 
-from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, field_validator
+from threadpoolctl import threadpool_limits
 
-from shadowgraph.attacks.calibration import calibrate
-from shadowgraph.attacks.suite import run_attacks
+from shadowgraph.attacks.calibration import Calibration, calibrate
+from shadowgraph.attacks.held_out import Observations
+from shadowgraph.attacks.signals import Stat
+from shadowgraph.attacks.suite import Attacked, run_attacks
 from shadowgraph.data.subject import Subject
-from shadowgraph.metrics.control import run_control
+from shadowgraph.errors import did_you_mean
+from shadowgraph.metrics.control import Control, run_control
 from shadowgraph.metrics.leakage import Leakage, precision_at_prior
-from shadowgraph.metrics.sanity import check_accuracy
+from shadowgraph.parallel import Starmap, on_threads
 from shadowgraph.progress import log
 from shadowgraph.scoring import assessment
+from shadowgraph.scoring.assessment import KnownScores
+from shadowgraph.scoring.resemblance import compare_with_shadows, quality_by_side
 from shadowgraph.scoring.scored import Scored
-from shadowgraph.scoring.shadow_tables import ShadowSource, read_signals
+from shadowgraph.scoring.shadow_sums import gather
 from shadowgraph.settings import Settings
-from shadowgraph.tasks.output_formats import OutputFormat, recognise
-from shadowgraph.verdict.findings import Findings, PrecisionAtPrior, WhatIf
+from shadowgraph.shadows.shadow_set import ShadowSet
+from shadowgraph.tasks import TASKS, Task
+from shadowgraph.verdict.checks import reason_to_withhold_flags
+from shadowgraph.verdict.findings import Findings, PrecisionAtPrior, Quality, WhatIf
 
 _ALWAYS_REPORTED_FPRS = (0.001, 0.01)
 _DELTA = 1e-5
-_WHAT_IFS = (OutputFormat(decimals=2), OutputFormat(top=5), OutputFormat(label_only=True))
 
 
 class ScoreSettings(Settings):
+    task: str = "classification"
     fpr: float = Field(default=0.01, gt=0, lt=1)
     prior: float = Field(default=0.1, gt=0, lt=1)
     what_if: bool = True
     truth: str | None = None
     summary_only: bool = False
 
+    @field_validator("task")
+    @classmethod
+    def _is_known(cls, task: str) -> str:
+        if task not in TASKS:
+            raise ValueError(f"there is no task '{task}'. {did_you_mean(task, TASKS)}")
+        return task
 
-def score(subject: Subject, sources: Sequence[ShadowSource], settings: ScoreSettings) -> Scored:
+    @property
+    def rates(self) -> list[float]:
+        return sorted({*_ALWAYS_REPORTED_FPRS, self.fpr})
+
+
+def score(
+    subject: Subject,
+    task: Task,
+    shadows: ShadowSet,
+    settings: ScoreSettings,
+    starmap: Starmap = on_threads,
+    target_digest: str = "",
+) -> Scored:
+    """A shadow whose file has `target_digest` is a copy of the target, and is left out."""
     # The attacks split records by position. In the order of their ids, a row's place changes nothing.
     subject = subject.take(np.lexsort((subject.predictions.ids, subject.ids_in_shadows)))
-    output_format = recognise(subject.predictions)
-    log.info(
-        "Scoring %s records against %d shadows. Outputs: %s.",
-        f"{len(subject.predictions):,}",
-        len(sources),
-        output_format,
-    )
-    target, shadows, pool = read_signals(subject, sources, output_format)
-    attacked = run_attacks(target, shadows, pool)
-    calibration = calibrate(attacked.scores[attacked.default], attacked.stand_in_members_HN, settings.fpr)
+    what_ifs = task.what_ifs() if settings.what_if and (shadows or subject.truth) else []
+    records = f"{len(subject.predictions):,}"
+    log.info("Scoring %s records against %d shadows. Outputs: %s.", records, len(shadows), task.outputs)
+    with threadpool_limits(1):
+        gathered = gather(subject, [task, *what_ifs], shadows.tables, target_digest, starmap)
+        attacked = run_attacks(gathered.variants, starmap)
+        labels = subject.predictions.labels, gathered.held_out_records.labels
+        known = [assessment.known_scores(each, *labels, subject.truth) for each in attacked]
+        calibration = calibrate(attacked[0].scores[attacked[0].default], attacked[0].members_HN, settings.fpr)
+        findings = _measure(subject, task, gathered.variants[0], attacked[0], known[0], calibration, settings)
+    cut_down = [
+        WhatIf(variant.outputs, each.default, Leakage.of(scores.roc(each.default), settings.rates))
+        for variant, each, scores in zip(what_ifs, attacked[1:], known[1:], strict=True)
+        if findings.attacks and each.default in scores.scores
+    ]
+    findings = replace(findings, what_if=cut_down)
+    if reason := reason_to_withhold_flags(findings):
+        by_class = [replace(row, flagged=None) for row in findings.by_class]
+        findings, calibration = replace(findings, flagged=None, flags_withheld=reason, by_class=by_class), None
+    return Scored(subject, attacked[0], calibration, known[0], findings, gathered.digests)
 
-    evidence = assessment.gather_evidence(attacked, subject.predictions.labels, subject.truth)
-    rates = sorted({*_ALWAYS_REPORTED_FPRS, settings.fpr})
-    curves = {name: evidence.roc(name) for name in evidence.scores}
-    attacks = {name: Leakage.of(roc, rates) for name, roc in curves.items()}
-    labels, flagged = subject.predictions.labels, calibration.flagged if calibration else None
-    control = None
-    if subject.truth and evidence.basis == "true_membership":
-        inputs = None if subject.inputs is None else subject.inputs.take(np.flatnonzero(subject.truth.known))
-        control = run_control(evidence.labels, None if inputs is None else inputs.rough_features(), evidence.members)
-    resemblance = shadows and assessment.resemblance(target, pool or shadows, subject.truth)
-    never_in, never_out = (
-        [int((side.count == 0).sum()) for side in (shadows.references.inside, shadows.references.outside)]
-        if shadows
-        else (0, 0)
-    )
-    del target, shadows, pool
 
-    headline = attacks.get(attacked.default)
-    findings = Findings(
-        basis=evidence.basis,
+def _measure(
+    subject: Subject,
+    task: Task,
+    seen: Observations,
+    attacked: Attacked,
+    known: KnownScores,
+    calibration: Calibration | None,
+    settings: ScoreSettings,
+) -> Findings:
+    curves = {name: known.roc(name) for name in known.scores}
+    attacks = {name: Leakage.of(roc, settings.rates) for name, roc in curves.items()}
+    default, labels, truth = attacks.get(attacked.default), subject.predictions.labels, subject.truth
+    flags = calibration.flagged if calibration else None
+    flagged = None if flags is None else int(flags.sum())
+    quality = Quality(task.quality_name, float(seen.target[Stat.QUALITY].mean()), *quality_by_side(seen.target, truth))
+    held_out = seen.held_out
+    has_classes = subject.labelled and bool(subject.class_names)
+    return Findings(
+        task=task.name,
+        basis=known.basis,
         records=len(labels),
-        classes=subject.predictions.classes,
-        shadows=len(sources),
-        outputs=str(output_format),
-        target_accuracy=check_accuracy(subject.predictions),
+        classes=len(subject.class_names),
+        labelled=subject.labelled,
+        shadows=seen.sums.models if seen.sums else 0,
+        outputs=task.outputs,
+        target_accuracy=task.accuracy,
+        quality=quality if subject.labelled else None,
+        truth_match=subject.truth_match,
         default_attack=attacked.default,
         attacks_run=list(attacked.scores),
-        rmia_a=attacked.rmia_a,
+        rmia_a=attacked.scores["rmia_offline"].tuned if "rmia_offline" in attacked.scores else None,
         fpr=settings.fpr,
-        flagged=None if flagged is None else int(flagged.sum()),
+        flagged=flagged,
+        over_threshold=flagged,
         flags_resolvable=calibration.resolvable if calibration else None,
         estimated_member_share=calibration.member_share if calibration else None,
         exceeds_shadows=bool(calibration and calibration.exceeds_shadows),
-        one_sided_truth=subject.truth is not None and evidence.basis != "true_membership",
-        records_never_in=never_in,
-        records_never_out=never_out,
+        one_sided_truth=truth is not None and known.basis != "true_membership",
+        records_never_in=int((seen.sums.inside.count == 0).sum()) if seen.sums else 0,
+        records_never_out=int((seen.sums.outside.count == 0).sum()) if seen.sums else 0,
         attacks=attacks,
         better_than_chance=[name for name, roc in curves.items() if roc.beats_chance(tries=len(curves))],
         precision_at_prior=[
-            PrecisionAtPrior(prior, precision_at_prior(headline.at(settings.fpr), prior))
+            PrecisionAtPrior(prior, precision_at_prior(default.at(settings.fpr), prior))
             for prior in sorted({0.5, settings.prior}, reverse=True)
-            if headline
+            if default
         ],
-        epsilon_lower_bound=curves[attacked.default].epsilon(_DELTA) if headline else None,
+        epsilon_lower_bound=curves[attacked.default].epsilon(_DELTA) if default else None,
         delta=_DELTA,
-        flags_true_fpr=assessment.true_fpr(calibration, subject.truth),
-        by_class=assessment.by_class(evidence, attacked.default, labels, subject.class_names, flagged, settings.fpr),
-        what_if=list(_what_ifs(subject, sources, output_format, rates)) if settings.what_if and headline else [],
-        control=control,
-        resemblance=resemblance or None,
+        flags_true_fpr=assessment.true_fpr(calibration, truth),
+        by_class=(
+            assessment.by_class(known, attacked.default, labels, subject.class_names, flags, settings.fpr)
+            if has_classes
+            else []
+        ),
+        what_if=[],
+        control=_control(subject, known) if known.basis == "true_membership" else None,
+        resemblance=compare_with_shadows(seen.target, held_out.shadows, truth, seen.on_pool) if held_out else None,
         run_to_run=assessment.run_to_run(attacked, settings.fpr),
     )
-    return Scored(subject, attacked, calibration, evidence, findings)
 
 
-def _what_ifs(
-    subject: Subject, sources: Sequence[ShadowSource], actual: OutputFormat, rates: list[float]
-) -> Iterator[WhatIf]:
-    """The whole attack again for each further cut to the outputs, by an attacker who knows of it."""
-    for cut in _WHAT_IFS:
-        output_format = actual.cut_further(cut, subject.predictions.classes)
-        if output_format == actual:
-            continue
-        log.info("What if the target returned %s?", output_format)
-        attacked = run_attacks(*read_signals(subject, sources, output_format), only_contenders=True)
-        evidence = assessment.gather_evidence(attacked, subject.predictions.labels, subject.truth)
-        if attacked.default in evidence.scores:
-            yield WhatIf(str(output_format), attacked.default, Leakage.of(evidence.roc(attacked.default), rates))
+def _control(subject: Subject, known: KnownScores) -> Control | None:
+    assert subject.truth
+    inputs = subject.inputs and subject.inputs.take(np.flatnonzero(subject.truth.known))
+    if not subject.labelled:  # Its labels are the model's answers, which the control must not see.
+        return None
+    return run_control(known.labels, inputs.rough_features() if inputs else None, known.members)

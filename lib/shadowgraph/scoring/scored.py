@@ -9,7 +9,7 @@ from shadowgraph.attacks.calibration import Calibration
 from shadowgraph.attacks.suite import Attacked
 from shadowgraph.data.subject import Subject
 from shadowgraph.records import Floats
-from shadowgraph.scoring.assessment import Evidence
+from shadowgraph.scoring.assessment import KnownScores
 from shadowgraph.verdict.findings import Findings
 
 
@@ -18,8 +18,10 @@ class Scored:
     subject: Subject
     attacked: Attacked
     calibration: Calibration | None
-    evidence: Evidence
+    """None if there are no shadows to set flags by, or the flags are withheld."""
+    known: KnownScores
     findings: Findings
+    shadow_digests: dict[str, str]
 
     @property
     def scores(self) -> Floats:
@@ -37,7 +39,7 @@ class Scored:
         count = len(predictions)
         columns = {
             "id": pa.array(predictions.ids, pa.string()),
-            "label": predictions.labels,
+            "label": predictions.labels if self.subject.labelled else pa.nulls(count, pa.int64()),
             "score": self.scores,
             "member_probability": pa.nulls(count, pa.float64()) if probability is None else probability,
             "flagged": calibration.flagged if calibration else pa.nulls(count, pa.bool_()),

@@ -5,22 +5,23 @@ What the target itself shows is the share of its records that the attack flags.
 """
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import scipy.special
 
-from shadowgraph.metrics.intervals import Z
-from shadowgraph.verdict.findings import Summary
-from shadowgraph.verdict.verdict import percent
+from shadowgraph.metrics.intervals import Estimate, Z
+from shadowgraph.verdict.checks import percent
+from shadowgraph.verdict.findings import RunToRun
+from shadowgraph.verdict.summary import Change, Difference, RunSummary
 
 _FALSE_ALARMS = 0.01
-_SETUP = {
-    "the reference dataset": lambda run: run["reproduce"].get("dataset_digest"),
-    "the number of shadows": lambda run: run["shadows"],
-    "the shadows' training": lambda run: (run["reproduce"].get("first_shadow_key") or {}) | {"dataset": None},
-    "the form of the outputs": lambda run: run["outputs"],
-    "the version of shadowgraph": lambda run: run["reproduce"].get("versions", {}).get("shadowgraph"),
+_SETUP: dict[str, Callable[[RunSummary], object]] = {
+    "the number of shadows": lambda run: run.shadows,
+    "the shadows' training": lambda run: (run.reproduce.get("first_shadow_key") or {}) | {"dataset": None},
+    "the form of the outputs": lambda run: run.outputs,
+    "the version of shadowgraph": lambda run: run.reproduce.get("versions", {}).get("shadowgraph"),
 }
 
 
@@ -31,67 +32,35 @@ class Figure:
     """Its standard deviation, were the model retrained alike and the records drawn again."""
 
 
-@dataclass(frozen=True)
-class Difference:
-    figure: str
-    before: float
-    now: float
-    noise: float
-    """A smaller difference may be chance."""
-
-    @property
-    def rise(self) -> float:
-        return self.now - self.before
-
-    def __str__(self) -> str:
-        return f"{self.figure} went from {self.before:.3f} to {self.now:.3f}, where noise is up to {self.noise:.3f}."
-
-
-@dataclass(frozen=True)
-class Change:
-    previous_run: str
-    outcome: Literal["rose", "fell", "within_noise", "incomparable"]
-    sentence: str
-    differences: list[Difference]
-    also_changed: list[str]
-    """In the audit itself. These can move the figures too."""
-    answers_changed: float | None
-    """The share of the records in both runs that the target now answers differently."""
-
-
-def _spread(estimate: dict[str, float], between_models: float | None) -> float:
+def _spread(estimate: Estimate, between_models: float | None) -> float:
     # The spread between models includes that between samples, but comes from only a few of them.
-    return max((estimate["high"] - estimate["low"]) / (2 * Z), between_models or 0.0)
+    return max((estimate.high - estimate.low) / (2 * Z), between_models or 0.0)
 
 
-def _point(leakage: dict[str, Any], fpr: float) -> dict[str, Any] | None:
-    return next((point for point in leakage["tpr_at_fpr"] if point["fpr"] == fpr and point["tpr"]), None)
+def flagged_share(run: RunSummary) -> float | None:
+    """It counts flags that were withheld, as a target that has drifted from its shadows must still be followed."""
+    count = run.flagged if run.over_threshold is None else run.over_threshold
+    return None if count is None else count / run.records
 
 
-def _tpr(point: dict[str, Any]) -> float:
-    """With the part of a tie that an attacker could name, as the gate's ceiling counts it."""
-    return float(point.get("tpr_splitting_ties") or point["tpr"]["value"])
-
-
-def figures_of(run: Summary, attack: str, fpr: float, fixed_threshold: bool = False) -> dict[str, Figure]:
+def figures_of(run: RunSummary, attack: str, fixed_threshold: bool = False) -> dict[str, Figure]:
     """Those that describe the target, the most telling first."""
-    figures, between = {}, run.get("run_to_run") or {"auc": {}, "tpr": {}, "flagged_share": None}
-    if run["basis"] == "true_membership":
-        if attack in run["attacks"] and (point := _point(run["attacks"][attack], fpr)):
-            tpr = Figure(_tpr(point), _spread(point["tpr"], between["tpr"].get(attack)))
-            figures[f"TPR at {percent(fpr)} FPR ({attack})"] = tpr
+    figures, between = {}, run.run_to_run or RunToRun({}, {}, None)
+    if run.basis == "true_membership":
+        if attack in run.attacks and (tpr := run.attacks[attack].at(run.fpr).figure):
+            title = f"TPR at {percent(run.fpr)} FPR ({attack})"
+            figures[title] = Figure(tpr.value, _spread(tpr, between.tpr.get(attack)))
         # The loss attack needs no shadows, so it still sees a model that they no longer resemble.
-        for name in (name for name in (attack, "loss") if name in run["attacks"]):
-            auc = run["attacks"][name]["auc"]
-            figures[f"AUC ({name})"] = Figure(auc["value"], _spread(auc, between["auc"].get(name)))
-    if run["flags_resolvable"] and run["fpr"] == fpr:
-        records, share = run["records"], run["flagged"] / run["records"]
-        variance = max(share * (1 - share), 1 / records) / records
-        leakage = run["attacks"].get(run["default_attack"])
-        point = leakage and _point(leakage, fpr)
-        if point and not fixed_threshold:  # The threshold is an estimate too, and moves the members' flags.
-            variance += (min(1.0, share / max(_tpr(point), fpr)) * _spread(point["tpr"], None) / 2) ** 2
-        figures[_flagged(fpr)] = Figure(share, max(math.sqrt(variance), between["flagged_share"] or 0.0))
+        for name in (name for name in (attack, "loss") if name in run.attacks):
+            auc = run.attacks[name].auc
+            figures[f"AUC ({name})"] = Figure(auc.value, _spread(auc, between.auc.get(name)))
+    if run.flags_resolvable and (share := flagged_share(run)) is not None:
+        variance = max(share * (1 - share), 1 / run.records) / run.records
+        leakage = run.attacks.get(run.default_attack)
+        tpr = leakage.at(run.fpr).figure if leakage else None
+        if tpr and not fixed_threshold:  # The threshold is an estimate too, and moves the members' flags.
+            variance += (min(1.0, share / max(tpr.value, run.fpr)) * _spread(tpr, None) / 2) ** 2
+        figures[_flagged(run.fpr)] = Figure(share, max(math.sqrt(variance), between.flagged_share or 0.0))
     return figures
 
 
@@ -99,27 +68,61 @@ def _flagged(fpr: float) -> str:
     return f"The share flagged at {percent(fpr)} FPR"
 
 
-def compare(previous: Summary, run: Summary, answers_changed: float | None = None) -> Change:
-    # The same shadows on the same records give the same estimates, and so the same threshold.
-    fixed = previous["attacks"] == run["attacks"]
-    before, now = (figures_of(each, run["default_attack"], run["fpr"], fixed) for each in (previous, run))
-    names = [name for name in now if name in before]
-    # Flags also rise with the share of members among the records, so they count only where nothing better does.
-    names = [name for name in names if name != _flagged(run["fpr"])] or names
-    reach = -float(scipy.special.ndtri(_FALSE_ALARMS / max(len(names), 1)))
-    differences = [
-        Difference(name, before[name].value, now[name].value, reach * math.hypot(before[name].spread, now[name].spread))
-        for name in names
-    ]
-    also = [what for what, read in _SETUP.items() if read(previous) != read(run)]
-    since = f"the run of {previous['created'][:10]}"
+def obstacle_to_comparing(earlier: RunSummary, run: RunSummary) -> str | None:
+    """Each of these could hide a rise."""
+    obstacles = {
+        "it audited another dataset": earlier.reproduce.get("dataset_digest") != run.reproduce.get("dataset_digest"),
+        f"it was at {percent(earlier.fpr)} FPR": earlier.fpr != run.fpr,
+        "only one of the two has the true membership": (
+            (earlier.basis == "true_membership") != (run.basis == "true_membership")
+        ),
+        f"it had {earlier.records:,} records, and this run has {run.records:,}": (
+            2 * min(earlier.records, run.records) < max(earlier.records, run.records)
+        ),
+        f"it had {earlier.shadows} shadows, and this run has {run.shadows}": 2 * run.shadows <= earlier.shadows > 0,
+    }
+    return next((obstacle for obstacle, found in obstacles.items() if found), None)
+
+
+def latest_comparable(earlier: Sequence[RunSummary], run: RunSummary) -> RunSummary | None:
+    """It passes over trials. If no run compares, it is the latest of all."""
+    comparable = [each for each in earlier if not obstacle_to_comparing(each, run)]
+    return (comparable or earlier)[-1] if earlier else None
+
+
+def compare(
+    earlier: RunSummary,
+    run: RunSummary,
+    answers_changed: float | None = None,
+    is_baseline: bool = False,
+    attack: str | None = None,
+) -> Change:
+    since = f"the {'baseline' if is_baseline else 'run'} of {earlier.created[:10]}"
+    obstacle = obstacle_to_comparing(earlier, run)
+    differences = [] if obstacle else _differences(earlier, run, attack or run.headline_attack)
+    also = [what for what, read in _SETUP.items() if read(earlier) != read(run)]
 
     def change(outcome: Any, sentence: str) -> Change:
-        return Change(previous["run_id"], outcome, sentence, differences, also, answers_changed)
+        return Change(earlier.run_id, outcome, sentence, differences, also, answers_changed, is_baseline)
 
     if not differences:
-        return change("incomparable", f"No figure of the target can be compared with {since}.")
+        why = obstacle or "the two share no figure of the target"
+        return change("incomparable", f"This run can't be compared with {since}: {why}.")
     for outcome, word, sign in (("rose", "grown", 1), ("fell", "shrunk", -1)):
         if moved := [each for each in differences if sign * each.rise > each.noise]:
             return change(outcome, f"The leak has {word} since {since}. {moved[0]}")
     return change("within_noise", f"No change beyond noise since {since}. {differences[0]}")
+
+
+def _differences(earlier: RunSummary, run: RunSummary, attack: str) -> list[Difference]:
+    # The same shadows on the same records give the same estimates, and so the same threshold.
+    fixed = [each.auc for each in earlier.attacks.values()] == [each.auc for each in run.attacks.values()]
+    before, now = (figures_of(each, attack, fixed) for each in (earlier, run))
+    names = [name for name in now if name in before]
+    # Flags also rise with the share of members among the records, so they count only where nothing better does.
+    names = [name for name in names if name != _flagged(run.fpr)] or names
+    reach = -float(scipy.special.ndtri(_FALSE_ALARMS / max(len(names), 1)))
+    return [
+        Difference(name, before[name].value, now[name].value, reach * math.hypot(before[name].spread, now[name].spread))
+        for name in names
+    ]

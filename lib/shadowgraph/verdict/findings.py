@@ -1,13 +1,14 @@
-"""Everything that a run found. It holds no single record, and is written out as summary.json."""
+"""Everything that a run found. It holds no single record."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 from shadowgraph.metrics.control import Control
 from shadowgraph.metrics.intervals import Estimate
 from shadowgraph.metrics.leakage import Leakage
 from shadowgraph.metrics.resemblance import Resemblance
 from shadowgraph.metrics.sanity import Accuracy
+from shadowgraph.records import TruthMatch
 
 Basis = Literal["true_membership", "held_out_shadows", "none"]
 
@@ -51,18 +52,38 @@ class RunToRun:
 
 
 @dataclass(frozen=True)
+class Quality:
+    """The target's usual test score, such as its accuracy."""
+
+    name: str
+    overall: float
+    members: float | None
+    non_members: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Findings:
+    """Stored runs must stay readable, so a field that is added has a default."""
+
+    task: str = "classification"
     basis: Basis
     records: int
     classes: int
     shadows: int
     outputs: str
-    target_accuracy: Accuracy
+    target_accuracy: Accuracy | None
+    quality: Quality | None = None
+    labelled: bool = True
+    truth_match: TruthMatch | None = None
     default_attack: str
     attacks_run: list[str]
     rmia_a: float | None
     fpr: float
     flagged: int | None
+    over_threshold: int | None = None
+    """The records that scored above the flags' threshold, even if the flags were then withheld."""
+    flags_withheld: str | None = None
+    """Why, if they were."""
     flags_resolvable: bool | None
     estimated_member_share: Estimate | None
     exceeds_shadows: bool
@@ -83,8 +104,20 @@ class Findings:
     run_to_run: RunToRun | None = None
 
     @property
-    def headline(self) -> Leakage | None:
-        return self.attacks.get(self.default_attack)
+    def headline_attack(self) -> str:
+        """Whose figures lead every report. The default is chosen blind, so a clearly better attack takes its place."""
+        default = self.attacks.get(self.default_attack)
+        if default is None or not self.better_than_chance:
+            return self.default_attack
+        tprs = {name: tpr for name in self.better_than_chance if (tpr := self.attacks[name].at(self.fpr).figure)}
+        own = default.at(self.fpr).figure
+        if own and tprs and tprs[best := max(tprs, key=lambda name: tprs[name].low)].low > own.high:
+            return best
+        best = max(self.better_than_chance, key=lambda name: self.attacks[name].auc.low)
+        beaten = self.attacks[best].auc.low >= default.auc.high and (not own or tprs[best].value >= own.low)
+        return best if beaten or self.default_attack not in self.better_than_chance else self.default_attack
 
-
-Summary = dict[str, Any]
+    @property
+    def leading(self) -> Leakage | None:
+        """The headline attack's figures."""
+        return self.attacks.get(self.headline_attack)

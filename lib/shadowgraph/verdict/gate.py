@@ -1,19 +1,21 @@
-"""A ceiling on leakage, for pipelines that must stop on it."""
+"""Limits on leakage, for pipelines that must stop on it. docs/gate.md gives the rules."""
 
-from dataclasses import dataclass, replace
-from typing import Literal, Self
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
-from shadowgraph.errors import AuditError, GateCrossedError
+from shadowgraph.attacks.table import ATTACKS
+from shadowgraph.errors import did_you_mean
 from shadowgraph.metrics.intervals import Estimate
-from shadowgraph.metrics.roc import OperatingPoint
 from shadowgraph.settings import Settings
-from shadowgraph.verdict.change import Change
-from shadowgraph.verdict.findings import Findings
-from shadowgraph.verdict.verdict import Verdict, percent
+from shadowgraph.verdict import checks
+from shadowgraph.verdict.checks import percent
+from shadowgraph.verdict.summary import GateResult, RunSummary
 
-_HOW_TO_ACCEPT = "To accept this as the new baseline, run once with --set gate.max_rise=1."
+_HOW_TO_ACCEPT = "To make a run the baseline, give `audit` --set-baseline, or use `shadowgraph baseline`."
+_MOST_NOISE = 0.1
 
 
 class GateSettings(Settings):
@@ -21,70 +23,114 @@ class GateSettings(Settings):
     max_tpr: float | None = Field(default=None, ge=0, le=1)
     """At the run's false-positive rate."""
     max_rise: float | None = Field(default=None, ge=0, le=1)
-    """Since the previous run. Only a rise beyond noise counts."""
+    """Since the baseline. Only a rise beyond noise counts."""
+    attack: str | None = None
+    """The one attack to judge by, however weak it is."""
+
+    @field_validator("attack")
+    @classmethod
+    def _is_known(cls, attack: str | None) -> str | None:
+        if attack is not None and attack not in ATTACKS:
+            raise ValueError(f"there is no attack '{attack}'. {did_you_mean(attack, ATTACKS)}")
+        return attack
 
     @model_validator(mode="after")
-    def _sets_a_ceiling(self) -> Self:
+    def _sets_a_limit(self) -> Self:
         if self.max_auc is None and self.max_tpr is None and self.max_rise is None:
             raise ValueError("set max_auc, max_tpr or max_rise")
         return self
 
 
 @dataclass(frozen=True)
-class GateResult:
-    outcome: Literal["passed", "crossed", "undecided"]
-    reason: str
+class _Ceiling:
+    figure: str
+    limit: float
+    chance: float
+    by_attack: dict[str, Estimate | None]
 
-    def enforce(self) -> None:
-        if self.outcome == "crossed":
-            raise GateCrossedError(f"The leakage gate was crossed: {self.reason}")
-        if self.outcome == "undecided":  # A gate that can't be judged must not look as if it passed.
-            raise AuditError(f"The leakage gate can't be judged: {self.reason}")
+    def describe(self, attack: str, found: Estimate) -> str:
+        show = "{:.3f}".format if self.figure == "AUC" else percent
+        return f"{self.figure} is {show(found.value)} ({attack}, 95% interval {show(found.low)} to {show(found.high)})"
 
-
-def _attainable(point: OperatingPoint) -> Estimate | None:
-    """A large tie makes the reported TPR 0, however large the leak."""
-    return point.tpr and replace(point.tpr, value=point.tpr_splitting_ties or 0.0)
+    def __str__(self) -> str:
+        return f"the ceiling of {f'{self.limit:g}' if self.figure == 'AUC' else percent(self.limit)}"
 
 
-def judge_gate(
-    settings: GateSettings, findings: Findings, verdict: Verdict, change: Change | None, past_may_be_lost: bool
-) -> GateResult:
-    attacks = findings.attacks
-    ceilings: list[tuple[str, float | None, dict[str, Estimate | None]]] = [
-        ("AUC", settings.max_auc, {name: leakage.auc for name, leakage in attacks.items()}),
-        (
-            f"TPR at {percent(findings.fpr)} FPR",
-            settings.max_tpr,
-            {name: _attainable(leakage.at(findings.fpr)) for name, leakage in attacks.items()},
-        ),
-    ]
-    crossed, unresolved = [], []
-    for figure, ceiling, by_attack in ceilings:
-        for name, estimate in by_attack.items() if ceiling is not None else ():
-            is_default = name == findings.default_attack
-            if estimate is None:
-                unresolved.append(f"there are too few non-members to resolve the {figure}.")
-            # The best of several attacks is high by luck, so the others count by their lower limits.
-            elif (estimate.value if is_default else estimate.low) > (ceiling or 0):
-                reason = f"{figure} is {estimate.value:.3f} ({name}), over the ceiling of {ceiling:g}."
-                crossed.append((not is_default, reason))
-    if crossed and (verdict.figures_hold or findings.basis == "true_membership"):
-        return GateResult("crossed", min(crossed)[1])
-    if settings.max_rise is not None and settings.max_rise < 1:
-        # These figures describe the target itself, so a rise counts even where the shadows no longer fit it.
-        for each in change.differences if change else ():
-            if each.rise > max(each.noise, settings.max_rise):
-                return GateResult("crossed", f"the leak has grown. {each} {_HOW_TO_ACCEPT}")
-        if findings.basis != "true_membership" and not findings.flags_resolvable:
-            unresolved.append("no figure of the target can be followed. Audit more records, or give the truth.")
-        elif change and change.outcome == "incomparable":
-            unresolved.append(f"{change.sentence} {_HOW_TO_ACCEPT}")
-        elif past_may_be_lost:
-            unresolved.append(f"no earlier run was found, but the store holds one that can't be read. {_HOW_TO_ACCEPT}")
-    if unresolved or not verdict.figures_hold:
-        return GateResult("undecided", unresolved[0] if unresolved else verdict.headline)
-    reasons = ["the leakage is within the ceiling"] if (settings.max_auc, settings.max_tpr) != (None, None) else []
+def judge_gate(settings: GateSettings, run: RunSummary, sets_baseline: bool = False) -> GateResult:
+    """Crossed if any limit is, and passed only if all are. A run that sets the baseline is not compared with one."""
+    results = [_judge_ceiling(ceiling, settings.attack, run) for ceiling in _ceilings(settings, run)]
     if settings.max_rise is not None:
-        reasons.append("no rise is over the limit" if change else "there is no earlier run to compare with")
-    return GateResult("passed", f"{', and '.join(reasons)}.")
+        results.append(_judge_rise(settings.max_rise, settings.attack, run, sets_baseline))
+    for outcome in ("crossed", "undecided"):
+        if first := next((result for result in results if result.outcome == outcome), None):
+            return first
+    return GateResult("passed", " ".join(result.reason for result in results))
+
+
+def _ceilings(settings: GateSettings, run: RunSummary) -> Iterator[_Ceiling]:
+    attacks = {name: leakage for name, leakage in run.attacks.items() if settings.attack in (None, name)}
+    if settings.max_tpr is not None:
+        tprs = {name: leakage.at(run.fpr).figure for name, leakage in attacks.items()}
+        yield _Ceiling(f"TPR at {percent(run.fpr)} FPR", settings.max_tpr, run.fpr, tprs)
+    if settings.max_auc is not None:
+        yield _Ceiling("AUC", settings.max_auc, 0.5, {name: leakage.auc for name, leakage in attacks.items()})
+
+
+def _lack_of_evidence(named: str | None, run: RunSummary) -> str | None:
+    if failed := checks.failed_control(run) or checks.worse_than_chance(run):
+        return failed
+    if named is None:
+        weak = checks.weak_attack(run)
+        return weak and f"{weak} To judge by a weak attack anyway, name it in gate.attack, or with --gate-attack."
+    return None if named in run.attacks else f"The {named} attack has no figures. These have: {', '.join(run.attacks)}."
+
+
+def _judge_ceiling(ceiling: _Ceiling, named: str | None, run: RunSummary) -> GateResult:
+    leading = named or run.headline_attack
+    found = {name: each for name in (leading, *ceiling.by_attack) if (each := ceiling.by_attack.get(name))}
+    if run.basis == "true_membership" or run.verdict.figures_hold:
+        for name, estimate in found.items():
+            # The best of several attacks is high by luck, so the others count by their lower limits.
+            if (estimate.value if name == leading else estimate.low) > ceiling.limit:
+                return GateResult("crossed", f"{ceiling.describe(name, estimate)}, over {ceiling}.")
+    if lack := checks.missing_truth(run) or _lack_of_evidence(named, run):
+        return GateResult("undecided", lack)
+    if not found:
+        advice = checks.records_to_add(run, None, ceiling.chance, ceiling.limit)
+        return GateResult("undecided", f"There are too few non-members to resolve the {ceiling.figure}. {advice}")
+    name, highest = max(found.items(), key=lambda item: item[1].high)
+    if highest.high > ceiling.limit:
+        advice = checks.records_to_add(run, highest, ceiling.chance, ceiling.limit)
+        return GateResult("undecided", f"{ceiling.describe(name, highest)}, which may be over {ceiling}. {advice}")
+    whose = "its" if named else "every attack's"
+    return GateResult(
+        "passed", f"{ceiling.describe(leading, found[leading])}, and {whose} upper limit is under {ceiling}."
+    )
+
+
+def _judge_rise(limit: float, named: str | None, run: RunSummary, sets_baseline: bool) -> GateResult:
+    change = run.change if run.change and run.change.since_baseline and not sets_baseline else None
+    # These figures describe the target itself, so a rise counts even where the shadows no longer fit it.
+    for each in change.differences if change else ():
+        if each.rise > max(each.noise, limit):
+            return GateResult("crossed", f"The leak has grown since the baseline. {each} {_HOW_TO_ACCEPT}")
+    if run.basis != "true_membership" and not run.flags_resolvable:
+        return GateResult("undecided", "No figure of the target can be followed. Give shadows, or the true membership.")
+    if lack := _lack_of_evidence(named, run):
+        return GateResult("undecided", lack)
+    if run.basis != "true_membership" and (run.exceeds_shadows or checks.unlike_shadows(run)):
+        return GateResult("undecided", f"{run.verdict.headline} {run.verdict.detail}")
+    if sets_baseline:
+        return GateResult("passed", "This run is now the baseline.")
+    if change is None:
+        return GateResult("undecided", f"This audit has no baseline in the store. {_HOW_TO_ACCEPT}")
+    if change.outcome == "incomparable":
+        return GateResult("undecided", f"{change.sentence} {_HOW_TO_ACCEPT}")
+    attack = named or run.headline_attack
+    if run.basis == "true_membership" and not any(f"({attack})" in each.figure for each in change.differences):
+        return GateResult("undecided", f"The baseline has no figures of the {attack} attack. {_HOW_TO_ACCEPT}")
+    if (noise := min(each.noise for each in change.differences)) > max(limit, _MOST_NOISE):
+        times = (noise / max(limit, _MOST_NOISE)) ** 2
+        advice = f"Audit about {1.2 * times:.1f} times as many records, in the baseline too."
+        return GateResult("undecided", f"A rise of {noise:.2f} could pass for noise. {advice}")
+    return GateResult("passed", f"No figure has risen since the baseline by more than its noise and {limit:g}.")

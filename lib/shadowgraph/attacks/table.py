@@ -1,0 +1,64 @@
+"""The one table of attacks. Scoring runs each whose needs are met, and the report lists them in this order."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from shadowgraph.attacks import published
+from shadowgraph.attacks.adapters import against_shadows, alone, tuned_rmia_offline
+from shadowgraph.attacks.held_out import Observations, Scores
+from shadowgraph.attacks.learned import learned
+from shadowgraph.attacks.shadow_network import shadow_network
+from shadowgraph.records import has_both_sides
+
+_FEWEST_RECORDS_TO_LEARN = 4
+
+
+def class_outputs(seen: Observations) -> bool:
+    return seen.target.classes is not None
+
+
+def probabilities(seen: Observations) -> bool:
+    return seen.target.classes is not None and seen.target.classes.log_p_NC is not None
+
+
+def out_shadows(seen: Observations) -> bool:
+    return seen.sums is not None and bool(seen.sums.outside.count.any())
+
+
+def in_shadows(seen: Observations) -> bool:
+    return seen.sums is not None and bool(seen.sums.inside.count.any())
+
+
+def known_splits(seen: Observations) -> bool:
+    """Members and non-members to learn from."""
+    enough = len(seen.target) >= _FEWEST_RECORDS_TO_LEARN
+    return enough and seen.held_out is not None and has_both_sides(seen.held_out.members_HN)
+
+
+@dataclass(frozen=True)
+class Attack:
+    name: str
+    title: str
+    needs: tuple[Callable[[Observations], bool], ...]
+    run: Callable[[Observations], Scores | None]
+    head_start: float = 1.0
+    """Multiplies its strength when the default is chosen."""
+
+
+_TABLE = (
+    Attack("loss", "Loss", (), alone(published.loss)),
+    Attack("modified_entropy", "Modified entropy", (probabilities,), alone(published.modified_entropy)),
+    Attack("shadow_network", "Shadow network", (probabilities, known_splits), shadow_network),
+    Attack("lira_online", "LiRA online", (out_shadows, in_shadows), against_shadows(published.lira_online)),
+    Attack("lira_offline", "LiRA offline", (out_shadows,), against_shadows(published.lira_offline)),
+    Attack("rmia_online", "RMIA online", (out_shadows, in_shadows), against_shadows(published.rmia_online)),
+    Attack("rmia_offline", "RMIA offline", (out_shadows,), tuned_rmia_offline),
+    # It copes best with a target unlike the shadows, which held-out shadows can't show.
+    Attack("learned", "Learned", (class_outputs, known_splits), learned, head_start=1.05),
+)
+ATTACKS = {attack.name: attack for attack in _TABLE}
+
+
+def title_of(name: str) -> str:
+    """An older or newer run may name an attack that is not in this table."""
+    return ATTACKS[name].title if name in ATTACKS else name

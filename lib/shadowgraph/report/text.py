@@ -1,0 +1,45 @@
+"""A run in a few lines: for a terminal, and as Markdown for a CI job's page. Neither names a record."""
+
+import re
+
+from shadowgraph.attacks.table import title_of
+from shadowgraph.verdict.checks import percent
+from shadowgraph.verdict.summary import RunSummary
+
+NO_GATE = "No leakage gate was set."
+
+
+def terminal_lines(run: RunSummary) -> list[str]:
+    """All but the gate's outcome, which the command prints last."""
+    lines = [run.verdict.headline, run.verdict.detail]
+    if joined := run.truth_match:
+        lines.append(f"{joined.matched:,} of the true membership's {joined.listed:,} ids name an audited record.")
+    return [*lines, *([run.change.sentence] if run.change else [])]
+
+
+def markdown(run: RunSummary) -> str:
+    rows = {"Records": f"{run.records:,}", "Shadows": str(run.shadows)}
+    if (leading := run.leading) and (run.verdict.figures_hold or run.basis == "true_membership"):
+        auc, tpr = leading.auc, leading.at(run.fpr).figure
+        found = f"{percent(tpr.value)} ({percent(tpr.low)} to {percent(tpr.high)})" if tpr else "unresolvable"
+        rows = {
+            f"TPR at {percent(run.fpr)} FPR": found,
+            "AUC": f"{auc.value:.3f} ({auc.low:.3f} to {auc.high:.3f})",
+            "Attack": title_of(run.headline_attack),
+        } | rows
+    table = ["| Figure | Value |", "|---|---|", *(f"| {name} | {value} |" for name, value in rows.items())]
+    headline, *details = terminal_lines(run)
+    paragraphs = [
+        f"## Membership audit of {_as_code(run.target)}",
+        f"**{run.gate.heading}.** {run.gate.reason}" if run.gate else NO_GATE,
+        f"**{headline}** {' '.join(details)}",
+        "\n".join(table),
+        f"{run.basis_in_words} Intervals are 95%. The run's id is `{run.run_id}`.",
+    ]
+    return "\n\n".join(paragraphs) + "\n"
+
+
+def _as_code(text: str) -> str:
+    """Within a code span, a user's text is neither markup nor a link."""
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence} {' '.join(text.split())} {fence}"

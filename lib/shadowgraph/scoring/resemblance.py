@@ -1,0 +1,60 @@
+"""Whether the shadows are like enough to the target for an attack with them to count as a strong one."""
+
+import math
+
+import numpy as np
+
+from shadowgraph.attacks.signals import Signals, Stat
+from shadowgraph.attacks.sums import ShadowSignals
+from shadowgraph.metrics import resemblance
+from shadowgraph.metrics.resemblance import Fault, Resemblance
+from shadowgraph.metrics.roc import Roc
+from shadowgraph.records import Membership, has_both_sides
+
+_LEAST_AGREEMENT = 0.3
+_MOST_DISTANCE_RATIO = 1.25
+_MOST_EXTRA_AUC = 0.02
+
+
+def compare_with_shadows(
+    target: Signals, shadows: ShadowSignals, truth: Membership | None, on_pool: bool
+) -> Resemblance:
+    """On a pool, the shadows' records are not the target's, so only their distributions can be compared."""
+    has_truth = truth is not None and truth.known.any()
+    rows = truth.known if truth and has_truth else np.ones(len(target), dtype=bool)
+    confidence = target[Stat.CONFIDENCE]
+    confidence_HN = np.stack([shadow.signals[Stat.CONFIDENCE] for shadow in shadows.kept])
+    members_HN = np.stack([shadow.members for shadow in shadows.kept])
+    share = float(truth.member[rows].mean()) if truth and has_truth else None
+    gap = resemblance.confidence_gap(confidence[rows], confidence_HN, members_HN, share)
+    tolerated = resemblance.tolerated_gap(min(int(rows.sum()), members_HN.shape[1]))
+    ratio = None if on_pool else resemblance.distance_ratio(confidence, confidence_HN, members_HN)
+    agreement = None if on_pool else resemblance.agreement(confidence, confidence_HN)
+
+    of_shadows = Roc.of(confidence_HN.ravel(), members_HN.ravel()) if has_both_sides(members_HN) else None
+    extra = None
+    if of_shadows and truth and has_both_sides(truth.member[truth.known]):
+        extra = Roc.of(confidence[rows], truth.member[rows]).auc().low - of_shadows.auc().value
+
+    # Shadows that only remember need not agree with the target, and those that only generalise need not leak.
+    remember = of_shadows is not None and of_shadows.beats_chance(tries=10)
+    faults: dict[Fault, bool] = {
+        "learned_nothing": agreement is not None and agreement < _LEAST_AGREEMENT and not remember,
+        "other_confidence": gap > tolerated,
+        "other_records": ratio is not None and ratio > _MOST_DISTANCE_RATIO + 2 / math.sqrt(len(target)),
+        "remembers_more": extra is not None and extra > _MOST_EXTRA_AUC,
+    }
+    fault = next((name for name, found in faults.items() if found), None)
+    sides = shadows.sums.inside, shadows.sums.outside
+    on_members, on_others = (side.overall_mean(Stat.QUALITY) if side.count.any() else None for side in sides)
+    own = quality_by_side(target, truth)
+    return Resemblance(fault is None, gap, tolerated, on_members, on_others, *own, ratio, agreement, extra, fault)
+
+
+def quality_by_side(target: Signals, truth: Membership | None) -> tuple[float | None, float | None]:
+    """The target's test score on its members, and on the others."""
+    if truth is None:
+        return None, None
+    sides = truth.member, truth.known & ~truth.member
+    members, others = (float(target[Stat.QUALITY][side].mean()) if side.any() else None for side in sides)
+    return members, others

@@ -1,0 +1,104 @@
+"""A model that gives each of some classes a probability."""
+
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from shadowgraph.attacks.signals import ClassSignals, Signals, Stat
+from shadowgraph.data.predictions import PredictionTable, from_table
+from shadowgraph.data.subject import Subject
+from shadowgraph.metrics.sanity import Accuracy, check_accuracy
+from shadowgraph.records import Predictions
+from shadowgraph.tasks.output_formats import OutputFormat, recognise
+
+_WHAT_IFS = (OutputFormat(decimals=2), OutputFormat(top=5), OutputFormat(label_only=True))
+
+
+@dataclass(frozen=True)
+class Classification:
+    classes: int
+    output_format: OutputFormat = OutputFormat()  # noqa: RUF009 It is frozen.
+    accuracy: Accuracy | None = None
+    labelled: bool = True
+    is_what_if: bool = False
+
+    name: ClassVar[str] = "classification"
+    quality_name: ClassVar[str] = "accuracy"
+
+    @staticmethod
+    def read(table: pa.Table, where: str, classes: list[str] | None, needs_ids: bool = True) -> PredictionTable:
+        return from_table(table, where, classes, needs_ids=needs_ids)
+
+    @classmethod
+    def of(cls, subject: Subject) -> Self:
+        predictions = subject.predictions
+        accuracy = check_accuracy(predictions) if subject.labelled else None
+        return cls(predictions.classes, recognise(predictions), accuracy, subject.labelled)
+
+    @property
+    def outputs(self) -> str:
+        return str(self.output_format)
+
+    def what_ifs(self) -> list[Self]:
+        # Without labels, a predicted class alone says nothing.
+        cuts = [cut for cut in _WHAT_IFS if self.labelled or not cut.label_only]
+        formats = [self.output_format.cut_further(cut, self.classes) for cut in cuts]
+        return [replace(self, output_format=each, is_what_if=True) for each in formats if each != self.output_format]
+
+    def signals(self, predictions: Predictions) -> Signals:
+        if self.labelled:
+            return _class_signals(predictions, self.output_format, with_outputs=not self.is_what_if)
+        # How sure each model is of its own answer.
+        guessed = replace(predictions, labels=predictions.outputs_NC.argmax(axis=1))
+        signals = _class_signals(guessed, self.output_format, with_outputs=False)
+        return Signals(signals.stats_NS[:, : len(Stat)], signals.log_likelihood)
+
+
+def _class_signals(predictions: Predictions, output_format: OutputFormat, with_outputs: bool) -> Signals:
+    log_p_NC = output_format.log_probabilities(predictions)
+    count, classes = log_p_NC.shape
+    true = np.arange(count), predictions.labels
+    log_true = log_p_NC[true]
+
+    # Never 1 - p_y: real APIs return p_y == 1 for the very records that matter most.
+    others_NC = log_p_NC.copy()
+    others_NC[true] = -np.inf
+    best_wrong = others_NC.max(axis=1)
+    others_NC -= best_wrong[:, None]
+    margin = log_true - best_wrong
+    phi = margin - np.log(np.exp(others_NC, out=others_NC).sum(axis=1))
+
+    wrong_NC = _centre(log_p_NC.astype(np.float32), predictions.labels)
+    height = wrong_NC[true].astype(np.float64)
+    wrong_NC[true] = 0
+    spread = np.sqrt(np.einsum("nc,nc->n", wrong_NC, wrong_NC) / (classes - 1))
+    # Dividing by the model's overall sharpness makes a longer or wider training comparable. The wrong
+    # classes hardly depend on membership, so neither does this, however many records are members.
+    scale = float(spread.mean() if classes > 2 else np.abs(margin).mean()) or 1.0
+    divisor = 1.0 if output_format.reduced else scale  # Reduced outputs are not linear in sharpness.
+    margin, height, spread = margin / divisor, height / divisor, spread / divisor
+    steadied = spread + (0.25 * spread.mean() if classes > 2 and spread.any() else 1)
+    correct = log_p_NC.argmax(axis=1) == predictions.labels
+    stats = (phi, np.exp(log_true), correct, margin, height, spread, height / steadied, margin / steadied)
+    outputs_NC = log_p_NC.astype(np.float32) if with_outputs else None
+    return Signals(
+        np.stack(stats, 1), log_true, classes=ClassSignals(predictions.labels, wrong_NC / divisor, outputs_NC)
+    )
+
+
+def _centre(values_NC: NDArray[np.float32], labels: NDArray[np.int64]) -> NDArray[np.float32]:
+    """Removes each record's, then each class's, mean. Only wrong classes' values enter the means."""
+    count, classes = values_NC.shape
+    true = np.arange(count), labels
+
+    def centre_records() -> None:
+        values_NC[:] -= ((values_NC.sum(axis=1) - values_NC[true]) / (classes - 1))[:, None]
+
+    centre_records()
+    totals = values_NC.sum(axis=0, dtype=np.float64) - np.bincount(labels, values_NC[true], classes)
+    values_NC -= (totals / np.maximum(count - np.bincount(labels, minlength=classes), 1)).astype(np.float32)
+    centre_records()
+    return values_NC

@@ -1,0 +1,107 @@
+"""What a run's figures can be trusted for. A pass, and a verdict of no leak, are claims that need evidence."""
+
+import math
+
+from shadowgraph.metrics.intervals import Estimate
+from shadowgraph.verdict.findings import Findings
+
+FEWEST_SHADOWS = 4
+
+_MOST_UNCOVERED = 0.1
+_AUC_NEAR_CHANCE = 0.02
+_FLAGS_OFF_BY = 2
+_NON_MEMBERS_OVER_THRESHOLD = 15  # The upper limit of a sound model's TPR is then about three times the rate.
+_UNLIKE = {
+    "learned_nothing": "they have learned nothing",
+    "other_confidence": "their confidence is distributed differently",
+    "other_records": "they are sure of other records than it is",
+    "remembers_more": "it remembers its training records more than they do",
+}
+
+
+def percent(fraction: float) -> str:
+    return f"{100 * fraction:.3g}%"
+
+
+def failed_control(findings: Findings) -> str | None:
+    if (control := findings.control) is None or control.passed:
+        return None
+    return (
+        f"A classifier that sees only {control.sees} tells members from non-members with AUC {control.auc.value:.2f}, "
+        "and the figures mix that with any leak. Draw both from one source."
+    )
+
+
+def worse_than_chance(findings: Findings) -> str | None:
+    aucs = [leakage.auc for leakage in findings.attacks.values()]
+    if not (aucs and min(auc.high for auc in aucs) < 0.5 - _AUC_NEAR_CHANCE < 1 - max(auc.low for auc in aucs)):
+        return None
+    return (
+        "Non-members score above members, and an attacker could turn that around. Check whether the membership is "
+        "inverted."
+    )
+
+
+def unlike_shadows(findings: Findings) -> str | None:
+    if (alike := findings.resemblance) is None or alike.resembles:
+        return None
+    return (
+        f"The shadows don't resemble the target: {_UNLIKE[alike.fault or 'other_confidence']}. Train them with the "
+        "target's own recipe, on about as many records."
+    )
+
+
+def weak_attack(findings: Findings) -> str | None:
+    """Why the attacks that ran could have missed a leak, and what would settle it."""
+    wanted = f"at least {FEWEST_SHADOWS} shadows that are trained as the target was"
+    if not findings.labelled:
+        return f"Without labels only weak attacks can run. Give each record's label, and {wanted}."
+    if findings.shadows < FEWEST_SHADOWS:
+        have = f"only {findings.shadows} shadows" if findings.shadows else "no shadows"
+        return f"With {have}, the attacks can miss most of a leak. Give {wanted}."
+    if unlike := unlike_shadows(findings):
+        return unlike
+    for count, side in ((findings.records_never_in, "trained on"), (findings.records_never_out, "left out")):
+        if count > _MOST_UNCOVERED * findings.records:
+            return (
+                f"No shadow {side} {count:,} of the records, so the strongest attacks can't judge those. Train more "
+                "shadows, on the audited records."
+            )
+    return None
+
+
+def missing_truth(findings: Findings) -> str | None:
+    if findings.basis == "true_membership":
+        return None
+    return (
+        "Without the true membership, the figures describe only the shadows, and the target may leak more than they "
+        "do. Say which records are members and which are not."
+    )
+
+
+def reason_to_withhold_flags(findings: Findings) -> str | None:
+    """Flags take their threshold from the shadows, so it can be far off for a target unlike them."""
+    if not findings.flags_resolvable:
+        return None
+    asked, found = findings.fpr, findings.flags_true_fpr
+    if found and found.low > _FLAGS_OFF_BY * asked:
+        return f"they would name {percent(found.value)} of the known non-members, where {percent(asked)} was asked"
+    confirmed = found is not None and found.high <= _FLAGS_OFF_BY * asked
+    if not confirmed and unlike_shadows(findings):
+        return f"with these shadows, nothing shows that they would keep to {percent(asked)} of the non-members"
+    return None
+
+
+def records_to_add(findings: Findings, figure: Estimate | None, chance: float, ceiling: float) -> str:
+    """Advice for a figure whose interval reaches over the ceiling. It narrows with the root of the records."""
+    assert findings.leading
+    known, non_members = findings.leading.members + findings.leading.non_members, findings.leading.non_members
+    if ceiling <= chance:
+        return f"Guessing alone gives {chance:g}, so no model can be shown to be under this ceiling. Raise it."
+    times = _NON_MEMBERS_OVER_THRESHOLD / (findings.fpr * non_members) if figure is None else 1.0
+    if figure is not None:
+        value = max(figure.value, chance)
+        times = 1.2 * (max(figure.high - value, 0) / max(ceiling - value, 0.1 * (ceiling - chance))) ** 2
+    more = max(100, known * (times - 1))
+    rounded = round(more, 1 - int(math.log10(more)))
+    return f"About {rounded:,.0f} more records, with the same share of non-members, should settle it."

@@ -1,0 +1,51 @@
+"""What a reader should not conclude from a run."""
+
+from shadowgraph.verdict.checks import percent
+from shadowgraph.verdict.findings import Findings
+
+
+def limits_of(findings: Findings) -> list[str]:
+    limits = [
+        "A weak attack is no evidence of privacy. These figures are a floor: more shadows, more queries for each "
+        "record or access to the weights may reveal more.",
+        "They describe one model, and the records audited. A retrained model exposes other records.",
+        "Intervals treat records as independent draws, which records of one model are not quite. They leave out "
+        "the variation from one training run to the next.",
+    ]
+    if findings.basis == "held_out_shadows":
+        limits.append(
+            "A held-out shadow is attacked with fewer references than the target is, so a target that is trained "
+            "like the shadows tends to leak more than the estimate."
+        )
+    if findings.one_sided_truth:
+        limits.append(
+            "The true membership that was given can't measure the attacks, as it lacks members or non-members. "
+            "An empty cell means unknown."
+        )
+    if not findings.labelled:
+        limits.append(
+            "The records have no labels, so only the attacks that need none ran. They use each model's confidence in "
+            "its own answer, which reveals less than its loss."
+        )
+    if not findings.shadows:
+        limits.append(
+            "With no shadows, only the weakest attacks ran, and no record has a flag or a probability. At low "
+            "false-positive rates, shadows often find many times as much."
+        )
+    if findings.resemblance and not findings.resemblance.resembles:
+        limits.append(
+            "The shadows don't resemble the target, so the attacks that use them are weaker than they could be."
+        )
+    if findings.classes and findings.outputs != "all probabilities":
+        attack = "the label-only attack" if findings.outputs == "labels only" else "an attack that expects this"
+        limits.append(f"The target returns {findings.outputs}, so {attack} ran, with any shadows reduced alike.")
+    if findings.flags_resolvable is False:
+        limits.append(
+            f"The shadows have too few non-members to resolve {percent(findings.fpr)}, so nothing is flagged."
+        )
+    for count, side in ((findings.records_never_in, "trained on"), (findings.records_never_out, "left out")):
+        if count:
+            offline = count == findings.records and side == "trained on"
+            consequence = "Only offline attacks ran." if offline else "Those are compared with the average record."
+            limits.append(f"No shadow {side} {count:,} of the records. {consequence}")
+    return limits

@@ -1,0 +1,132 @@
+"""summary.json, as types. The page, the history, the baseline and the gate all read this."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from functools import cache
+from typing import Any, Literal, Self
+
+from pydantic import TypeAdapter
+
+from shadowgraph.errors import AuditError, GateCrossedError
+from shadowgraph.verdict.findings import BASIS_IN_WORDS, Findings
+
+FORMAT_VERSION = 1
+
+Level = Literal["serious", "leak", "none_found", "no_members_seen", "inconclusive", "not_measured"]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    level: Level
+    headline: str
+    detail: str
+
+    @property
+    def figures_hold(self) -> bool:
+        return self.level in ("serious", "leak", "none_found")
+
+
+@dataclass(frozen=True)
+class GateResult:
+    outcome: Literal["passed", "crossed", "undecided"]
+    reason: str
+
+    @property
+    def heading(self) -> str:
+        ending = {"passed": "passed", "crossed": "was crossed", "undecided": "can't be judged"}[self.outcome]
+        return f"The leakage gate {ending}"
+
+    def __str__(self) -> str:
+        return f"{self.heading}: {self.reason}"
+
+    def enforce(self) -> None:
+        if self.outcome == "crossed":
+            raise GateCrossedError(str(self))
+        if self.outcome == "undecided":  # A gate that can't be judged must not look as if it passed.
+            raise AuditError(str(self))
+
+
+@dataclass(frozen=True)
+class Difference:
+    figure: str
+    before: float
+    now: float
+    noise: float
+    """A smaller difference may be chance."""
+
+    @property
+    def rise(self) -> float:
+        return self.now - self.before
+
+    def __str__(self) -> str:
+        return f"{self.figure} went from {self.before:.3f} to {self.now:.3f}, where noise is up to {self.noise:.3f}."
+
+
+@dataclass(frozen=True)
+class Change:
+    previous_run: str
+    outcome: Literal["rose", "fell", "within_noise", "incomparable"]
+    sentence: str
+    differences: list[Difference]
+    also_changed: list[str]
+    """In the audit itself. These can move the figures too."""
+    answers_changed: float | None
+    """The share of the records in both runs that the target now answers differently."""
+    since_baseline: bool = False
+    """Whether the earlier run is the audit's baseline, or only its latest."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunSummary(Findings):
+    """Stored runs must stay readable, so a field that is added has a default."""
+
+    run_id: str
+    created: str
+    target: str
+    verdict: Verdict
+    gate: GateResult | None = None
+    change: Change | None = None
+    reproduce: dict[str, Any] = field(default_factory=dict)
+    note: str | None = None
+    scrape: dict[str, Any] | None = None
+    match: dict[str, int] | None = None
+    shadows_trained: int = 0
+    limits: list[str] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        """Runs of one name are compared with each other."""
+        return audit_name(self.reproduce.get("config", {})) or self.target
+
+    @property
+    def basis_in_words(self) -> str:
+        return BASIS_IN_WORDS[self.basis]
+
+    def to_dict(self) -> dict[str, Any]:
+        """With what is derived too, for programs that read the file."""
+        values, leading = asdict(self), self.leading
+        tpr = leading and leading.at(self.fpr).figure
+        headline = leading and {"attack": self.headline_attack, "auc": asdict(leading.auc), "tpr": tpr and asdict(tpr)}
+        first = {name: values[name] for name in ("run_id", "created", "verdict", "gate")}
+        derived = {"headline": headline, "basis_in_words": self.basis_in_words}
+        return {"format_version": FORMAT_VERSION, **first, **derived, **values}
+
+    def to_json(self) -> bytes:
+        return json.dumps(self.to_dict(), indent=1, allow_nan=False).encode()
+
+    @classmethod
+    def from_dict(cls, values: dict[str, Any]) -> Self:
+        """Raises ValueError if they are not a summary's. Fields that it doesn't know are ignored."""
+        summary: Self = _schema().validate_python(values)
+        return summary
+
+
+@cache
+def _schema() -> TypeAdapter[Any]:
+    return TypeAdapter(RunSummary)
+
+
+def audit_name(config: dict[str, Any]) -> str | None:
+    """`config` is without its secrets, as a summary holds it."""
+    target = config.get("target", {})
+    return config.get("name") or target.get("url") or target.get("predictions") or target.get("weights")

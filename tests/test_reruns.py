@@ -22,6 +22,7 @@ from shadowgraph.storage import artifacts, parquet
 from shadowgraph.storage.locations import open_store
 from shadowgraph.targets.snapshots import Chunk, Snapshot, timestamped_id
 from shadowgraph.verdict.change import compare
+from shadowgraph.verdict.summary import RunSummary
 from tests.support import World, read_summary, write_predictions
 
 CONFIG = """
@@ -43,11 +44,18 @@ def world(cli, tmp_path):
     return world
 
 
-def audit(cli, world, leak, *settings, truth=True, rows=slice(None)):
+def audit(cli, world, leak, *settings, truth=True, rows=slice(None), sets_baseline=False):
     world._leak, members = leak, world.half()
     rows = np.arange(len(members))[rows]
     write_predictions(Path("target.parquet"), world.model(members).take(rows), members[rows] if truth else None)
-    return cli("audit", "audit.toml", "--out", "out", *(part for each in settings for part in ("--set", each)))
+    return cli(
+        "audit",
+        "audit.toml",
+        "--out",
+        "out",
+        *["--set-baseline"] * sets_baseline,
+        *(part for each in settings for part in ("--set", each)),
+    )
 
 
 def store_shadows(world, count=4):
@@ -60,100 +68,107 @@ def store_shadows(world, count=4):
         artifacts.commit(store, key.folder, {TABLE: data}, key.payload, {"seconds": 300, "device": "a test"})
 
 
+RISE = "gate.max_rise=0", "gate.attack=loss"
+
+
 def test_the_gate_fails_on_a_real_rise_and_on_nothing_else(cli, world):
     def run(leak, limit=0, **how):
-        done = audit(cli, world, leak, f"gate.max_rise={limit}", **how)
+        done = audit(cli, world, leak, *RISE, f"gate.max_rise={limit}", **how)
         return done.code, (read_summary("out")["change"] or {}).get("outcome")
 
-    assert run(1) == (0, None)
+    assert run(1, sets_baseline=True) == (0, None)
     assert run(1) == (0, "within_noise")
     assert read_summary("out")["change"]["answers_changed"] > 0.9
-    assert run(1, rows=slice(100))[1] == "within_noise"
-    assert run(2.5) == (3, "rose")  # The small trial between them does not hide it.
-    assert run(2.5) == (3, "rose")  # Nor does trying again.
-    assert run(2.5, limit=1) == (0, "rose")
-    assert run(2.5) == (0, "within_noise")
-    assert run(1) == (0, "fell")
+    assert run(1, rows=slice(100)) == (1, "incomparable")
+    assert run(2.5) == (3, "rose")
     assert run(2.5, limit=0.5) == (0, "rose")
     page = Path("out/report.html").read_text()
     assert "The leak has grown" in page
     assert 'alt="The leak in each run' in page
     assert "<b>weekly" not in page
-
+    assert run(2.5, limit=1) == (0, "rose")  # The config's way to move the baseline.
     assert cli("audit", "audit.toml", "--out", "out").code == 0
     assert read_summary("out")["change"]["answers_changed"] == 0
+    assert run(1) == (0, "fell")
+
     rows = json.loads(cli("history", "store", "--json").out)
-    assert [row["change"] and row["change"]["outcome"] for row in rows][3:] == [
-        "rose",
-        *["within_noise"] * 3,
-        "fell",
-        "rose",
-        "within_noise",
-    ]
+    assert [row["change"]["outcome"] for row in rows[3:]] == ["rose", *["within_noise"] * 3, "fell"]
     lines = cli("history", "store").out.splitlines()
-    assert (lines[0], len(lines)) == ("<b>weekly</b>", 12)
+    assert (lines[0], lines[-1]) == ("<b>weekly</b>", f"The baseline is run {rows[5]['run_id']}.")
     assert lines[5].split()[9:11] == ["crossed", "rose:"]
+
+
+def test_only_an_explicit_step_sets_or_moves_the_baseline(cli, world):
+    assert cli("baseline", "store").code == 2
+    first = audit(cli, world, 1, *RISE)
+    assert (first.code, "no baseline" in first.err) == (1, True)  # As on a CI runner that keeps no store.
+    assert cli("baseline", "store").code == 0
+    assert [audit(cli, world, 3, *settings).code for settings in (RISE, (), RISE)] == [3, 0, 3]
+    assert audit(cli, world, 3, *RISE, "gate.max_auc=0.55", sets_baseline=True).code == 3
+    assert audit(cli, world, 3, *RISE).code == 3
+    assert cli("baseline", "store", read_summary("out")["run_id"]).code == 0
+    assert audit(cli, world, 3, *RISE).code == 0
+
+
+@pytest.mark.parametrize("other", ["score.fpr=0.05", "reference.dataset=other.parquet"])
+def test_a_run_of_another_dataset_or_rate_is_never_no_change(cli, world, other):
+    pq.write_table(pa.table({"id": world.ids, "label": world.labels, "x": np.arange(2000)}), "other.parquet")
+    audit(cli, world, 1, sets_baseline=True)
+    assert audit(cli, world, 1, *RISE, other).code == 1
+    assert read_summary("out")["change"]["outcome"] == "incomparable"
 
 
 def test_without_the_truth_a_rise_shows_in_the_flags_though_the_estimates_stay_put(cli, world):
     store_shadows(world)
-    codes = [audit(cli, world, leak, "gate.max_rise=0", truth=False).code for leak in (1, 1, 3)]
-    assert codes == [0, 0, 3]
+    audit(cli, world, 1, truth=False, sets_baseline=True)
+    assert [audit(cli, world, leak, "gate.max_rise=0", truth=False).code for leak in (1, 3)] == [0, 3]
     *_, before, now = read_runs(open_store("store"))
-    assert before["attacks"] == now["attacks"]
-    assert now["shadows_trained"] == 0
-    assert [each["figure"] for each in now["change"]["differences"]] == ["The share flagged at 1% FPR"]
+    assert (before.attacks, now.shadows_trained) == (now.attacks, 0)
+    assert [each.figure for each in now.change.differences] == ["The share flagged at 1% FPR"]
 
 
 def test_retraining_alone_seldom_counts_as_a_rise():
     world = World(records=1000, leak=1.5)
     tables = [predictions.to_table(world.model(members), members) for members in (world.half() for _ in range(15))]
-    runs = [shadowgraph.score(table, what_if=False).summary for table in tables]
+    runs = [RunSummary.from_dict(shadowgraph.score(table, what_if=False).summary) for table in tables]
     outcomes = [compare(first, second).outcome for first in runs for second in runs if first is not second]
     assert outcomes.count("rose") <= 0.03 * len(outcomes)
 
 
-def test_runs_that_share_no_figure_leave_the_gate_undecided(cli, world):
-    assert audit(cli, world, 1, truth=False).code == 0
-    done = audit(cli, world, 1, "gate.max_rise=0")
-    assert (done.code, read_summary("out")["change"]["outcome"]) == (1, "incomparable")
-    assert [audit(cli, world, 1, f"gate.max_rise={limit}").code for limit in (0, 1, 0)] == [1, 0, 0]
+@pytest.mark.parametrize("damaged", ["runs/*/summary.json", "baselines/*"])
+def test_a_damaged_baseline_leaves_the_gate_undecided(cli, world, damaged):
+    audit(cli, world, 1, sets_baseline=True)
+    next(Path("store").glob(damaged)).write_text("{")
+    assert [audit(cli, world, 3, *RISE, sets_baseline=sets).code for sets in (False, True, False)] == [1, 0, 0]
 
 
-def test_a_damaged_baseline_leaves_the_gate_undecided(cli, world):
-    audit(cli, world, 1)
-    next(Path("store/runs").glob("*/summary.json")).write_text("{")
-    assert [audit(cli, world, 3, f"gate.max_rise={limit}").code for limit in (0, 0, 1, 0)] == [1, 1, 0, 0]
-
-
-def test_prune_keeps_the_run_that_the_next_is_compared_with(cli, world):
-    codes = [audit(cli, world, leak, "gate.max_rise=0").code for leak in (1, 1, 3)]
+def test_prune_keeps_the_baseline_and_the_last_full_run(cli, world):
+    for leak, sets_baseline in ((1, True), (1, False), (3, False)):
+        audit(cli, world, leak, sets_baseline=sets_baseline)
     audit(cli, world, 1, rows=slice(100))
     cli("prune", "store", "--keep", 1)
-    assert (codes, len(read_runs(open_store("store")))) == ([0, 0, 3], 3)
-    assert audit(cli, world, 3, "gate.max_rise=0").code == 3
+    assert len(read_runs(open_store("store"))) == 3
+    assert audit(cli, world, 3, *RISE).code == 3
 
 
 def test_each_name_has_its_own_history_and_a_gate_on_a_rise_needs_one(cli, world):
-    audit(cli, world, 1)
-    assert audit(cli, world, 3, "name=other", "gate.max_rise=0").code == 0
+    audit(cli, world, 1, sets_baseline=True)
+    assert audit(cli, world, 3, "name=other", *RISE).code == 1
     assert len(json.loads(cli("history", "store", "--name", "other", "--json").out)) == 1
+    assert "several audits" in cli("baseline", "store").err
     assert "Did you mean 'other'?" in cli("history", "store", "--name", "othr").err
     assert cli("history", "absent").code == 2
     Path("audit.toml").write_text(CONFIG.replace("name =", "note ="))
-    assert "top-level `name`" in audit(cli, world, 1, "gate.max_rise=0").err
+    assert "top-level `name`" in audit(cli, world, 1, *RISE).err
 
 
-def test_a_summary_without_the_comparisons_fields_or_a_damaged_one_does_not_stop_a_rerun(cli, world):
+def test_a_damaged_summary_does_not_stop_a_rerun(cli, world):
     for _ in range(2):
         audit(cli, world, 1)
     first, second = sorted(Path("store/runs").glob("*/summary.json"))
-    first.write_text(
-        json.dumps({k: v for k, v in read_summary(first.parent).items() if k not in ("change", "run_to_run")})
-    )
     second.write_text(second.read_text().replace('"auc"', '"auk"'))
-    done = audit(cli, world, 3, "gate.max_rise=0")
-    assert (done.code, read_summary("out")["change"]["previous_run"]) == (3, first.parent.name)
+    done = audit(cli, world, 3)
+    assert (done.code, read_summary("out")["change"]["previous_run"]) == (0, first.parent.name)
     assert "is left out" in done.err
 
 
@@ -207,8 +222,8 @@ def test_prune_removes_what_is_abandoned_or_old_and_nothing_else(cli, world):
         made.commit(Chunk([Answer("id", b"", np.ones(2))], ["id"], 1, 1, None))
         if cited_by:
             made.close("finished")
-            cited_by["reproduce"]["target_answers"] = made.folder
-            store.put(f"runs/{cited_by['run_id']}/summary.json", json.dumps(cited_by).encode())
+            cited_by.reproduce["target_answers"] = made.folder
+            store.put(f"runs/{cited_by.run_id}/summary.json", cited_by.to_json())
         return made.folder
 
     old_runs, superseded, kept_runs, resumable = snapshot(runs[0]), snapshot(), snapshot(runs[3]), snapshot()
@@ -235,7 +250,7 @@ def test_prune_removes_what_is_abandoned_or_old_and_nothing_else(cli, world):
     assert cli("prune", "store").code == 0
     assert everything - set(store.keys()) == {*abandoned, *below(superseded)}
     assert cli("prune", "store", "--keep", 1).code == 0
-    old = [f"runs/{run['run_id']}" for run in runs[:2]]
+    old = [f"runs/{run.run_id}" for run in runs[:2]]
     assert everything - set(store.keys()) == {*abandoned, *below(superseded, old_runs, *old)}
     assert below(kept_runs, resumable) <= set(store.keys())
     assert not Path("store", old[0]).exists()

@@ -3,11 +3,20 @@ import pytest
 import scipy.stats
 
 from shadowgraph.attacks import published
-from shadowgraph.attacks.signals import Stat, signals_of
-from shadowgraph.attacks.sums import Moments, Shadow, gather
+from shadowgraph.attacks.signals import Stat
+from shadowgraph.attacks.sums import Moments, Shadow, ShadowSignals
 from shadowgraph.records import Predictions
+from shadowgraph.tasks.classification import Classification
 from shadowgraph.tasks.output_formats import OutputFormat, recognise
 from tests.support import World, as_probabilities
+
+
+def signals_of(model, output_format):
+    return Classification(model.classes, output_format).signals(model)
+
+
+def gather(shadows):
+    return ShadowSignals.of(list(shadows))
 
 
 def from_probabilities(rows):
@@ -21,7 +30,7 @@ def from_phi(*phi):
 
 
 def references(*shadows):
-    return gather(Shadow(from_phi(*phi), np.array(members, bool)) for phi, members in shadows).references
+    return gather(Shadow(from_phi(*phi), np.array(members, bool)) for phi, members in shadows).sums
 
 
 @pytest.mark.parametrize("attack", [published.loss, published.modified_entropy])
@@ -72,14 +81,14 @@ def test_a_record_on_which_all_shadows_agree_has_a_bounded_score():
 def test_many_shadows_give_each_record_its_own_variance():
     rng = np.random.default_rng(0)
     side = references(*((rng.normal(size=2) * [1, 5], [0, 0]) for _ in range(256))).outside
-    assert np.sqrt(published.variance(side, Stat.PHI)) == pytest.approx([1, 5], rel=0.15)
+    assert np.sqrt(published.variance(side, Stat.CONFIDENCE)) == pytest.approx([1, 5], rel=0.15)
 
 
 def test_a_held_out_pair_leaves_not_even_a_rounding_error_in_its_references():
     shadows = [Shadow(signals_of(model, OutputFormat()), members) for model, members in World(50).shadows(6)]
-    reduced, direct = gather(shadows).references_for(shadows[:2]), gather(shadows[2:]).references
+    reduced, direct = gather(shadows).sums_without(shadows[:2]), gather(shadows[2:]).sums
     for measure in (Moments.mean, Moments.scatter):
-        np.testing.assert_array_equal(measure(reduced.inside, Stat.PHI), measure(direct.inside, Stat.PHI))
+        np.testing.assert_array_equal(measure(reduced.inside, Stat.CONFIDENCE), measure(direct.inside, Stat.CONFIDENCE))
 
 
 def keep_top(p, count):

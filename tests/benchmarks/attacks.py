@@ -17,9 +17,9 @@ from torch import nn
 
 from shadowgraph import images
 from shadowgraph.attacks.calibration import calibrate
-from shadowgraph.attacks.signals import signals_of
+from shadowgraph.attacks.held_out import HeldOut, Observations
 from shadowgraph.attacks.suite import run_attacks
-from shadowgraph.attacks.sums import Shadow, gather
+from shadowgraph.attacks.sums import Shadow, ShadowSignals
 from shadowgraph.data import formats, parts, sources
 from shadowgraph.metrics.roc import Roc
 from shadowgraph.models.engine import hardware
@@ -28,7 +28,7 @@ from shadowgraph.models.engine.learner import Job
 from shadowgraph.models.recipe import Recipe
 from shadowgraph.records import Predictions
 from shadowgraph.shadows import splits
-from shadowgraph.tasks.output_formats import OutputFormat
+from shadowgraph.tasks.classification import Classification
 
 CANDIDATES, RECORDS = 20_000, 30_000
 
@@ -54,12 +54,12 @@ def attack(labels, target, shadows):
     """`target` and each shadow are (logits, members). The target's members are used only to measure."""
 
     def signals(logits):
-        return signals_of(Predictions([], labels, logits, "logits"), OutputFormat())
+        return Classification(logits.shape[1], is_what_if=True).signals(Predictions([], labels, logits, "logits"))
 
-    gathered = gather(Shadow(signals(logits), members) for logits, members in shadows)
-    attacked, members = run_attacks(signals(target[0]), gathered, only_contenders=True), target[1]
+    gathered = ShadowSignals.of([Shadow(signals(logits), members) for logits, members in shadows])
+    attacked, members = run_attacks([Observations(signals(target[0]), gathered.sums, HeldOut(gathered))])[0], target[1]
     scores = attacked.scores | {"default": attacked.scores[attacked.default]}
-    calibration = calibrate(scores["default"], attacked.stand_in_members_HN, fpr=0.01)
+    calibration = calibrate(scores["default"], attacked.members_HN, fpr=0.01)
     curves = {name: Roc.of(each.target, members) for name, each in scores.items() if members.any()}
     return curves | {"flags": calibration.flagged[~members].mean(), "share": calibration.member_share.value}
 

@@ -13,6 +13,7 @@ from shadowgraph.models.engine.learner import Job
 from shadowgraph.models.recipes import two_layer
 from shadowgraph.shadows import splits
 from shadowgraph.verdict.change import compare
+from shadowgraph.verdict.summary import RunSummary
 
 EPOCHS, RETRAINED, LONGER = 60, 10, 4
 
@@ -34,7 +35,7 @@ def main():
 
         def summary(target, known=known):
             given = {name: column for name, column in target.items() if known or name != "member"}
-            return shadowgraph.score(given, shadows, what_if=False).summary
+            return RunSummary.from_dict(shadowgraph.score(given, shadows, what_if=False).summary)
 
         runs = {epochs: list(map(summary, each)) for epochs, each in targets.items()}
         for epochs, later in runs.items():
@@ -44,7 +45,7 @@ def main():
             first = [change.differences[0] for change in changes]
             rise, noise = np.mean([(each.rise, each.noise) for each in first], axis=0)
             case = f"{'With' if known else 'Without'} the truth, {EPOCHS} then {epochs} epochs"
-            unsure = sum(run["verdict"]["level"] == "inconclusive" for run in later)
+            unsure = sum(run.verdict.level == "inconclusive" for run in later)
             print(f"{case}: {rises} of {len(pairs)} rose, and {unsure} of {len(later)} models were inconclusive.")
             print(f"  {first[0].figure}: {rise:+.3f}, noise {noise:.3f}")
 

@@ -4,11 +4,13 @@ from dataclasses import replace
 import pytest
 from playwright.sync_api import sync_playwright
 
-from shadowgraph.audits.results import RunContext, build_run
+from shadowgraph.audits.results import Run, RunContext, render_files, summarise
 from shadowgraph.data.subject import Subject
 from shadowgraph.inputs import Images
 from shadowgraph.records import Membership
 from shadowgraph.scoring.score import ScoreSettings, score
+from shadowgraph.shadows.shadow_set import ShadowSet
+from shadowgraph.tasks.classification import Classification
 from tests.support import World, encode, photos
 
 HOSTILE = '<script>document.title="ran"</script><img src="http://127.0.0.1:9/x">=1+1'
@@ -22,17 +24,18 @@ def scored():
     model = replace(world.model(members), ids=[f"record-{id_}{HOSTILE}" for id_ in world.ids])
     names, images = [f"{HOSTILE}{n}" for n in range(12)], Images([encode(photo) for photo in photos(400)])
     subject = Subject(model, names, model.ids, Membership(members, members | True), images)
-    return score(subject, [], ScoreSettings())
+    return score(subject, Classification.of(subject), ShadowSet(), ScoreSettings())
 
 
 def run_of(scored, summary_only=False):
-    return build_run(scored, RunContext("run", HOSTILE, {"note": HOSTILE}, HOSTILE), None, summary_only)
+    summary = summarise(scored, RunContext(HOSTILE, {"note": HOSTILE}, HOSTILE), None)
+    return Run(summary, render_files(summary, scored, summary_only))
 
 
 def test_a_summary_only_report_and_the_summary_name_no_record(scored):
     assert b"record-r0" in run_of(scored).files["report.html"]
     files = run_of(scored, summary_only=True).files
-    assert b"record-r0" not in files["report.html"] + files["summary.json"]
+    assert b"record-r0" not in files["report.html"] + files["summary.json"] + files["summary.md"]
     assert b"image/png" not in files["report.html"]
 
 

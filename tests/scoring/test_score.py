@@ -1,7 +1,6 @@
 import shutil
 import subprocess
 import sys
-import tracemalloc
 from dataclasses import replace
 
 import numpy as np
@@ -9,12 +8,9 @@ import pyarrow.parquet as pq
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from shadowgraph.attacks.signals import signals_of
-from shadowgraph.attacks.sums import Shadow, gather
 from shadowgraph.metrics.roc import Roc
 from shadowgraph.records import Predictions
 from shadowgraph.storage.locations import open_file
-from shadowgraph.tasks.output_formats import OutputFormat
 from tests.support import (
     REAL_DATA,
     World,
@@ -191,7 +187,7 @@ def test_a_what_if_equals_a_real_audit_of_the_reduced_outputs(score, tmp_path):
 
 
 def test_the_gate_exits_3_after_the_results_are_written(score, tmp_path):
-    World(1000).write(tmp_path, shadows=0)
+    World(1000, leak=1).write(tmp_path)
     assert score("--max-auc", 0.99, "--max-tpr", 0.99)[0]["gate"]["outcome"] == "passed"
     assert score("--max-auc", 0.6, code=3)[0]["gate"]["outcome"] == "crossed"
     assert score("--max-tpr", 0.02, code=3)[0]["gate"]["outcome"] == "crossed"
@@ -210,15 +206,6 @@ def test_a_target_that_leaks_where_its_shadows_do_not_passes_no_gate(score, tmp_
     memoriser = World(1500, leak=12)
     write_predictions(tmp_path / "target.parquet", memoriser.model(memoriser.half(0.07)))
     assert score("--max-auc", 0.6, code=1)[0]["verdict"]["level"] == "inconclusive"
-
-
-def test_ties_do_not_hide_a_leak_from_the_gate(score, tmp_path):
-    members, labels = np.arange(1000) < 500, np.arange(1000) % 2
-    right = members | (np.arange(1000) % 10 < 2)
-    outputs = np.eye(2)[np.where(right, labels, 1 - labels)]
-    model = Predictions(list(map(str, range(1000))), labels, outputs, "probabilities")
-    write_predictions(tmp_path / "target.parquet", model, members)
-    assert "is 0.050" in score("--max-tpr", 0.02, code=3)[0]["gate"]["reason"]
 
 
 @pytest.mark.parametrize("design", ["each record in half of them", "a pair but for one record"])
@@ -264,10 +251,11 @@ def test_a_run_replaces_an_older_runs_files_but_never_its_own_input(cli, score, 
     World(100).write(tmp_path, shadows=0)
     score("--submission", 5)
     score()
-    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == [
+    assert sorted(path.name for path in (tmp_path / "out").glob("[!.]*")) == [
         "report.html",
         "scores.parquet",
         "summary.json",
+        "summary.md",
     ]
     shutil.copy("target.parquet", "scores.parquet")
     assert "overwrite its own input" in cli("score", "scores.parquet", "--out", ".").err
@@ -289,16 +277,14 @@ def test_it_loads_neither_ray_nor_torch(tmp_path):
     subprocess.run([sys.executable, "-c", script, "score", "target.parquet", "--out", "o"], cwd=tmp_path, check=True)
 
 
-def test_memory_does_not_grow_with_the_number_of_shadows():
-    def peak(count):
-        tracemalloc.start()
-        gather(Shadow(signals_of(model, OutputFormat()), split) for model, split in World(2000).shadows(count))
-        try:
-            return tracemalloc.get_traced_memory()[1]
-        finally:
-            tracemalloc.stop()
-
-    assert peak(256) < 1.1 * peak(40)
+def test_predictions_with_no_label_get_the_attacks_that_need_none(score, tmp_path):
+    World(2000, leak=4).write(tmp_path)
+    pq.write_table(pq.read_table("target.parquet").drop_columns("label"), "target.parquet")
+    summary, scores = score("--max-auc", 0.999, code=1)
+    assert summary["attacks_run"] == ["loss", "lira_online", "lira_offline", "rmia_online", "rmia_offline"]
+    assert summary["headline"]["auc"]["low"] > 0.7
+    assert set(scores["label"]) == {None}
+    assert "have no labels" in (tmp_path / "out/report.html").read_text()
 
 
 @needs_real_data

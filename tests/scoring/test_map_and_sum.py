@@ -1,0 +1,93 @@
+import itertools
+import tracemalloc
+from collections import Counter
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from shadowgraph.attacks import published, table
+from shadowgraph.attacks.adapters import alone
+from shadowgraph.attacks.sums import Shadow, ShadowSignals
+from shadowgraph.cluster.workers import Workers
+from shadowgraph.data import predictions
+from shadowgraph.data.subject import Subject
+from shadowgraph.scoring.score import ScoreSettings, score
+from shadowgraph.scoring.shadow_sums import gather
+from shadowgraph.shadows.shadow_set import ShadowSet, TableSource
+from shadowgraph.tasks.classification import Classification
+from tests.support import World, read_summary
+
+
+def made_up(records, count):
+    world = World(records, classes=8)
+    subject = Subject(world.model(world.half()), list("01234567"), world.ids)
+    shadows = list(world.shadows(count))
+    return (
+        subject,
+        Classification.of(subject),
+        shadows,
+        ShadowSet.in_memory([predictions.to_table(*s) for s in shadows]),
+    )
+
+
+def test_each_shadow_is_read_once_for_all_what_ifs_and_the_batches_sum_to_the_whole():
+    subject, task, shadows, tables = made_up(100, 70)
+    reads = Counter()
+
+    def counted(source):
+        reads[source.title] += 1
+        return source.read()
+
+    sources = [replace(source, read=partial(counted, source)) for source in tables.tables]
+    tasks = [task, *task.what_ifs()]
+    variants = gather(subject, tasks, sources, "", itertools.starmap).variants
+    assert (len(variants), len(reads), set(reads.values())) == (4, 70, {1})
+    for each, seen in zip(tasks, variants, strict=True):
+        whole = ShadowSignals.of([Shadow(each.signals(model), members) for model, members in shadows]).sums
+        np.testing.assert_allclose(
+            published.lira_online(seen.target, seen.sums), published.lira_online(seen.target, whole)
+        )
+
+
+def test_memory_does_not_grow_with_the_number_of_shadows():
+    def peak(count):
+        subject, task, _, tables = made_up(1000, count)
+        tracemalloc.start()
+        gather(subject, [task], tables.tables, "", itertools.starmap)
+        try:
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    assert peak(256) < 1.1 * peak(64)
+
+
+def test_rays_tasks_give_the_scores_that_threads_do_even_if_one_is_killed(local_ray, tmp_path):
+    subject, task, _, tables = made_up(300, 6)
+    first, killed = tables.tables[0], tmp_path / "killed"
+
+    def die_once():
+        import os
+
+        if not killed.exists():
+            killed.touch()
+            os._exit(1)
+        return first.read()
+
+    settings, fragile = ScoreSettings(what_if=False), ShadowSet([TableSource("", "", die_once), *tables.tables[1:]])
+    with Workers() as workers:
+        list(workers.map_batches(len, []))  # Joins the tests' cluster.
+        on_ray = score(subject, task, fragile, settings, workers.for_scoring(only_here=False))
+    assert killed.exists()
+    assert on_ray.table() == score(subject, task, tables, settings).table()
+
+
+def test_a_new_attack_needs_only_its_line_in_the_table(cli, monkeypatch, tmp_path):
+    for number in range(12):
+        attack = table.Attack(f"new_{number}", f"Newcomer {number}", (), alone(published.loss))
+        monkeypatch.setitem(table.ATTACKS, attack.name, attack)
+    World(200).write(tmp_path, shadows=2)
+    assert cli("score", "target.parquet", "--shadows", "shadows", "--out", "out", "--no-what-if").code == 0
+    assert "new_0" in read_summary("out")["attacks"]
+    assert "Newcomer 0" in (tmp_path / "out/report.html").read_text()

@@ -1,0 +1,94 @@
+"""The verdict, the comparison and the gate, as functions of a summary."""
+
+import json
+from dataclasses import replace
+
+import pytest
+
+from shadowgraph.metrics.control import Control
+from shadowgraph.metrics.intervals import Estimate
+from shadowgraph.metrics.leakage import Leakage
+from shadowgraph.metrics.resemblance import Resemblance
+from shadowgraph.metrics.roc import OperatingPoint, TopPrecision
+from shadowgraph.report.text import markdown
+from shadowgraph.verdict.change import compare
+from shadowgraph.verdict.gate import GateSettings, judge_gate
+from shadowgraph.verdict.summary import RunSummary, Verdict
+from shadowgraph.verdict.verdict import reach_verdict
+
+ALIKE = Resemblance(True, 0.01, 0.08, 0.9, 0.9, 0.9, 0.9)
+
+
+def leakage(tpr=(0.01, 0.005, 0.02), auc=(0.5, 0.48, 0.52)):
+    figure = tpr and Estimate(*tpr)
+    point = OperatingPoint(0.01, figure, 15, 15, tpr and tpr[0], figure)
+    return Leakage(1500, 1500, Estimate(*auc), [point], TopPrecision(1, 1, Estimate(1, 0, 1)))
+
+
+def run(learned=None, loss=None, **changes):
+    unused = "target_accuracy rmia_a flagged estimated_member_share epsilon_lower_bound flags_true_fpr control"
+    values = dict.fromkeys(unused.split()) | {
+        "attacks": {"loss": loss or leakage(), "learned": learned or leakage()},
+        **{name: [] for name in ("attacks_run", "better_than_chance", "precision_at_prior", "by_class", "what_if")},
+        **{"basis": "true_membership", "records": 3000, "classes": 2, "shadows": 4, "outputs": "all probabilities"},
+        **{"default_attack": "learned", "fpr": 0.01, "flags_resolvable": True, "delta": 0.0, "resemblance": ALIKE},
+        **{"exceeds_shadows": False, "one_sided_truth": False, "records_never_in": 0, "records_never_out": 0},
+        **{"run_id": "run", "created": "2026-01-01", "target": "model", "verdict": Verdict("leak", "", "")},
+    }
+    made = RunSummary(**values | changes)
+    return replace(made, verdict=reach_verdict(made))
+
+
+@pytest.mark.parametrize(
+    ("given", "outcome", "level"),
+    [
+        (run(), "passed", "none_found"),
+        (run(shadows=2), "undecided", "inconclusive"),
+        (run(labelled=False), "undecided", "inconclusive"),
+        (run(records_never_in=3000), "undecided", "inconclusive"),
+        (run(records_never_out=600), "undecided", "inconclusive"),
+        (run(basis="held_out_shadows"), "undecided", "inconclusive"),
+        (run(resemblance=replace(ALIKE, resembles=False)), "undecided", "inconclusive"),
+        (run(control=Control("labels", Estimate(0.7, 0.6, 0.8), False)), "undecided", "inconclusive"),
+        (run(leakage(None), leakage(None)), "undecided", "inconclusive"),
+        (run(loss=leakage((0.03, 0.01, 0.06))), "undecided", "inconclusive"),
+        (run(leakage((0.03, 0.02, 0.04)), better_than_chance=["learned"]), "passed", "leak"),
+        (run(leakage((0.12, 0.0, 0.36)), better_than_chance=["learned"]), "crossed", "leak"),
+        (run(leakage((0.15, 0.11, 0.2)), better_than_chance=["learned"]), "crossed", "serious"),
+        (run(loss=leakage((0.15, 0.11, 0.2)), better_than_chance=["loss", "learned"], shadows=2), "crossed", "serious"),
+    ],
+)
+def test_a_ceiling_of_five_percent(given, outcome, level):
+    assert (judge_gate(GateSettings(max_tpr=0.05), given).outcome, given.verdict.level) == (outcome, level)
+
+
+def test_the_advice_allows_for_the_interval_narrowing_with_the_root_of_the_records():
+    wide = run(leakage((0.02, 0.0, 0.08)))
+    assert "About 11,000 more records" in judge_gate(GateSettings(max_tpr=0.05), wide).reason  # 3,000 x (1.2 x 4 - 1)
+    assert "Guessing alone" in judge_gate(GateSettings(max_tpr=0.01), run()).reason
+
+
+def rise(baseline, now, is_baseline=True):
+    return judge_gate(GateSettings(max_rise=0), replace(now, change=compare(baseline, now, None, is_baseline))).outcome
+
+
+def test_a_rise_is_judged_only_against_a_baseline_that_compares():
+    grown = run(leakage((0.2, 0.17, 0.23)))
+    assert [rise(run(), run()), rise(run(), grown), rise(grown, run())] == ["passed", "crossed", "passed"]
+    assert rise(run(), run(), is_baseline=False) == "undecided"
+    for change in ({"reproduce": {"dataset_digest": "other"}}, {"records": 9000}, {"shadows": 16}, {"fpr": 0.1}):
+        assert rise(run(**change), run()) == "undecided"
+    assert rise(run(attacks={"loss": leakage()}, default_attack="loss", shadows=0), run()) == "undecided"
+    noisy = leakage((0.1, 0.0, 0.4), (0.5, 0.3, 0.7))
+    assert rise(run(noisy, noisy), run(noisy, noisy)) == "undecided"
+
+
+def test_a_summary_reads_back_with_fields_added_or_missing():
+    values = json.loads(run().to_json())
+    assert RunSummary.from_dict(values | {"from_a_later_version": 1}) == run()
+    del values["quality"], values["task"], values["attacks"]["learned"]["tpr_at_fpr"][0]["attainable"]
+    assert RunSummary.from_dict(values).leading.at(0.01).figure == Estimate(0.01, 0.005, 0.02)
+
+
+def test_a_targets_name_stays_text_in_markdown():
+    assert markdown(run(target="``[x](y)\n# <b>")).splitlines()[0] == "## Membership audit of ``` ``[x](y) # <b> ```"

@@ -118,6 +118,14 @@ def test_an_apis_reduction_is_recognised_and_the_shadows_get_the_same(reduce, ex
     np.testing.assert_allclose(found.log_probabilities(full), found.log_probabilities(served), atol=1.01)
 
 
+@pytest.mark.parametrize("shares", [[0.3, 0.7], [0.2, 0.3, 0.5], [0.2, 0.3, 0.5, 0]])
+def test_a_forests_votes_are_all_probabilities_even_if_it_never_saw_a_class(shares):
+    votes = np.random.default_rng(0).multinomial(100, shares, 200) / 100
+    assert (
+        str(recognise(Predictions([""] * 200, np.zeros(200, np.int64), votes, "probabilities"))) == "all probabilities"
+    )
+
+
 def test_top_classes_given_as_log_probabilities_are_recognised():
     world = World(500, classes=20)
     full = world.model(world.half())

@@ -118,9 +118,9 @@ def test_flags_that_are_off_are_withheld_and_the_terminal_says_why(score, tmp_pa
 
 
 def test_label_only_outputs_show_one_tpr_and_both_accuracies(score):
-    members, labels = np.arange(2000) < 1000, np.arange(2000) % 2
+    members, labels = np.arange(2000) < 1000, np.arange(2000) % 10
     right = members | (np.arange(2000) % 100 < 4)
-    outputs = np.eye(2)[np.where(right, labels, 1 - labels)]
+    outputs = np.eye(10)[np.where(right, labels, (labels + 1 + np.arange(2000) // 10 % 9) % 10)]
     model = Predictions(list(map(str, range(2000))), labels, outputs, "probabilities")
     write_predictions(Path("target.parquet"), model, members)
     done = score("--max-tpr", 0.1)

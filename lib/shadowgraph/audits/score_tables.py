@@ -30,6 +30,9 @@ def score_tables(
         raise InputError(f"{target.where} is a scrape table. Run `shadowgraph match` on it, and give --matches.")
     kind = TASKS[settings.task]
     table = kind.read(given, target.where, classes, needs_ids=bool(shadows or truth))
+    if shadows:  # They may have a class that the target never saw.
+        shadows, first = shadows.with_first_read()
+        table = table.with_classes_of(kind.read(first, shadows.tables[0].where, table.class_names))
     ids = reference_ids or table.predictions.ids
     subject = Subject(table.predictions, table.class_names, ids, table.membership, labelled=table.labelled)
     subject = subject.with_truth(truth)

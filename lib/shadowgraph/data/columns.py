@@ -198,7 +198,10 @@ def labels(table: pa.Table, name: str, where: str) -> list[Label]:
 
 def members(table: pa.Table, where: str) -> Membership:
     """An empty cell is a record whose membership is not known."""
-    values = table[first_present(table, ("member",), where)].to_pylist()
+    column = table[first_present(table, ("member",), where)]
+    if pa.types.is_boolean(column.type):  # As in every shadow's table, where reading cell by cell would be slow.
+        return Membership(column.fill_null(False).to_numpy(), column.is_valid().to_numpy())
+    values = column.to_pylist()
     words = [re.sub(r"^([01])([.,]0*)?(e\+?0+)?$", r"\1", str(value).lower().strip("[ ]")) for value in values]
     for row, word in enumerate(words):
         if word not in _MEMBER_WORDS and values[row] is not None and word != "nan":

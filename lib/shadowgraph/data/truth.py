@@ -64,9 +64,6 @@ class Truth:
         log.info("True membership: %s of its %s ids matched, and name %s of the %s records.", *counts)
         return self._membership(join.rows), match
 
-    def of(self, ids: list[str]) -> Membership:
-        return self.join(ids, ids)[0]
-
     def _membership(self, rows: Rows) -> Membership:
         return self.membership.take(rows) if self.membership else Membership(rows >= 0, np.ones(len(rows), bool))
 

@@ -10,7 +10,7 @@ import scipy.stats
 
 from shadowgraph.records import Flags, Floats
 
-_TOLERATED_GAP = 0.06
+_TOLERATED_GAP, _MOST_TOLERATED_GAP, _LEEWAY = 0.06, 0.3, 1.5
 _MOST_COMPARED = 8
 _PAIRED = 0.9
 
@@ -51,9 +51,18 @@ def confidence_gap(target: Floats, shadows_HN: Floats, members_HN: Flags, share:
     return float(np.abs(mixtures - below(target)).max(axis=1).min())
 
 
-def tolerated_gap(records: int) -> float:
-    """What two runs of one recipe differ by, and what sampling adds."""
-    return _TOLERATED_GAP + 1.63 / math.sqrt(records)
+def tolerated_gap(records: int, shadows_HN: Floats, members_HN: Flags) -> float:
+    """What two runs of most recipes differ by, and what sampling adds; or more, if these shadows differ by more.
+
+    A single tree, for one, gives a few large heaps of records values that move with every training.
+    """
+    usual, count = _TOLERATED_GAP + 1.63 / math.sqrt(records), min(len(shadows_HN), _MOST_COMPARED)
+    own = [
+        confidence_gap(shadows_HN[each], shadows_HN[rest], members_HN[rest], float(members_HN[each].mean()))
+        for each in range(count)
+        if len(rest := np.delete(np.arange(count), each))
+    ]
+    return max(usual, min(_LEEWAY * max(own, default=0), _MOST_TOLERATED_GAP))
 
 
 def distance_ratio(target: Floats, shadows_HN: Floats, members_HN: Flags) -> float | None:

@@ -12,7 +12,7 @@ from shadowgraph.metrics.roc import Roc
 from shadowgraph.records import Membership, has_both_sides
 
 _LEAST_AGREEMENT = 0.3
-_MOST_DISTANCE_RATIO = 1.25
+_MOST_DISTANCE_RATIO = 1.15
 _MOST_EXTRA_AUC = 0.02
 
 
@@ -27,7 +27,7 @@ def compare_with_shadows(
     members_HN = np.stack([shadow.members for shadow in shadows.kept])
     share = float(truth.member[rows].mean()) if truth and has_truth else None
     gap = resemblance.confidence_gap(confidence[rows], confidence_HN, members_HN, share)
-    tolerated = resemblance.tolerated_gap(min(int(rows.sum()), members_HN.shape[1]))
+    tolerated = resemblance.tolerated_gap(min(int(rows.sum()), members_HN.shape[1]), confidence_HN, members_HN)
     ratio = None if on_pool else resemblance.distance_ratio(confidence, confidence_HN, members_HN)
     agreement = None if on_pool else resemblance.agreement(confidence, confidence_HN)
 

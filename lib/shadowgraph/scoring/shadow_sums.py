@@ -116,7 +116,8 @@ def _read_one(subject: Subject, tasks: Sequence[Task], target_digest: str, sourc
     target = subject.predictions
     if digest == target_digest:  # It will be left out.
         return _Read([digest], _Part.of(tasks, target, np.zeros(len(target), dtype=bool), keep), None)
-    table = tasks[0].read(given, source.where, subject.class_names).in_order_of(subject.class_names)
+    table = tasks[0].read(given, source.where, subject.class_names)
+    table = table.in_order_of(subject.class_names, source.where)
     if table.membership is None or not table.membership.known.all():
         raise InputError(f"{source.where} needs a 'member' value in every row: a shadow's split is known.")
     whole, members = table.predictions, table.membership.member

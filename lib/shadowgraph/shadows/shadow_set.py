@@ -1,7 +1,7 @@
 """The shadows of one audit, wherever their tables are."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
 
@@ -39,6 +39,12 @@ class ShadowSet:
 
     def __len__(self) -> int:
         return len(self.tables)
+
+    def with_first_read(self) -> tuple[Self, pa.Table]:
+        """The first table, and a set that holds it, so that it is not read again."""
+        first, *others = self.tables
+        read = first.read()
+        return replace(self, tables=[replace(first, read=lambda: read), *others]), read[0]
 
     @classmethod
     def in_folder(cls, location: str) -> Self:

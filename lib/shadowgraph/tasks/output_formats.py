@@ -23,6 +23,8 @@ class OutputFormat:
     decimals: int | None = None
     floor: float = _LOWEST_LOG
     """The log-probability at which the API clips or underflows."""
+    own_steps: bool = False
+    """Whether the rows sum to exactly 1, so that the few decimals may be the model's own, as a forest's votes are."""
 
     @property
     def reduced(self) -> bool:
@@ -32,6 +34,8 @@ class OutputFormat:
         if self.label_only:
             return "labels only"
         classes = f"the top {self.top} probabilities" if self.top else "all probabilities"
+        if self.own_steps and not self.top:
+            return classes
         return classes if self.decimals is None else f"{classes}, rounded to {self.decimals} decimals"
 
     def cut_further(self, cut: Self, classes: int) -> Self:
@@ -41,7 +45,7 @@ class OutputFormat:
         if cut.top and cut.top < (self.top or classes):
             return replace(self, top=cut.top)
         if cut.decimals and cut.decimals < (self.decimals or math.inf):
-            return replace(self, decimals=cut.decimals)
+            return replace(self, decimals=cut.decimals, own_steps=False)
         return self
 
     def log_probabilities(self, predictions: Predictions) -> Floats:
@@ -84,11 +88,13 @@ def recognise(predictions: Predictions) -> OutputFormat:
 
     # Rounding and underflow hide classes too, but thin out gradually. A cut leaves a heap of rows at it.
     most, top = int(shown.max()), None
-    if most < predictions.classes and (shown == most).sum() > max((shown == most - 1).sum(), len(shown) // 50, 2):
+    classes = int(p_NC.any(axis=0).sum())  # A class that the model never saw is 0 in every row.
+    if most < classes and (shown == most).sum() > max((shown == most - 1).sum(), len(shown) // 50, 2):
         top = most
     renormalised = top is not None and bool(np.abs(p_NC.sum(axis=1) - 1).max() < 1e-4)
     if (decimals := decimals_of(p_NC)) is not None:
-        return OutputFormat(top=top, renormalised=renormalised, decimals=decimals)
+        exact = len(p_NC) >= _TOO_FEW_TO_TELL and bool(np.abs(p_NC.sum(axis=1) - 1).max() < 1e-6)
+        return OutputFormat(top=top, renormalised=renormalised, decimals=decimals, own_steps=exact)
 
     smallest = p_NC[p_NC > 0].min()
     if (shown < (top or predictions.classes)).any():

@@ -11,6 +11,7 @@ _MOST_UNCOVERED = 0.1
 _AUC_NEAR_CHANCE = 0.02
 _FLAGS_OFF_BY = 2
 _NON_MEMBERS_OVER_THRESHOLD = 15  # The upper limit of a sound model's TPR is then about three times the rate.
+_RETRAIN = "Train them with the target's own recipe, on about as many records."
 _UNLIKE = {
     "learned_nothing": "they have learned nothing",
     "other_confidence": "their confidence is distributed differently",
@@ -45,10 +46,11 @@ def worse_than_chance(findings: Findings) -> str | None:
 def unlike_shadows(findings: Findings) -> str | None:
     if (alike := findings.resemblance) is None or alike.resembles:
         return None
-    return (
-        f"The shadows don't resemble the target: {_UNLIKE[alike.fault or 'other_confidence']}. Train them with the "
-        "target's own recipe, on about as many records."
-    )
+    return f"The shadows don't resemble the target: {_UNLIKE[alike.fault or 'other_confidence']}. {_RETRAIN}"
+
+
+def _flags_are_off(findings: Findings) -> bool:
+    return findings.flags_true_fpr is not None and findings.flags_true_fpr.low > _FLAGS_OFF_BY * findings.fpr
 
 
 def weak_attack(findings: Findings) -> str | None:
@@ -61,6 +63,8 @@ def weak_attack(findings: Findings) -> str | None:
         return f"With {have}, the attacks can miss most of a leak. Give {wanted}."
     if unlike := unlike_shadows(findings):
         return unlike
+    if _flags_are_off(findings):  # As when shadows train on a sample, and the target on much more.
+        return f"The shadows misjudge how the target treats non-members. {_RETRAIN}"
     for count, side in ((findings.records_never_in, "trained on"), (findings.records_never_out, "left out")):
         if count > _MOST_UNCOVERED * findings.records:
             return (
@@ -84,7 +88,7 @@ def reason_to_withhold_flags(findings: Findings) -> str | None:
     if not findings.flags_resolvable:
         return None
     asked, found = findings.fpr, findings.flags_true_fpr
-    if found and found.low > _FLAGS_OFF_BY * asked:
+    if found and _flags_are_off(findings):
         return f"they would name {percent(found.value)} of the known non-members, where {percent(asked)} was asked"
     confirmed = found is not None and found.high <= _FLAGS_OFF_BY * asked
     if not confirmed and unlike_shadows(findings):

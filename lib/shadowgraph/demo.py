@@ -6,6 +6,7 @@ from pathlib import Path
 from shadowgraph.audits.audit import audit
 from shadowgraph.audits.config import AuditConfig
 from shadowgraph.audits.results import Run
+from shadowgraph.audits.run_files import JUDGE, MATCHES, PREDICTIONS, SUBMISSION, check_run_folder
 from shadowgraph.data.ingest import ReferenceSettings, ingest
 from shadowgraph.data.sources import FLIPPED_SHARE, NOISY_DIGITS
 from shadowgraph.models.engine.hardware import dedicate_process
@@ -14,7 +15,7 @@ from shadowgraph.practice.model import train_practice_model
 from shadowgraph.practice.server import PracticeTarget, ServerSettings, serving
 from shadowgraph.progress import log
 from shadowgraph.storage import parquet
-from shadowgraph.storage.locations import check_writable, open_store
+from shadowgraph.storage.locations import open_store
 from shadowgraph.storage.store import Store
 
 NOTE = (
@@ -27,7 +28,7 @@ _SERVER = ServerSettings(rate=400, submission_ids=100)
 
 def run_demo(out: Store) -> Run:
     log.info(NOTE)
-    check_writable(out)
+    check_run_folder(out, [], [PREDICTIONS, MATCHES, SUBMISSION, JUDGE])
     dedicate_process(threads=1)  # The model is too small to gain from more.
     with tempfile.TemporaryDirectory(prefix="shadowgraph-demo-") as scratch:
         store, reference = open_store(scratch), ReferenceSettings(dataset=NOISY_DIGITS)

@@ -56,7 +56,7 @@ def test_a_label_is_a_column_or_any_types_and_accessories(cli, punks, label, cla
         (["--recipe", "bilstm", "--option", "cell=3"], "Did you mean 'cells'?"),
         (["--recipe", "bilstm", "--option", "bidirectional=no"], "takes a value like true"),
         (["--out", "punks/out"], "inside the dataset"),
-        (["--out", "theirs"], "results of another command"),
+        (["--out", "theirs"], "was not written by this command"),
         (["--test-share", 1], "test_share"),
     ],
 )

@@ -1,4 +1,7 @@
 import base64
+import csv
+import io
+import re
 import time
 from http import HTTPStatus
 
@@ -70,3 +73,11 @@ def test_an_id_like_a_formula_is_text_in_the_file_and_exact_for_the_judge():
     file = submission.to_csv(["=1+1", "007", "'-2", "'a"])
     assert file == b"'=1+1,007,''-2,'a"
     assert submission.for_judge(file) == b"=1+1,007,'-2,'a"
+
+
+@pytest.mark.parametrize("id_", ["x\n=1+39", "x\r\n@a", "x\r+1", "x;=1", "x\t=1", " =1", 'x\n"=1', "x,=1", "x\n'=1"])
+def test_no_separator_within_an_id_starts_a_formula(id_):
+    file = submission.to_csv(["a", id_, "b"])
+    assert not any(piece.lstrip('" ').startswith(tuple("=+-@")) for piece in re.split(r"[,;\t\r\n]", file.decode()))
+    assert [len(row) for row in csv.reader(io.StringIO(file.decode(), newline=""))] == [3]
+    assert submission.from_csv(file) == ["a", id_, "b"]

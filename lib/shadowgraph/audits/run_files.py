@@ -1,37 +1,69 @@
 """The names of a run's files, and how they are written to a folder."""
 
-from collections.abc import Iterable
+import json
+from collections.abc import Collection, Iterable
 
+from shadowgraph.data.places import places_among
 from shadowgraph.errors import InputError
 from shadowgraph.progress import log
-from shadowgraph.storage.locations import check_writable, open_file
+from shadowgraph.storage import outputs, parquet
 from shadowgraph.storage.store import Store
+from shadowgraph.targets.submission import from_csv
 
-SUMMARY, MARKDOWN = "summary.json", "summary.md"
+SUMMARY, MARKDOWN = outputs.SUMMARY, "summary.md"
 SCORES, REPORT, SUBMISSION = "scores.parquet", "report.html", "submission.csv"
 
 PREDICTIONS, MATCHES, JUDGE = "answers.parquet", "matches.parquet", "judge.json"
 
-WRITTEN_BY = ".written-by.json"
-"""Marks the folder of a command that is not an audit."""
 
-_RUN_FILES = (SUMMARY, MARKDOWN, SCORES, REPORT, SUBMISSION, PREDICTIONS, MATCHES, JUDGE)
-
-
-def check_run_folder(out: Store, inputs: Iterable[str | None]) -> None:
-    for location in filter(None, inputs):
-        if str(open_file(location)) in map(out.uri, _RUN_FILES):
-            raise InputError(f"The run would overwrite its own input, {location}. Choose another folder.")
-    if out.exists(WRITTEN_BY):
-        raise InputError(f"{out.uri()} holds the results of another command. Choose another folder.")
-    check_writable(out, commits=False)
+def check_run_folder(out: Store, inputs: Iterable[str | None], more: Collection[str] = ()) -> None:
+    """`more` names the files that this run will write besides those of every run."""
+    _folder(out, inputs).check([SUMMARY, MARKDOWN, SCORES, REPORT, *more])
 
 
 def write_run(out: Store, files: dict[str, bytes], inputs: Iterable[str] = ()) -> None:
-    # The summary goes last and marks a whole run, and none of an older run's files may pass for this one's.
-    if out.exists(SUMMARY) and b'"run_id"' in out.get(SUMMARY):
-        for name in _RUN_FILES:
-            out.delete(name)
-    for name in sorted(files, key=lambda name: name == SUMMARY):
-        out.put(name, files[name])
+    _folder(out, inputs).write(files)
     log.info("Wrote %s to %s.", ", ".join(files), out.uri())
+
+
+def _folder(out: Store, inputs: Iterable[str | None]) -> outputs.OutputFolder:
+    return outputs.OutputFolder(out, "audit", places_among(inputs), _unrecorded_files)
+
+
+def _unrecorded_files(out: Store) -> list[str]:
+    """The first release kept no record of a run's files. They are those whose contents agree with its summary."""
+    if out.exists(outputs.RECORD) or not out.exists(SUMMARY):
+        return []
+    try:
+        summary = json.loads(out.get(SUMMARY))
+        run_id, reproduce = summary["run_id"].encode(), summary["reproduce"]
+        if not (reproduce["versions"]["shadowgraph"] and summary["verdict"]["headline"]):
+            return []
+        config = reproduce.get("config", {})
+        posted = bool(config.get("submission", {}).get("post_to"))
+    except (ValueError, KeyError, TypeError, AttributeError):
+        return []
+
+    def read(name: str) -> bytes:
+        return out.get(name) if out.exists(name) else b""
+
+    def ids_in(name: str, *columns: str) -> list[str]:
+        schema = parquet.own_schema(data := read(name))
+        is_ours = schema is not None and {"id", *columns} <= set(schema.names)
+        return parquet.from_bytes(data, name, ["id"])["id"].to_pylist() if is_ours else []
+
+    scored = ids_in(SCORES, "label", "score", "member_probability", "flagged")
+    try:
+        submitted = from_csv(read(SUBMISSION))
+    except InputError:
+        submitted = []
+    agrees = {
+        SUMMARY: True,
+        REPORT: run_id in read(REPORT),
+        SCORES: scored,
+        SUBMISSION: submitted and set(submitted) <= set(scored),
+        PREDICTIONS: config and scored and ids_in(PREDICTIONS, "label") == scored,
+        MATCHES: summary.get("match") and ids_in(MATCHES, "status", "reference_id"),
+        JUDGE: posted and read(JUDGE).startswith(b"{"),
+    }
+    return [name for name, found in agrees.items() if found]

@@ -17,7 +17,7 @@ from shadowgraph.cli.options import (
     parse_options,
 )
 from shadowgraph.progress import log
-from shadowgraph.storage.locations import DEFAULT_STORE, check_output_file, open_file, open_store
+from shadowgraph.storage.locations import DEFAULT_STORE, open_file, open_store, open_writable_store
 
 
 def serve(
@@ -51,6 +51,7 @@ def serve(
     from shadowgraph.practice.model import as_practice_model, train_practice_model
     from shadowgraph.practice.server import PracticeTarget, ServerSettings, reserve_port, serving
     from shadowgraph.storage import parquet
+    from shadowgraph.storage.outputs import OutputTable
     from shadowgraph.targets.endpoint import read_token
 
     settings = ServerSettings.model_validate(
@@ -64,17 +65,18 @@ def serve(
     )
     training = TrainingSettings(recipe=recipe, options=parse_options(option), epochs=epochs, seed=seed)
     check_recipe(training)
-    if export_split:
-        check_output_file(open_file(export_split))
+    split = OutputTable(open_file(export_split), [("id", "member")], [dataset]) if export_split else None
+    if split:
+        split.check()
     dedicate_process(torch.get_num_threads())
-    reserved, kept = reserve_port(port), open_store(store)
+    reserved, kept = reserve_port(port), open_writable_store(store)
     if fitted:
         model = as_practice_model(*read_outputs(open_store(fitted), kept), seed)
     else:
         reference = ingest(kept, ReferenceSettings(dataset=dataset, label=label, sample=sample))
         model = train_practice_model(kept, specify_training(reference, training))
-    if export_split:
-        open_file(export_split).write(parquet.to_bytes(model.split_table()))
+    if split:
+        split.write(parquet.to_bytes(model.split_table()))
 
     target = PracticeTarget(model, settings)
     with serving(target.app(), reserved) as address:

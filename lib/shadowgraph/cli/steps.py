@@ -1,7 +1,6 @@
 """Each stage of an audit as a command of its own."""
 
 import tempfile
-from functools import partial
 from typing import Annotated
 
 from typer import Argument, Option
@@ -24,7 +23,6 @@ from shadowgraph.cli.options import (
 from shadowgraph.cluster.workers import Workers
 from shadowgraph.storage.locations import (
     DEFAULT_STORE,
-    check_output_file,
     check_writable,
     open_file,
     open_store,
@@ -66,6 +64,7 @@ def scrape(
 ) -> None:
     """Collect distinct records from a feed, within a rate limit. Run again, it resumes if it was cut short."""
     from shadowgraph.storage import parquet
+    from shadowgraph.storage.outputs import OutputTable
     from shadowgraph.targets.scrape import scrape
     from shadowgraph.targets.settings import FeedSettings
     from shadowgraph.targets.snapshots import scrape_table
@@ -81,12 +80,14 @@ def scrape(
         **patience,
     )
     file = open_file(out)
-    check_output_file(file)
+    output = OutputTable(file, [("id", "image", "prediction"), ("id", "prediction", "text")])
+    output.check()
+    check_writable(file.store)  # The chunks are committed beside it.
     chunks = file.store.below(f".{file.key}.partial")
     with Workers() as workers:
         scraped = scrape(chunks, settings, workers.scrape)
     table = scrape_table(scraped.answers)
-    file.write(parquet.to_bytes(table.drop_columns("image") if "text" in table.column_names else table))
+    output.write(parquet.to_bytes(table.drop_columns("image") if "text" in table.column_names else table))
     chunks.clear()
     print(f"Wrote {len(scraped.answers):,} records to {file}. Stopped because {scraped.facts.stopped_because}.")
 
@@ -102,16 +103,18 @@ def match(
     from shadowgraph.data.ingest import ReferenceSettings, ingest
     from shadowgraph.data.queries import read_queries
     from shadowgraph.storage import parquet
+    from shadowgraph.storage.outputs import OutputTable
     from shadowgraph.targets.matches import match
 
     file = open_file(out)
     ids, encoded = read_queries(images)
-    check_output_file(file)
+    output = OutputTable(file, [("id", "status", "reference_id")], [images, reference])
+    output.check()
     with tempfile.TemporaryDirectory(prefix="shadowgraph-") as scratch:
         hashed = ingest(open_writable_store(store or scratch), ReferenceSettings(dataset=reference, label=label)).load()
     with Workers() as workers:
         matches = match(ids, encoded, hashed, workers.map_batches)
-    file.write(parquet.to_bytes(matches.table(hashed)))
+    output.write(parquet.to_bytes(matches.table(hashed)))
     print(f"Wrote {file}: {', '.join(f'{count:,} {status}' for status, count in matches.counts().items())}.")
 
 
@@ -139,11 +142,13 @@ def train(
 ) -> None:
     """Train shadows, and write a prediction table for each. Run again, it keeps those that still apply."""
     from shadowgraph.data.ingest import ReferenceSettings, ingest
+    from shadowgraph.data.places import places_among
     from shadowgraph.models.training import check_recipe
-    from shadowgraph.shadows.export import export, withdraw_stale
+    from shadowgraph.shadows.export import ShadowFolder
     from shadowgraph.shadows.settings import ShadowSettings
     from shadowgraph.shadows.spec import specify_shadows
     from shadowgraph.shadows.training import train_shadows
+    from shadowgraph.storage.outputs import refuse_among_input_tables
 
     training = given(epochs=epochs, stop_after_epochs=stop_after_epochs, image_size=image_size, precision=precision)
     training |= given(fraction=fraction, pool=pool, options=parse_options(option))
@@ -153,12 +158,15 @@ def train(
     folder = open_store(out)
     kept = open_store(store) if store else folder.below(".store")
     reading = ReferenceSettings(dataset=dataset, **given(label=label, classes=classes, ignore=ignore))
-    check_writable(folder)
+    inputs = places_among([dataset, pool])
+    refuse_among_input_tables(folder, inputs)
+    check_writable(folder, commits=False)
     check_writable(kept)
     spec = specify_shadows(kept, ingest(kept, reading), settings, reading)
-    withdraw_stale(folder, spec)
+    tables = ShadowFolder(folder, spec, inputs)
     with Workers() as ray:
-        done = train_shadows(kept, spec, ray.train, on_ready=partial(export, folder))
+        done = train_shadows(kept, spec, ray.train, on_ready=tables.add)
+    tables.finish()
     print(f"{len(done.artifacts)} shadows are in {folder.uri()}: {done.trained} trained now.")
 
 

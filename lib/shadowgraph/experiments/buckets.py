@@ -11,16 +11,16 @@ from PIL import ImageOps
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
 
 from shadowgraph import images
-from shadowgraph.audits.run_files import REPORT, WRITTEN_BY
+from shadowgraph.audits.run_files import REPORT
 from shadowgraph.data import layout
 from shadowgraph.data.examples import Examples
-from shadowgraph.data.ingest import keep
+from shadowgraph.data.ingest import ingest, keep
 from shadowgraph.errors import InputError
 from shadowgraph.experiments import bucket_tree, folders
 from shadowgraph.experiments.attributes import Described, read_attributes
 from shadowgraph.experiments.bucket_tree import Codes
-from shadowgraph.experiments.fit import fit
-from shadowgraph.experiments.fitted import FitSettings
+from shadowgraph.experiments.fit import Fit, train_and_evaluate
+from shadowgraph.experiments.fitted import AUDIT, FitSettings
 from shadowgraph.inputs import Images
 from shadowgraph.matching.gallery import fingerprint
 from shadowgraph.models.engine.engine import Engine
@@ -33,12 +33,11 @@ from shadowgraph.settings import Names, Settings
 from shadowgraph.shadows import splits
 from shadowgraph.storage import parquet
 from shadowgraph.storage.artifacts import Key
-from shadowgraph.storage.locations import open_store
+from shadowgraph.storage.locations import check_writable, open_file, open_store
 from shadowgraph.storage.store import Store
 
 GALLERY = "gallery.parquet"
 MOST_ATTRIBUTES = 6
-_MODELS = "models"
 _TEST_SHARE = 0.3
 
 
@@ -79,22 +78,28 @@ class BucketSettings(Settings):
 def buckets(settings: BucketSettings, out: Store, store: Store) -> dict[str, Any]:
     """The gallery is every record, filed by its true attributes. The queries are those that no classifier saw."""
     trainings = _trainings(settings)
-    folders.check_folder(out, "buckets", settings.dataset)
+    folder = folders.checked_folder(out, "buckets", settings.dataset, [GALLERY, REPORT])
+    check_writable(store)
     gallery = read_attributes(settings.dataset, settings.attributes, settings.bins, settings.fields, settings.sample)
     sizes = [len(attribute.values) for attribute in gallery.attributes]
     if math.prod(sizes) > 2**62:
         raise InputError("These attributes have too many values for one tree. Bin the numeric ones.")
     test = splits.held_out(np.arange(len(gallery.ids)), settings.seed, _TEST_SHARE)
     _check_recipes(trainings, gallery)
-    folders.write_files(out, "buckets", {GALLERY: parquet.to_bytes(_table(gallery, test))})
-    for key in out.keys(_MODELS):  # They belong to the gallery that has just been replaced.
-        if key.endswith(f"/{WRITTEN_BY}"):
-            folders.withdraw(out.below(key.rpartition("/")[0]))
+    files = {GALLERY: parquet.to_bytes(_table(gallery, test))}
 
     queries = np.flatnonzero(test)
     # A mirror image has the same attributes and another hash, so it shows what each index is good for.
     mirrored = [images.to_png(ImageOps.mirror(images.decode(gallery.images[row]))) for row in queries]
     hashes = fingerprint(gallery.images).hashes
+    models = []
+    for number, training in enumerate(trainings):
+        fits = _fit_each_attribute(training, gallery, files[GALLERY], out, f"{folders.MODELS}/{number}", store)
+        models.append(_evaluate(training, gallery, queries, mirrored, fits))
+        for place, fitted in fits.items():
+            files |= {
+                f"{place}/{name}": data for name, data in folders.with_summary(fitted.files, fitted.summary).items()
+            }
     summary = {
         "records": len(gallery.ids),
         "queries": len(queries),
@@ -108,13 +113,12 @@ def buckets(settings: BucketSettings, out: Store, store: Store) -> dict[str, Any
         "perceptual_hash_records_mirrored": float(
             bucket_tree.hash_search(hashes, queries, fingerprint(mirrored).hashes).mean()
         ),
-        "models": [
-            _evaluate(training, gallery, queries, mirrored, out, f"{_MODELS}/{number}", store)
-            for number, training in enumerate(trainings)
-        ],
+        "models": models,
     }
-    files = {REPORT: page.render_page("buckets.html", summary=summary).encode()}
-    return folders.write_folder(out, "buckets", files, summary, keep=[GALLERY])
+    files[REPORT] = page.render_page("buckets.html", summary=summary).encode()
+    summary = folders.summary_of("buckets", summary)
+    folders.write_results(folder, files, summary, editable=[name for name in files if name.endswith(AUDIT)])
+    return summary
 
 
 def _trainings(settings: BucketSettings) -> list[TrainingSettings]:
@@ -156,23 +160,30 @@ def _table(gallery: Described, test: Flags) -> pa.Table:
     return table.append_column("split", pa.array(np.where(test, "test", "train")))
 
 
+def _fit_each_attribute(
+    training: TrainingSettings, gallery: Described, table: bytes, out: Store, folder: str, store: Store
+) -> dict[str, Fit]:
+    """By their folders. They read a copy of the gallery, as `out` keeps its earlier one until all is done."""
+    fits = {}
+    with tempfile.TemporaryDirectory(prefix="shadowgraph-") as scratch:
+        copy = open_file(f"{scratch}/{GALLERY}")
+        copy.write(table)
+        for number, attribute in enumerate(gallery.attributes):
+            log.info("Fitting %s to '%s'.", training.recipe, attribute.name)
+            column = f"attribute-{number}"
+            settings = FitSettings(dataset=out.uri(GALLERY), label=column, **training.model_dump())
+            reference = ingest(store, settings.reading().model_copy(update={"dataset": str(copy)}))
+            fits[f"{folder}/{column}"] = train_and_evaluate(settings, reference, out.below(f"{folder}/{column}"), store)
+    return fits
+
+
 def _evaluate(
-    training: TrainingSettings,
-    gallery: Described,
-    queries: Rows,
-    mirrored: list[bytes],
-    out: Store,
-    folder: str,
-    store: Store,
+    training: TrainingSettings, gallery: Described, queries: Rows, mirrored: list[bytes], fits: dict[str, Fit]
 ) -> dict[str, Any]:
     classifiers, as_they_are, in_a_mirror = [], [], []
-    for number, attribute in enumerate(gallery.attributes):
-        log.info("Fitting %s to '%s'.", training.recipe, attribute.name)
-        column = f"attribute-{number}"
-        settings = FitSettings(dataset=out.uri(GALLERY), label=column, **training.model_dump())
-        fitted = fit(settings, out.below(f"{folder}/{column}"), store)
+    for attribute, (folder, fitted) in zip(gallery.attributes, fits.items(), strict=True):
         figures = {name: fitted.summary[name] for name in ("test_accuracy", "baseline_accuracy", "seconds")}
-        classifiers.append({"attribute": attribute.name, **figures, "folder": f"{folder}/{column}"})
+        classifiers.append({"attribute": attribute.name, **figures, "folder": folder})
         as_they_are.append(fitted.evaluated.chosen[queries])
         reflections = Examples(
             [gallery.ids[row] for row in queries], Images(mirrored), attribute.labels[queries], attribute.values

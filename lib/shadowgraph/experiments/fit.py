@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import tomli_w
 
+from shadowgraph.audits.run_files import REPORT
 from shadowgraph.data import predictions, sources
 from shadowgraph.data.examples import Examples
 from shadowgraph.data.ingest import ingest
@@ -25,6 +26,7 @@ from shadowgraph.records import Flags, Predictions, Rows, rows_of, sampled
 from shadowgraph.shadows import splits
 from shadowgraph.storage import parquet
 from shadowgraph.storage.artifacts import Key, digest
+from shadowgraph.storage.locations import check_writable
 from shadowgraph.storage.store import Store
 
 _TEST_SHARE = 0.2
@@ -38,13 +40,23 @@ class Fit:
     model: FittedModel
     evaluated: Evaluated
     summary: dict[str, Any]
+    files: dict[str, bytes]
 
 
 def fit(settings: FitSettings, out: Store, store: Store, shown_ids: Sequence[str] = ()) -> Fit:
     """The same settings again train nothing, so looking a record up is cheap."""
     check_recipe(settings)
-    folders.check_folder(out, "fit", settings.dataset)
-    reference = ingest(store, settings.reading())
+    folder = folders.checked_folder(out, "fit", settings.dataset, [REPORT, CARD, WEIGHTS, PREDICTIONS])
+    check_writable(store)
+    fitted = train_and_evaluate(settings, ingest(store, settings.reading()), out, store, shown_ids)
+    folders.write_results(folder, fitted.files, fitted.summary, editable=[AUDIT])
+    return fitted
+
+
+def train_and_evaluate(
+    settings: FitSettings, reference: Reference, out: Store, store: Store, shown_ids: Sequence[str] = ()
+) -> Fit:
+    """Its files are meant for `out`, but are not written."""
     spec = specify_training(reference, settings.training())
     spec.check()
     hashed = reference.load()
@@ -79,7 +91,7 @@ def fit(settings: FitSettings, out: Store, store: Store, shown_ids: Sequence[str
         PREDICTIONS: parquet.to_bytes(_prediction_table(evaluated)),
         AUDIT: _audit_config(card.settings, out, store).encode(),
     }
-    return Fit(spec, model, evaluated, folders.write_folder(out, "fit", files, summary, editable=[AUDIT]))
+    return Fit(spec, model, evaluated, folders.summary_of("fit", summary), files)
 
 
 def _rows_to_show(ids: list[str], examples: Examples) -> Rows:

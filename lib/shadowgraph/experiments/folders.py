@@ -1,79 +1,48 @@
-"""A workload's output folder. It replaces the files that it wrote there, and never one that a person changed."""
+"""An experiment's folder of results."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import Any
 
-from shadowgraph.audits.run_files import SUMMARY, WRITTEN_BY
+from shadowgraph.data.places import places_among
 from shadowgraph.errors import InputError
 from shadowgraph.progress import log
-from shadowgraph.storage.artifacts import digest
-from shadowgraph.storage.locations import check_writable, open_store
-from shadowgraph.storage.store import MissingError, Store
+from shadowgraph.storage.outputs import RECORD, SUMMARY, OutputFolder, is_inside, recorded_files
+from shadowgraph.storage.store import Store
 
 FORMAT_VERSION = 1
+MODELS = "models"
+"""Where `buckets` keeps its classifiers."""
 
 
-def _ledger(out: Store) -> tuple[str | None, dict[str, str]]:
-    """The command that wrote here, and the checksum of each of its files."""
-    try:
-        found = json.loads(out.get(WRITTEN_BY))
-        return found["command"], {n: c for n, c in found["files"].items() if ".." not in n.split("/") and n[:1] != "/"}
-    except (MissingError, ValueError, TypeError, KeyError, AttributeError):
-        return None, {}
-
-
-def _is_theirs(out: Store, name: str, ours: dict[str, str]) -> bool:
-    return out.exists(name) and (name not in ours or digest(out.get(name)) != ours[name])
-
-
-def check_folder(out: Store, command: str, dataset: str) -> None:
-    if f"{out.uri().rstrip('/')}/".startswith(f"{open_store(dataset).uri().rstrip('/')}/"):
+def checked_folder(out: Store, command: str, dataset: str, names: Collection[str]) -> OutputFolder:
+    """`names` are those of its files that are known before the work."""
+    inputs = places_among([dataset])
+    if any(is_inside(out, place) for place in inputs):
         raise InputError(f"{out.uri()} is inside the dataset, where its files would be read as records.")
-    owner, ours = _ledger(out)
-    if owner not in (None, command) or (SUMMARY not in ours and out.exists(SUMMARY)):
-        raise InputError(f"{out.uri()} holds the results of another command. Choose another folder.")
-    check_writable(out)
+    folder = OutputFolder(out, command, inputs, _separately_recorded_models)
+    folder.check([SUMMARY, *names])
+    return folder
 
 
-def withdraw(out: Store, keep: Collection[str] = ()) -> None:
-    """Removes what was written here, the summary first."""
-    _, ours = _ledger(out)
-    for name in sorted(ours.keys() - keep, key=lambda name: name != SUMMARY):
-        if not _is_theirs(out, name, ours):
-            out.delete(name)
+def _separately_recorded_models(out: Store) -> Iterator[str]:
+    """The first release's `buckets` gave each classifier a record of its own."""
+    records = [key for key in out.keys(MODELS) if key.endswith(f"/{RECORD}")]
+    if records and recorded_files(out)[0] == "buckets":
+        for model in (key.rpartition("/")[0] for key in records):
+            yield from (f"{model}/{name}" for name in (RECORD, *recorded_files(out.below(model))[1]))
 
 
-def write_files(
-    out: Store, command: str, files: dict[str, bytes], keep: Collection[str] = (), editable: Collection[str] = ()
+def summary_of(command: str, figures: dict[str, Any]) -> dict[str, Any]:
+    return {"format_version": FORMAT_VERSION, "command": command, **figures}
+
+
+def with_summary(files: dict[str, bytes], summary: dict[str, Any]) -> dict[str, bytes]:
+    return files | {SUMMARY: json.dumps(summary, indent=1, allow_nan=False).encode()}
+
+
+def write_results(
+    folder: OutputFolder, files: dict[str, bytes], summary: dict[str, Any], editable: Collection[str] = ()
 ) -> None:
-    """In place of the earlier ones, but for those to `keep`. An `editable` file that was changed is left as it is."""
-    _, ours = _ledger(out)
-    theirs = [name for name in files if _is_theirs(out, name, ours)]
-    for name in theirs:
-        if name not in editable:
-            raise InputError(f"{out.uri(name)} is not as this command left it. Move it, or choose another folder.")
-        log.warning("Keeping your own %s. Delete it to have it written for this model.", out.uri(name))
-    withdraw(out, keep)
-    new = {name: data for name, data in files.items() if name not in theirs}
-    checksums = {name: ours[name] for name in keep} | {name: digest(data) for name, data in new.items()}
-    out.put(WRITTEN_BY, json.dumps({"command": command, "files": checksums}).encode())
-    for name, data in new.items():
-        out.put(name, data)
-
-
-def write_folder(
-    out: Store,
-    command: str,
-    files: dict[str, bytes],
-    figures: dict[str, Any],
-    keep: Collection[str] = (),
-    editable: Collection[str] = (),
-) -> dict[str, Any]:
-    """Returns the summary, which goes last and marks a whole result."""
-    summary = {"format_version": FORMAT_VERSION, "command": command, **figures}
-    write_files(
-        out, command, files | {SUMMARY: json.dumps(summary, indent=1, allow_nan=False).encode()}, keep, editable
-    )
-    log.info("Wrote the results to %s.", out.uri())
-    return summary
+    folder.write(with_summary(files, summary), editable)
+    log.info("Wrote the results to %s.", folder.store.uri())

@@ -39,7 +39,7 @@ def invert(model_folder: Store, settings: InvertSettings, out: Store) -> dict[st
     if len(names) > MOST_CLASSES:
         raise InputError(f"The model has {len(names):,} classes, and the limit is {MOST_CLASSES:,}.")
     network = model.network(settings.recipe).to(device)
-    folders.check_folder(out, "invert", model.card.settings.dataset)
+    folder = folders.checked_folder(out, "invert", model.card.settings.dataset, [CONTACT_SHEET])
     assert model.card.look
     descent = Descent(
         network, model.card.shape, model.card.look, settings.start, settings.steps, np.random.default_rng(settings.seed)
@@ -65,7 +65,9 @@ def invert(model_folder: Store, settings: InvertSettings, out: Store) -> dict[st
             "The model is less than %.0f%% sure of %d images, such as '%s'.", 100 * SURE_ENOUGH, len(unsure), unsure[0]
         )
     files[CONTACT_SHEET] = contact_sheet([tiles[place] for place in sorted(tiles)], min(len(names), _ACROSS))
-    return folders.write_folder(out, "invert", files, {**settings.model_dump(exclude={"recipe"}), "classes": classes})
+    summary = folders.summary_of("invert", {**settings.model_dump(exclude={"recipe"}), "classes": classes})
+    folders.write_results(folder, files, summary)
+    return summary
 
 
 def file_stems(names: list[str]) -> list[str]:

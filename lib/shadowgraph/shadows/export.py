@@ -1,41 +1,59 @@
 """The folder of shadows' tables that `train` writes."""
 
-from shadowgraph.errors import InputError
+from collections.abc import Collection
+
 from shadowgraph.progress import log
 from shadowgraph.shadows.spec import ShadowSpec, shadow_name
 from shadowgraph.shadows.worker import KEY_IN_METADATA, TABLE
-from shadowgraph.storage import artifacts, parquet
+from shadowgraph.storage import artifacts, outputs, parquet
 from shadowgraph.storage.artifacts import Artifact
+from shadowgraph.storage.locations import File
 from shadowgraph.storage.store import Store
 
 
-def export(out: Store, shadow: int, artifact: Artifact) -> None:
-    """Leaves a table that is already right untouched."""
-    name = f"{shadow_name(shadow)}.parquet"
-    if not out.exists(name) or artifacts.digest(out.get(name)) != artifact.checksums[TABLE]:
-        out.put(name, artifact.read(TABLE))
+class ShadowFolder:
+    """Each table is written as soon as its shadow is ready, unless the folder holds those of other data or settings.
 
-
-def withdraw_stale(out: Store, spec: ShadowSpec) -> None:
-    """Removes exported tables of other data or settings, so that `score` never reads a mixture.
-
-    They stay in the store that they were exported from.
+    `score` must never read a mixture, so those stay until `finish` replaces them all.
     """
-    stale = []
-    for name in out.keys():
-        number = name.removeprefix("shadow-").removesuffix(".parquet")
-        if not (number.isdecimal() and name == f"{shadow_name(int(number))}.parquet"):
-            continue
-        try:
-            metadata = parquet.from_bytes(out.get(name), name, columns=[]).schema.metadata or {}
-        except InputError:  # Half-written.
-            stale.append(name)
-            continue
-        if KEY_IN_METADATA not in metadata:
-            raise InputError(f"{out.uri(name)} was not written by this command. Choose another folder.")
-        if metadata[KEY_IN_METADATA].decode() != spec.key(int(number)).digest:
-            stale.append(name)
-    for name in stale:
-        out.delete(name)
-    if stale:
-        log.info("Removed %d tables that no longer apply from %s.", len(stale), out.uri())
+
+    def __init__(self, out: Store, spec: ShadowSpec, inputs: Collection[str]) -> None:
+        self._out, self._inputs = out, inputs
+        self._waiting: dict[str, Artifact] = {}
+        numbers = (name.removeprefix("shadow-").removesuffix(".parquet") for name in out.keys())
+        present = {int(number) for number in numbers if number.isdecimal()}
+        keys = {shadow: self._key_in(_file_name(shadow)) for shadow in sorted(present)}
+        self._stale = [_file_name(shadow) for shadow, key in keys.items() if key not in (None, spec.key(shadow).digest)]
+
+    def add(self, shadow: int, artifact: Artifact) -> None:
+        """Leaves a table that is already right untouched."""
+        name = _file_name(shadow)
+        if self._out.exists(name) and artifacts.digest(self._out.get(name)) == artifact.checksums[TABLE]:
+            return
+        self._key_in(name)
+        if self._stale:
+            self._waiting[name] = artifact
+        else:
+            self._out.put(name, artifact.read(TABLE))
+
+    def finish(self) -> None:
+        if self._stale:
+            tables = ((name, artifact.read(TABLE)) for name, artifact in self._waiting.items())
+            outputs.swap_in(self._out, tables, remove=self._stale)
+            log.info("Removed %d tables that no longer apply from %s.", len(self._stale), self._out.uri())
+
+    def _key_in(self, name: str) -> str | None:
+        """The key of the shadow in that table, which is empty if the table was cut short. Refuses a user's file."""
+        key = None
+        if self._out.exists(name):
+            data = self._out.get(name)
+            if parquet.is_cut_short(data):
+                key = ""
+            elif (schema := parquet.own_schema(data)) is not None and KEY_IN_METADATA in (schema.metadata or {}):
+                key = schema.metadata[KEY_IN_METADATA].decode()
+        outputs.refuse_overwriting(File(self._out, name), self._inputs, is_own=key is not None)
+        return key
+
+
+def _file_name(shadow: int) -> str:
+    return f"{shadow_name(shadow)}.parquet"

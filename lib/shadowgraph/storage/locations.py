@@ -110,9 +110,3 @@ def open_writable_store(location: str) -> Store:
     store = open_store(location)
     check_writable(store)
     return store
-
-
-def check_output_file(file: File) -> None:
-    if not file.key or file.store.keys(file.key) or Path(str(file)).is_dir():
-        raise InputError(f"{file} is a folder. Name a file to write.")
-    check_writable(file.store)

@@ -1,4 +1,5 @@
 import base64
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -7,7 +8,7 @@ from yarl import URL
 
 from shadowgraph.data.examples import Examples
 from shadowgraph.errors import InputError
-from shadowgraph.inputs import Images
+from shadowgraph.inputs import Images, Numbers
 from shadowgraph.targets.calls import UnexpectedResponseError
 from shadowgraph.targets.client import redact
 from shadowgraph.targets.feed import FeedFields, FeedFormat, Paging
@@ -26,7 +27,7 @@ def messages(**settings):
 
 
 def sent(batch=BATCH, **settings):
-    return messages(**settings).request(URL("http://127.0.0.1/"), batch)[1]
+    return json.loads(messages(**settings).request(URL("http://127.0.0.1/"), batch).body)
 
 
 @pytest.mark.parametrize(
@@ -65,6 +66,23 @@ def test_each_protocols_request():
             {"protocol": "kserve", "output_name": "p"},
             {"outputs": [{"name": "label", "data": [0, 1]}, {"name": "p", "data": OUTPUTS}]},
         ),
+        (
+            {"protocol": "kserve"},
+            {"outputs": [{"name": "label", "data": [0, 1]}, {"name": "probabilities", "data": OUTPUTS}]},
+        ),
+        ({}, {"predictions": [{"logits": [9, 9, 9], "classes": ["0"], "probabilities": row} for row in OUTPUTS]}),
+        ({"output_name": "head"}, {"predictions": [{"embedding": [1, 0, 0], "head": row} for row in OUTPUTS]}),
+        (
+            {},
+            {
+                "predictions": [
+                    {"classes": ["eel", "cat", "dog"], "scores": [0.25, 0.5, 0.25]},
+                    {"classes": [1, 0], "scores": [1.0, 0.0]},
+                ]
+            },
+        ),
+        ({}, {"result": [[["", score] for score in row] for row in OUTPUTS]}),
+        ({}, {"predictions": [OUTPUTS[0], {"label": "LABEL_1", "score": 1.0}]}),
         ({"response": "results[*].p"}, {"results": [{"p": row} for row in OUTPUTS]}),
         ({}, {"predictions": [{"Dog": 0.25, "cat": 0.5, "eel": 0.25}, [{"label": "dog", "score": 1}]]}),
     ],
@@ -75,7 +93,9 @@ def test_each_shape_of_response(settings, body):
 
 
 def test_labels_become_one_hot():
-    answers = messages(outputs="labels").parse({"predictions": ["eel", 1]}, BATCH).answers
+    answers = (
+        messages(outputs="labels").parse({"predictions": ["eel", {"classes": [1], "scores": [0.7]}]}, BATCH).answers
+    )
     assert [answer.prediction.tolist() for answer in answers] == [[0, 0, 1], [0, 1, 0]]
 
 
@@ -87,6 +107,8 @@ def test_labels_become_one_hot():
         ({}, {"predictions": [[0.5, float("nan")], [1, None]]}, "not what outputs"),
         ({}, {"predictions": [{"fox": 1}, {"cat": 1}]}, "class 'fox'"),
         ({"protocol": "kserve"}, {"outputs": [{"name": "a", "data": []}, {"name": "b", "data": []}]}, "output_name"),
+        ({}, {"predictions": [{"a": row, "b": row} for row in OUTPUTS]}, "one of the model's outputs: a, b"),
+        ({"protocol": "huggingface"}, [{"label": "cat", "score": 0.6}, {"label": "dog", "score": 0.4}], "batch_size"),
     ],
 )
 def test_a_response_that_does_not_fit_is_named(settings, body, message):
@@ -105,7 +127,7 @@ def test_a_next_link_stays_on_the_host_and_is_stored_without_the_key():
     feed = FeedFormat(url, FeedFields(items="items"), Paging(style="link", next="next"), "probabilities", None)
     page = feed.parse({"items": [], "next": f"{url}&after=9"}, "").next_page
     assert page == "/feed?after=9"
-    assert dict(feed.request(URL(url), page)[0].query) == {"after": "9", "key": "s3cret"}
+    assert dict(feed.request(URL(url), page).url.query) == {"after": "9", "key": "s3cret"}
     with pytest.raises(InputError, match="another host"):
         feed.parse({"items": [], "next": "http://127.0.0.1:9/feed"}, "")
 
@@ -114,5 +136,37 @@ def test_a_key_in_the_body_comes_from_the_environment_and_is_kept_out_of_message
     monkeypatch.setenv("KEY", "s3cret")
     plain = messages(protocol="json", request={"key": "$env:KEY", "x": "$inputs"}, response="p")
     keyed = replace(plain, secrets=plain.settings.secrets())
-    assert keyed.request(URL("http://127.0.0.1/"), BATCH)[1]["key"] == "s3cret"
+    assert json.loads(keyed.request(URL("http://127.0.0.1/"), BATCH).body)["key"] == "s3cret"
     assert redact("bad key s3cret", "http://127.0.0.1/", keyed.secrets) == "bad key [hidden]"
+
+
+def sent_columns(feature_names, **settings):
+    batch = replace(BATCH, inputs=Numbers(np.array([[1.0, 2.0], [3.0, 4.0]])))
+    settings = QuerySettings(**{"protocol": "tfserving", "outputs": "probabilities"} | settings)
+    table = EndpointFormat(settings, BATCH.class_names, (2,), has_images=False, feature_names=feature_names)
+    return json.loads(table.request(URL("http://127.0.0.1/"), batch).body)
+
+
+@pytest.mark.parametrize(
+    ("feature_names", "columns"), [(["a", "b"], "B,A"), (["A", "B"], "true"), (["A", "B"], True), (None, ["A", "B"])]
+)
+def test_columns_are_found_by_name_and_sent_as_they_were_spelled(feature_names, columns):
+    assert sent_columns(feature_names, columns=columns) == {"instances": [{"A": 1, "B": 2}, {"A": 3, "B": 4}]}
+
+
+@pytest.mark.parametrize(
+    ("feature_names", "columns", "message"),
+    [(["age", "pay"], ["agee"], "Did you mean 'age'"), (None, ["a"], "has 2 values"), (None, True, "have no names")],
+)
+def test_columns_that_the_reference_lacks_are_refused(feature_names, columns, message):
+    with pytest.raises(InputError, match=message):
+        sent_columns(feature_names, columns=columns)
+
+
+def test_hugging_face_gets_one_image_at_a_time_and_is_asked_for_logits():
+    settings = {"protocol": "huggingface", "layout": "base64", "outputs": "logits"}
+    assert messages(**settings).settings.records_per_request == 1
+    assert sent(BATCH.take(np.array([0])), **settings) == {
+        "inputs": base64.b64encode(BATCH.inputs[0]).decode(),
+        "parameters": {"top_k": 3, "function_to_apply": "none"},
+    }

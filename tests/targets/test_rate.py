@@ -115,6 +115,27 @@ def test_retries_are_bounded(outcome):
     assert len(seen) == 5
 
 
+def times_of_asking(budget, starts_at):
+    """Up to the first answer."""
+    now, asked = 0.0, []
+    while now < starts_at:
+        now = max(now, budget.earliest())
+        asked.append(now)
+        outcome = Outcome.FAILED if now < starts_at else Outcome.ANSWERED
+        budget.settle(budget.grant(now), Attempt(outcome, "HTTP 503", Limits(), may_be_starting=now < starts_at), now)
+    return asked
+
+
+def test_a_slow_start_is_waited_for_once_with_few_requests_and_not_for_ever():
+    budget = RateBudget(100, 10, 3600, startup_seconds=600)
+    asked = times_of_asking(budget, starts_at=300)
+    assert (300 <= asked[-1] <= 315, len(asked) < 35, budget.rate) == (True, True, 100)
+    with pytest.raises(AuditError, match="after 10 retries"):
+        times_of_asking(budget, starts_at=500)
+    with pytest.raises(AuditError, match=r"HTTP 503.*raise startup_timeout"):
+        times_of_asking(RateBudget(100, 10, 3600, startup_seconds=600), starts_at=700)
+
+
 def test_a_pause_of_a_day_ends_the_run_rather_than_being_cut_short():
     with pytest.raises(AuditError, match=r"no request for 24\.0 h"):
         simulate(10, lambda now: (Outcome.THROTTLED, Limits(retry_after=86400)), 10)

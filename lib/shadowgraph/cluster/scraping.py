@@ -86,7 +86,9 @@ class _ActorGroup:
     def run(self) -> tuple[Snapshot, ScrapeFacts]:
         collector, waited = self._wait_for_collector()
         fetchers = self._start_fetchers()
-        self.status = ray.get(collector.open.remote(replace(self._job, follows_another=waited)))
+        self.status = ray.get(
+            collector.open.remote(replace(self._job, follows_another=waited or self._job.follows_another))
+        )
         self._records_at_first = self.status.records
         ray.get([fetcher.ready.remote() for fetcher in fetchers])
         collected = collector.collect.remote()

@@ -1,20 +1,39 @@
 """One request to the target, and what came of it."""
 
+import io
 import json
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from http import HTTPStatus
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 import aiohttp
 from yarl import URL
 
 from shadowgraph.errors import InputError
 from shadowgraph.records import Answer
-from shadowgraph.targets.client import read_body, redact, without_secrets
+from shadowgraph.targets.client import proxy_for, read_body, redact, without_secrets
 from shadowgraph.targets.limits import Limits, read_limits
 from shadowgraph.targets.rate import Attempt, Outcome
+
+if TYPE_CHECKING:
+    from shadowgraph.storage.aws_signing import AwsSigner
+
+_ADVICE_ON_PROXIES = "Check HTTPS_PROXY and HTTP_PROXY, or list the target's host in NO_PROXY."
+_STATUSES_WHILE_STARTING = (HTTPStatus.BAD_GATEWAY, HTTPStatus.SERVICE_UNAVAILABLE, HTTPStatus.GATEWAY_TIMEOUT)
+
+
+@dataclass(frozen=True)
+class Request:
+    url: URL
+    body: bytes | None = None
+    """None for a GET."""
+    headers: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def of_json(cls, url: URL, body: object) -> Self:
+        return cls(url, json.dumps(body).encode(), {"Content-Type": "application/json"})
 
 
 @dataclass(frozen=True)
@@ -28,71 +47,105 @@ class UnexpectedResponseError(ValueError):
 
 
 class MessageFormat(Protocol):
-    """A format. `work` says what to ask for: a page, a batch of records, or None for a random draw."""
+    """How to write a request and read its response. `work` is a page, a batch of records, or None for a random draw."""
 
     @property
     def secrets(self) -> Mapping[str, str]:
         """Those in the request's body."""
 
-    def request(self, url: URL, work: Any) -> tuple[URL, object | None]:
-        """The address, and the JSON to post, or None for a GET."""
+    def request(self, url: URL, work: Any) -> Request: ...
+
+    def decode(self, data: bytes, headers: Mapping[str, str]) -> Any:
+        """Raises ValueError for a body that was cut short."""
 
     def parse(self, body: Any, work: Any) -> Reply:
         """Raises UnexpectedResponseError."""
 
     def ends_with_not_found(self, work: Any) -> bool: ...
 
-
-async def call(
-    session: aiohttp.ClientSession, url: str, messages: MessageFormat, work: Any
-) -> tuple[Attempt, Reply | None]:
-    """Sends exactly one request. Raises InputError for a refusal that no retry would change."""
-    address, payload = messages.request(URL(url), work)
-    data = None if payload is None else aiohttp.JsonPayload(payload)
-    secrets = {**session.headers, **messages.secrets}
-    started, limits, seconds = time.monotonic(), None, float("inf")
-    try:
-        # A redirect would be a request that the budget didn't grant, to a host that the user didn't name.
-        async with session.request("POST" if data else "GET", address, data=data, allow_redirects=False) as response:
-            seconds, headers = time.monotonic() - started, response.headers
-            limits = read_limits({name.lower(): ", ".join(headers.getall(name)) for name in headers})
-            if response.status == HTTPStatus.OK:
-                reply = messages.parse(json.loads(await read_body(response)), work)
-            elif response.status == HTTPStatus.NOT_FOUND and messages.ends_with_not_found(work):
-                reply = Reply([])
-            else:
-                outcome = await _outcome_of(response, limits, url, secrets)
-                return Attempt(outcome, f"HTTP {response.status}", limits, seconds), None
-    except aiohttp.ClientConnectorError as error:
-        return Attempt(Outcome.UNREACHABLE, str(error)), None
-    except TimeoutError:
-        return Attempt(Outcome.FAILED, "timed out", limits, seconds), None
-    except aiohttp.ClientError as error:  # Its text may hold the whole URL.
-        return Attempt(Outcome.FAILED, type(error).__name__, limits, seconds), None
-    except UnexpectedResponseError as error:
-        return Attempt(Outcome.UNEXPECTED, redact(str(error), url, secrets), limits, seconds), None
-    except (ValueError, RecursionError):
-        return Attempt(Outcome.FAILED, "the body is not whole JSON", limits, seconds), None
-    return Attempt(Outcome.ANSWERED, "", limits, seconds), reply
+    def advice(self) -> str:
+        """For a request that the server refuses."""
 
 
-async def _outcome_of(
-    response: aiohttp.ClientResponse, limits: Limits, url: str, secrets: Mapping[str, str]
-) -> Outcome:
-    status = response.status
-    names_a_limit = limits.retry_after is not None or limits.spent
-    if status == HTTPStatus.TOO_MANY_REQUESTS or (status == HTTPStatus.FORBIDDEN and names_a_limit):
-        return Outcome.THROTTLED
+@dataclass(frozen=True)
+class Caller:
+    url: str
+    messages: MessageFormat
+    headers: dict[str, str] = field(repr=False)
+    signer: "AwsSigner | None" = None
+
+    async def call(self, session: aiohttp.ClientSession, work: Any) -> tuple[Attempt, Reply | None]:
+        """Sends exactly one request. Raises InputError for a refusal that no retry would change."""
+        messages, request = self.messages, self.messages.request(URL(self.url), work)
+        signature = self.signer.sign(str(request.url), request.headers, request.body) if self.signer else {}
+        secrets = {**self.headers, **signature, **messages.secrets}
+        started, limits, seconds = time.monotonic(), None, float("inf")
+        try:
+            async with session.request(
+                "GET" if request.body is None else "POST",
+                request.url,
+                data=request.body and io.BytesIO(request.body),
+                # Here, because aiohttp also shows a session's own headers to a proxy.
+                headers=request.headers | self.headers | signature,
+                proxy=proxy_for(self.url),
+                # A redirect would be a request that the budget didn't grant, to a host that the user didn't name.
+                allow_redirects=False,
+            ) as response:
+                seconds, headers = time.monotonic() - started, response.headers
+                limits = read_limits({name.lower(): ", ".join(headers.getall(name)) for name in headers})
+                if response.status == HTTPStatus.OK:
+                    reply = messages.parse(messages.decode(await read_body(response), headers), work)
+                elif response.status == HTTPStatus.NOT_FOUND and messages.ends_with_not_found(work):
+                    reply = Reply([])
+                elif failure := _passing_failure(response, limits, seconds):
+                    return failure, None
+                else:
+                    advice = await self._advice(response, secrets)
+                    raise InputError(f"{without_secrets(self.url)} answered HTTP {response.status}. {advice}")
+        except aiohttp.ClientHttpProxyError as error:
+            if error.status < HTTPStatus.INTERNAL_SERVER_ERROR:
+                raise InputError(f"The proxy answered HTTP {error.status}. {_ADVICE_ON_PROXIES}") from None
+            return Attempt(Outcome.UNREACHABLE, f"the proxy answered HTTP {error.status}"), None
+        except aiohttp.ClientProxyConnectionError:
+            return Attempt(Outcome.UNREACHABLE, f"can't connect to the proxy. {_ADVICE_ON_PROXIES}"), None
+        except aiohttp.ClientConnectorError as error:
+            return Attempt(Outcome.UNREACHABLE, str(error)), None
+        except TimeoutError:
+            return Attempt(Outcome.FAILED, "timed out", limits, seconds, may_be_starting=True), None
+        except aiohttp.ClientError as error:  # Its text may hold the whole URL.
+            return Attempt(Outcome.FAILED, type(error).__name__, limits, seconds), None
+        except UnexpectedResponseError as error:
+            return Attempt(Outcome.UNEXPECTED, redact(str(error), self.url, secrets), limits, seconds), None
+        except (ValueError, RecursionError):
+            return Attempt(Outcome.FAILED, "the body is not whole JSON", limits, seconds), None
+        return Attempt(Outcome.ANSWERED, "", limits, seconds), reply
+
+    async def _advice(self, response: aiohttp.ClientResponse, secrets: Mapping[str, str]) -> str:
+        if response.status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
+            return "Check the credentials, and that you may query it."
+        if response.status == HTTPStatus.PROXY_AUTHENTICATION_REQUIRED:
+            return _ADVICE_ON_PROXIES
+        if response.status < HTTPStatus.BAD_REQUEST:
+            elsewhere = without_secrets(response.headers.get("Location", ""))
+            return f"Redirects are not followed. If you mean to audit {elsewhere!r}, name that address."
+        if response.status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE:
+            return "Lower batch_size."
+        # A model server's own words are the best clue to a wrong layout or name.
+        said = redact((await read_body(response)).decode(errors="replace"), self.url, secrets)
+        hint = "" if response.status == HTTPStatus.NOT_FOUND else self.messages.advice()
+        advice = f"Check the address and the request's settings. {hint}".strip()
+        return f"{advice} It said: {said[:200] + said[200:][-200:]!r}"
+
+
+def _passing_failure(response: aiohttp.ClientResponse, limits: Limits, seconds: float) -> Attempt | None:
+    """None if sending the same request again would not help."""
+    status, detail = response.status, f"HTTP {response.status}"
+    aws_error = response.headers.get("x-amzn-ErrorType", "")
+    if status in _STATUSES_WHILE_STARTING or aws_error.startswith("ModelNotReady"):
+        return Attempt(Outcome.FAILED, detail, limits, seconds, may_be_starting=True)
+    forbidden_by_a_limit = status == HTTPStatus.FORBIDDEN and (limits.retry_after is not None or limits.spent)
+    if status == HTTPStatus.TOO_MANY_REQUESTS or forbidden_by_a_limit or aws_error.startswith("Throttling"):
+        return Attempt(Outcome.THROTTLED, detail, limits, seconds)
     if status >= 500 or status < 300 or status == HTTPStatus.REQUEST_TIMEOUT:
-        return Outcome.FAILED
-    if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
-        advice = "Check the credentials, and that you may query it."
-    elif status < 400:
-        elsewhere = without_secrets(response.headers.get("Location", ""))
-        advice = f"Redirects are not followed. If you mean to audit {elsewhere!r}, name that address."
-    elif status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE:
-        advice = "Lower batch_size."
-    else:  # A model server's own words are the best clue to a wrong layout or name.
-        said = redact((await read_body(response)).decode(errors="replace"), url, secrets)
-        advice = f"Check the address and the request's settings. It said: {said[:200] + said[200:][-200:]!r}"
-    raise InputError(f"{without_secrets(url)} answered HTTP {status}. {advice}")
+        return Attempt(Outcome.FAILED, detail, limits, seconds)
+    return None

@@ -1,22 +1,40 @@
 """The one address that the user named, and how to be a recognisable client of it."""
 
+import ipaddress
 import os
+import re
+import urllib.request
 from collections.abc import Mapping
-from typing import Annotated
+from contextlib import suppress
+from typing import TYPE_CHECKING, Annotated, Self
 from urllib.parse import parse_qsl, urlsplit
 
 import aiohttp
-from pydantic import AfterValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import (
+    AfterValidator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
+from shadowgraph.environment import joins_a_cluster
 from shadowgraph.errors import InputError
 from shadowgraph.settings import Settings
 from shadowgraph.version import __version__
+
+if TYPE_CHECKING:
+    from shadowgraph.storage.aws_signing import AwsSigner
 
 USER_AGENT = f"shadowgraph/{__version__} (membership-inference privacy audit)"
 MAX_RESPONSE_BYTES = 64 * 2**20
 
 _PUBLIC_HEADERS = {"User-Agent": USER_AGENT, "Accept": "application/json", "Cache-Control": "no-cache"}
 _SHORTEST_SECRET = 4
+_RETRIES, _STARTUP_SECONDS = 10, 600
+_SAGEMAKER_HOST = re.compile(r"(?:.+\.)?runtime(?:-fips)?\.sagemaker\.([a-z0-9-]+)\.(?:vpce\.)?amazonaws\.com(?:\.cn)?")
 
 
 def _http_url(url: str) -> str:
@@ -38,11 +56,44 @@ class ClientSettings(Settings):
     requests: PositiveInt | None = None
     token_env: str | None = None
     headers_env: dict[str, str] = Field(default_factory=dict)
+    aws_region: str | None = Field(default=None, pattern=r"^[a-z0-9-]+$")
+    aws_service: str | None = Field(default=None, pattern=r"^[a-z0-9-]+$")
     actors: int = Field(default=2, ge=1, le=64)
     timeout: PositiveFloat = 30
-    retries: NonNegativeInt = 10
+    retries: NonNegativeInt = _RETRIES
+    startup_timeout: NonNegativeFloat | None = None
     longest_pause: PositiveFloat = 3600
     answer_tolerance: PositiveFloat = 0.05
+
+    @model_validator(mode="after")
+    def _has_one_authorization(self) -> Self:
+        if self.aws_region and self._sets_authorization:
+            raise ValueError("aws_region signs each request, so no token or password can be sent with it")
+        if self.aws_service and not self.aws_region:
+            raise ValueError("aws_service needs aws_region")
+        return self
+
+    @property
+    def _sets_authorization(self) -> bool:
+        return bool(
+            self.token_env or urlsplit(self.url).username or "authorization" in map(str.lower, self.headers_env)
+        )
+
+    @property
+    def startup_seconds(self) -> float:
+        """How long to wait for a first answer. Lowering `retries` asks for a quick failure, and gets one."""
+        if self.startup_timeout is not None:
+            return self.startup_timeout
+        return _STARTUP_SECONDS if self.retries >= _RETRIES else 0
+
+    def signer(self) -> "AwsSigner | None":
+        sagemaker = _SAGEMAKER_HOST.fullmatch(urlsplit(self.url).hostname or "")
+        region = self.aws_region or (sagemaker[1] if sagemaker and not self._sets_authorization else None)
+        if not region:
+            return None
+        from shadowgraph.storage.aws_signing import AwsSigner  # botocore is slow to import.
+
+        return AwsSigner(region, self.aws_service or "sagemaker", instance_role=joins_a_cluster())
 
     def headers(self) -> dict[str, str]:
         return request_headers(self.token_env, self.headers_env)
@@ -81,6 +132,32 @@ def request_headers(token_env: str | None, headers_env: Mapping[str, str] | None
     if token_env:
         headers["Authorization"] = f"Bearer {read_token(token_env)}"
     return headers
+
+
+def proxy_for(url: str) -> str | None:
+    """By HTTPS_PROXY, HTTP_PROXY and NO_PROXY. aiohttp's `trust_env` would also send passwords from .netrc."""
+    parts, proxies = urlsplit(url), urllib.request.getproxies_environment()
+    proxy, host = proxies.get(parts.scheme), parts.hostname or ""
+    if (
+        not proxy
+        or host == "localhost"
+        or _in_networks(host, ["127.0.0.0/8", "::1", *proxies.get("no", "").split(",")])
+    ):
+        return None
+    if urllib.request.proxy_bypass_environment(parts.netloc.rpartition("@")[2], proxies):  # type: ignore[attr-defined]
+        return None
+    try:
+        return _http_url(proxy if "://" in proxy else f"http://{proxy}")
+    except ValueError:  # Without the value, which may hold a password.
+        raise InputError(f"{parts.scheme.upper()}_PROXY must be an http:// or https:// address.") from None
+
+
+def _in_networks(host: str, networks: list[str]) -> bool:
+    for network in networks:
+        with suppress(ValueError):  # Either may be a name.
+            if ipaddress.ip_address(host) in ipaddress.ip_network(network.strip(), strict=False):
+                return True
+    return False
 
 
 def open_session(headers: dict[str, str], timeout: float) -> aiohttp.ClientSession:

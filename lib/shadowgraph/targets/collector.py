@@ -34,7 +34,7 @@ class Collector:
 
     def __init__(self, job: ScrapeJob) -> None:
         self._settings = settings = job.fetching.settings
-        self._budget = RateBudget(settings.rate, settings.retries, settings.longest_pause)
+        self._budget = RateBudget(settings.rate, settings.retries, settings.longest_pause, settings.startup_seconds)
         fresh, unfinished = Snapshot.new(job.store, job.identity), Snapshot.unfinished(job.store, job.identity)
         self._most_requests = most = job.stop.requests
         self._recheck_due = not job.stop.random_draws and most != 1
@@ -98,7 +98,8 @@ class Collector:
         if result.permit in self._work:
             for answer in result.reply.answers if result.reply else ():
                 self._collected.add(answer)
-            self._queue.settle(self._work.pop(result.permit), result.reply, faulty=outcome is not Outcome.THROTTLED)
+            faulty = outcome is not Outcome.THROTTLED and not self._budget.awaiting_startup
+            self._queue.settle(self._work.pop(result.permit), result.reply, faulty)
         elif result.reply:
             self._rechecked += 1
             enough = self._collected.recheck(result.reply.answers)
@@ -169,6 +170,8 @@ class Collector:
         )
 
     def _progress(self) -> str:
+        if self._budget.awaiting_startup:
+            return "Scraping: the target has not answered yet, and may be starting. Waiting for it"
         collected, pause = self._collected, self._budget.paused_until - time.monotonic()
         line = f"Scraping: {collected.tally.distinct:,} records in {collected.requests:,} requests"
         if coverage := self._queue.coverage():

@@ -5,6 +5,8 @@ A response may also be a block of words, such as {"attune": true, "inon": false}
 
 import base64
 import binascii
+import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
@@ -16,7 +18,7 @@ from yarl import URL
 from shadowgraph.errors import InputError
 from shadowgraph.records import Answer, is_word_block
 from shadowgraph.settings import Settings
-from shadowgraph.targets.calls import Reply, UnexpectedResponseError
+from shadowgraph.targets.calls import Reply, Request, UnexpectedResponseError
 from shadowgraph.targets.fields import FieldPath, Outputs, as_prediction, field
 
 _FEWEST_IN_A_BLOCK = 3  # So that {"ok": false} is not taken for one.
@@ -65,15 +67,21 @@ class FeedFormat:
     def secrets(self) -> dict[str, str]:
         return {}
 
-    def request(self, url: URL, page: str | None) -> tuple[URL, None]:
+    def request(self, url: URL, page: str | None) -> Request:
         if not (self.paging and page):
-            return url, None
+            return Request(url)
         if self.paging.style == "path":
-            return (url / page).with_query(url.query), None
+            return Request((url / page).with_query(url.query))
         if self.paging.style == "link":
             link = url.join(URL(page))
-            return link.update_query({key: value for key, value in url.query.items() if key not in link.query}), None
-        return url.update_query({self.paging.parameter or self.paging.style: page}), None
+            return Request(link.update_query({key: value for key, value in url.query.items() if key not in link.query}))
+        return Request(url.update_query({self.paging.parameter or self.paging.style: page}))
+
+    def decode(self, data: bytes, headers: Mapping[str, str]) -> Any:
+        return json.loads(data)
+
+    def advice(self) -> str:
+        return ""
 
     def ends_with_not_found(self, page: str | None) -> bool:
         return self.paging is not None and self.paging.style in ("page", "path") and page != self.paging.start

@@ -20,7 +20,7 @@ from shadowgraph.targets.client import without_secrets
 from shadowgraph.targets.collected import CollectedAnswers
 from shadowgraph.targets.feed import FeedFields, FeedFormat, Paging
 from shadowgraph.targets.fields import Outputs, as_predictions
-from shadowgraph.targets.jobs import FetchJob, RunScrape, Scraped, ScrapeJob
+from shadowgraph.targets.jobs import RunScrape, Scraped, ScrapeJob
 from shadowgraph.targets.matches import match
 from shadowgraph.targets.remote import RemoteSettings, RemoteTarget, collect
 from shadowgraph.targets.request_queues import Pages, RandomDraws, RequestQueue
@@ -43,7 +43,7 @@ class FeedSettings(RemoteSettings):
         return self
 
     def open(self, shadows: ShadowSettings | None, store: Store, runner: Runner) -> Target:
-        return FeedTarget(self, store, runner, self.headers())
+        return FeedTarget(self, store, runner)
 
     def snapshot_identity(self, reference: Reference) -> dict[str, object]:
         return self.identity()
@@ -92,7 +92,7 @@ def scrape(store: Store, settings: FeedSettings, run: RunScrape, class_names: li
     queue: Callable[[CollectedAnswers], RequestQueue] = partial(Pages, start=paging.start) if paging else RandomDraws
     stop = StopRule(settings.records, settings.requests, settings.coverage, random_draws=paging is None)
     classes = len(class_names) if class_names else None
-    fetching = FetchJob(settings, messages, settings.headers())
+    fetching = settings.fetch_job(messages)
     return collect(ScrapeJob(fetching, store, settings.identity(), stop, queue, settings.outputs, classes), run)
 
 

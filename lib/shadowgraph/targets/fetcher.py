@@ -5,8 +5,7 @@ import math
 from collections.abc import Awaitable, Callable
 
 from shadowgraph.errors import AuditError
-from shadowgraph.targets.calls import call
-from shadowgraph.targets.client import open_session
+from shadowgraph.targets.client import open_session, request_headers
 from shadowgraph.targets.jobs import FetchJob, Permit, Result
 from shadowgraph.targets.rate import Attempt, Outcome
 
@@ -20,10 +19,10 @@ async def fetch(job: FetchJob, exchange: Callable[[Result | None], Awaitable[Per
         last = None
         while permit := await exchange(last):
             try:
-                last = Result(permit.number, *await call(session, settings.url, job.messages, permit.work))
+                last = Result(permit.number, *await job.caller.call(session, permit.work))
             except AuditError as refusal:
                 last = Result(permit.number, Attempt(Outcome.FAILED), refusal=refusal)
 
     connections = min(_MOST_CONNECTIONS, math.ceil(settings.rate / settings.actors))
-    async with open_session(job.headers, settings.timeout) as session:
+    async with open_session(request_headers(None), settings.timeout) as session:
         await asyncio.gather(*(connection() for _ in range(connections)))

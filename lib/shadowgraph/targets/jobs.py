@@ -2,13 +2,13 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from shadowgraph.errors import AuditError
 from shadowgraph.records import Answer
 from shadowgraph.storage.store import Store
-from shadowgraph.targets.calls import MessageFormat, Reply
+from shadowgraph.targets.calls import Caller, Reply
 from shadowgraph.targets.client import ClientSettings
 from shadowgraph.targets.collected import CollectedAnswers
 from shadowgraph.targets.fields import Outputs
@@ -21,8 +21,7 @@ from shadowgraph.targets.tally import StopReason, StopRule
 @dataclass(frozen=True)
 class FetchJob:
     settings: ClientSettings
-    messages: MessageFormat
-    headers: dict[str, str] = field(repr=False)
+    caller: Caller
 
 
 @dataclass(frozen=True)

@@ -1,35 +1,45 @@
-"""An endpoint: a target that is sent records, in batches, and answers with their predictions."""
+"""How records are put to a model server, and its predictions read."""
 
 import base64
 import dataclasses
 import json
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BeforeValidator, JsonValue, PositiveFloat, PositiveInt, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, PositiveFloat, PositiveInt, model_validator
 from yarl import URL
 
 from shadowgraph import images
 from shadowgraph.data.examples import Examples
-from shadowgraph.errors import InputError
+from shadowgraph.errors import InputError, did_you_mean
 from shadowgraph.inputs import Images, Texts
 from shadowgraph.records import Answer
-from shadowgraph.settings import Settings
-from shadowgraph.targets.calls import Reply, UnexpectedResponseError
+from shadowgraph.settings import Names, Settings
+from shadowgraph.targets.calls import Reply, Request, UnexpectedResponseError
 from shadowgraph.targets.client import read_token
 from shadowgraph.targets.fields import FieldPath, Outputs, as_prediction, field
+from shadowgraph.targets.protocols import PROTOCOLS
+from shadowgraph.targets.protocols.protocol import Columns, ServerProtocol
+from shadowgraph.targets.protocols.template import fill
 
-_TEMPLATES: dict[str, JsonValue] = {"tfserving": {"instances": "$inputs"}, "mlflow": {"inputs": "$inputs"}}
 _RANGES = {"0..1": (0.0, 1.0), "0..255": (0.0, 255.0), "-1..1": (-1.0, 1.0)}
+
+
+def _known_protocol(name: str) -> str:
+    if name not in PROTOCOLS:
+        raise ValueError(f"unknown protocol '{name}'. {did_you_mean(name, PROTOCOLS)}")
+    return name
 
 
 class QuerySettings(Settings):
     """No server says how it wants pixels or what it returns, so those have no defaults."""
 
-    protocol: Literal["kserve", "tfserving", "mlflow", "json"]
+    protocol: Annotated[str, AfterValidator(_known_protocol)]
     outputs: Outputs
     batch_size: PositiveInt = 32
 
@@ -40,9 +50,14 @@ class QuerySettings(Settings):
     channel_order: Literal["RGB", "BGR"] = "RGB"
     image_size: PositiveInt | None = None
 
+    columns: bool | Names | None = Field(default=None, union_mode="left_to_right")
+    """Sends the features by name: these, or all of the reference's."""
+
     input_name: str = "input-0"
     output_name: str | None = None
     datatype: Literal["FP32", "FP64", "FP16", "UINT8", "INT32", "INT64"] = "FP32"
+    binary_tensors: bool | None = None
+    """By default only for FP16, which KServe's JSON can't hold."""
 
     request: Annotated[JsonValue, BeforeValidator(lambda v: json.loads(v) if isinstance(v, str) else v)] = None
     response: FieldPath | None = None
@@ -53,6 +68,10 @@ class QuerySettings(Settings):
             raise ValueError("the json protocol needs a request template and a response path")
         if self.request is not None and not any(self.uses(name) for name in ("$input", "$inputs", "$flat")):
             raise ValueError('the request template must hold "$inputs", "$input" or "$flat"')
+        if self.columns and (self.uses("$flat") or self.uses("$shape")):
+            raise ValueError('with columns, each record is an object, so the template can\'t hold "$flat" or "$shape"')
+        if self.binary_tensors and (self.protocol != "kserve" or self.request is not None):
+            raise ValueError("binary_tensors is for the kserve protocol, without a request template")
         return self
 
     def uses(self, placeholder: str) -> bool:
@@ -66,7 +85,8 @@ class QuerySettings(Settings):
 
     @property
     def records_per_request(self) -> int:
-        return 1 if self.uses("$input") else self.batch_size
+        one_file = self.layout == "base64" and self.request is None and not PROTOCOLS[self.protocol].batches_files
+        return 1 if one_file or self.uses("$input") else self.batch_size
 
 
 @dataclass(frozen=True)
@@ -76,6 +96,7 @@ class EndpointFormat:
     shape: tuple[int, ...]
     has_images: bool
     secrets: dict[str, str] = dataclasses.field(default_factory=dict, repr=False)
+    feature_names: list[str] | None = None
 
     def __post_init__(self) -> None:
         settings = self.settings
@@ -89,21 +110,55 @@ class EndpointFormat:
         for values in (settings.mean, settings.std):
             if values and len(values) not in (1, self.shape[-1]):
                 raise InputError(f"mean and std need one value, or {self.shape[-1]}.")
+        if settings.columns:
+            self._places_of_columns()
+
+    @cached_property
+    def _protocol(self) -> ServerProtocol:
+        settings = self.settings
+        return PROTOCOLS[settings.protocol](
+            outputs=settings.outputs,
+            classes=len(self.class_names),
+            input_name=settings.input_name,
+            output_name=settings.output_name,
+            datatype=settings.datatype,
+            binary_tensors=settings.datatype == "FP16" if settings.binary_tensors is None else settings.binary_tensors,
+            sends_files=settings.layout == "base64",
+        )
 
     def ends_with_not_found(self, batch: Examples) -> bool:
         return False
 
-    def request(self, url: URL, batch: Examples) -> tuple[URL, object]:
-        settings, array = self.settings, self._encode(batch)
-        template = settings.request or _TEMPLATES.get(settings.protocol)
-        if template is None:
-            datatype = "BYTES" if array.dtype == object else settings.datatype
-            template = {
-                "inputs": [{"name": settings.input_name, "shape": "$shape", "datatype": datatype, "data": "$flat"}]
-            }
-        elif settings.request is None and settings.layout == "base64" and settings.protocol == "tfserving":
-            return url, {"instances": [{"b64": text} for text in array.tolist()]}
-        return url, _fill(template, array, self.secrets)
+    def advice(self) -> str:
+        return "" if self.settings.request else self._protocol.advice()
+
+    def request(self, url: URL, batch: Examples) -> Request:
+        values = self._named_columns(batch) if self.settings.columns else self._encode(batch)
+        if self.settings.request:
+            return Request.of_json(url, fill(self.settings.request, values, self.secrets))
+        return self._protocol.request(url, values)
+
+    def _named_columns(self, batch: Examples) -> Columns:
+        """Every protocol gets its columns from here. A column of texts has the dtype `object`."""
+        table, places = self._encode(batch).reshape(len(batch), -1), self._places_of_columns()
+        if self.feature_names is None and len(places) != table.shape[1]:
+            raise InputError(f"columns lists {len(places)} names, but each record has {table.shape[1]} values.")
+        return {name: table[:, place] for name, place in places.items()}
+
+    def _places_of_columns(self) -> dict[str, int]:
+        """Each name to send, and its place among the reference's features."""
+        known = self.feature_names
+        names = self.settings.columns if isinstance(self.settings.columns, list) else known
+        if names is None:
+            raise InputError("The reference's features have no names, so list them under columns, in order.")
+        if known is None:
+            return {name: place for place, name in enumerate(names)}
+        place_of = {name.strip().lower(): place for place, name in enumerate(known)}
+        place_of |= {name: place for place, name in enumerate(known)}
+        places = {name: place_of.get(name, place_of.get(name.strip().lower(), -1)) for name in names}
+        if missing := [name for name, place in places.items() if place < 0]:
+            raise InputError(f"columns: the reference has no feature '{missing[0]}'. {did_you_mean(missing[0], known)}")
+        return places
 
     def _encode(self, batch: Examples) -> NDArray[Any]:
         settings = self.settings
@@ -135,41 +190,15 @@ class EndpointFormat:
     def _resized(self, batch: Examples) -> list[bytes]:
         return [images.to_png(images.from_pixels(pixels)) for pixels in batch.inputs.as_array(self.shape)]
 
+    def decode(self, data: bytes, headers: Mapping[str, str]) -> Any:
+        return self._protocol.decode(data, headers)
+
     def parse(self, body: Any, batch: Examples) -> Reply:
         settings = self.settings
-        if settings.response or settings.protocol != "kserve":
-            found = field(body, settings.response or "predictions")
-        else:
-            found = self._named_output(field(body, "outputs"))
+        found = field(body, settings.response) if settings.response else self._protocol.predictions(body, len(batch))
         rows = _one_row_each(found, len(batch))
-        predictions = (as_prediction(row, settings.outputs, self.class_names) for row in rows)
+        predictions = (as_prediction(row, settings.outputs, self.class_names, settings.output_name) for row in rows)
         return Reply([Answer(id_, b"", each) for id_, each in zip(batch.ids, predictions, strict=True)])
-
-    def _named_output(self, outputs: Any) -> Any:
-        by_name = {str(field(each, "name")): each for each in outputs} if isinstance(outputs, list) else {}
-        # Taking the first of several could take the labels for the probabilities, and understate the leak.
-        name = self.settings.output_name or (next(iter(by_name)) if len(by_name) == 1 else None)
-        if name not in by_name:
-            raise UnexpectedResponseError(f"set output_name to one of the model's outputs: {', '.join(by_name)}.")
-        return field(by_name[name or ""], "data")
-
-
-def _fill(template: JsonValue, array: NDArray[Any], secrets: dict[str, str]) -> object:
-    """Replaces whole values, never parts of text, so that no record can change the request's structure."""
-    match template:
-        case dict():
-            return {key: _fill(value, array, secrets) for key, value in template.items()}
-        case list():
-            return [_fill(value, array, secrets) for value in template]
-        case "$inputs":
-            return array.tolist()
-        case "$input":
-            return array.tolist()[0]
-        case "$flat":
-            return array.reshape(-1).tolist()
-        case "$shape":
-            return list(array.shape)
-    return secrets.get(template, template) if isinstance(template, str) else template
 
 
 def _one_row_each(found: Any, records: int) -> list[Any]:

@@ -22,6 +22,7 @@ _CLOCK_MARGIN = 1.01
 _CATCH_UP_SECONDS = 0.05
 _PACED_POLICY_SECONDS = 60
 _RETRIES_IF_NEVER_ANSWERED = 3
+_LONGEST_BACKOFF = 15
 
 
 class Outcome(Enum):
@@ -41,13 +42,18 @@ class Attempt:
     limits: Limits | None = None
     """None if no response came."""
     seconds: float = math.inf
+    may_be_starting: bool = False
+    """Whether a server that is still starting would fail this way."""
 
 
 class RateBudget:
-    def __init__(self, rate: float, retries: int, longest_pause: float) -> None:
+    def __init__(self, rate: float, retries: int, longest_pause: float, startup_seconds: float = 0) -> None:
         self._ceiling = self.rate = rate
         self._retries = retries
         self._longest_pause = longest_pause
+        self._startup_seconds = startup_seconds
+        self._first_granted = math.inf
+        self.awaiting_startup = False
         self._own_quota = Quota(math.ceil(rate), math.ceil(rate) / rate)
         self._policies: tuple[Quota, ...] = ()
 
@@ -118,6 +124,7 @@ class RateBudget:
         return 0.9 * self._quickest if self._quickest < math.inf else 0.0
 
     def grant(self, now: float) -> int:
+        self._first_granted = min(self._first_granted, now)
         self.granted += 1
         self.in_flight.add(self.granted)
         # Making up for a late timer keeps the rate up; making up for a pause would be a burst.
@@ -137,7 +144,10 @@ class RateBudget:
 
         # Requests that were already on their way say nothing new about a fault that we have reacted to.
         is_new_evidence = permit > self._last_before_backoff
-        if attempt.outcome is Outcome.ANSWERED:
+        self.awaiting_startup = attempt.may_be_starting and bool(self._startup_seconds) and not self._ever_answered
+        if self.awaiting_startup:
+            self._wait_for_startup(attempt, now)
+        elif attempt.outcome is Outcome.ANSWERED:
             self._ever_answered, self._cautious = True, False
             if is_new_evidence:
                 self._failed_rounds = 0
@@ -168,6 +178,16 @@ class RateBudget:
                     self._ceiling = min(self._ceiling, policy.requests / policy.seconds)
             self.rate = min(self.rate, self._ceiling)
 
+    def _wait_for_startup(self, attempt: Attempt, now: float) -> None:
+        """A server that scales from zero can take minutes. Asking it ever less often uses none of the retries."""
+        waited = now - self._first_granted
+        if waited > self._startup_seconds:
+            raise AuditError(
+                f"The target gave no answer in {duration(waited)}: {attempt.detail}. If it needs longer to start, "
+                "raise startup_timeout. If each answer is slow, raise timeout."
+            )
+        self.paused_until = max(self.paused_until, now + min(0.05 + waited, _LONGEST_BACKOFF))
+
     def _back_off(self, attempt: Attempt, now: float) -> None:
         self._last_before_backoff = self.granted
         self._failed_rounds += 1
@@ -181,7 +201,7 @@ class RateBudget:
 
         doubling = 2.0 ** min(self._failed_rounds - 1, 10)
         if attempt.outcome is not Outcome.THROTTLED:
-            pause = min(0.05 * doubling, 15)
+            pause = min(0.05 * doubling, _LONGEST_BACKOFF)
         elif attempt.limits and (attempt.limits.retry_after or attempt.limits.spent):
             pause, self.rate = 0.0, self.rate * 0.8  # The server has said how long to pause.
         else:

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 from urllib.parse import urlsplit
 
@@ -10,8 +10,9 @@ from shadowgraph.data.reference import Reference
 from shadowgraph.errors import AuditError
 from shadowgraph.progress import duration, log
 from shadowgraph.storage.store import Store
+from shadowgraph.targets.calls import Caller, MessageFormat
 from shadowgraph.targets.client import ClientSettings, request_headers, without_secrets
-from shadowgraph.targets.jobs import RunScrape, Scraped, ScrapeJob
+from shadowgraph.targets.jobs import FetchJob, RunScrape, Scraped, ScrapeJob
 from shadowgraph.targets.snapshots import Snapshot
 from shadowgraph.targets.target import Forecast, KindSettings, Runner
 
@@ -24,6 +25,14 @@ class RemoteSettings(ClientSettings, KindSettings):
     @abstractmethod
     def expected_requests(self, reference: Reference, last_scrape: Mapping[str, Any] | None) -> tuple[int, str] | None:
         """Their number, and how it was worked out."""
+
+    def check_credentials(self) -> None:
+        self.headers()
+        if signer := self.signer():
+            signer.credentials()
+
+    def fetch_job(self, messages: MessageFormat) -> FetchJob:
+        return FetchJob(self, Caller(self.url, messages, self.headers(), self.signer()))
 
     def identity(self) -> dict[str, object]:
         """The settings that affect what the target answers."""
@@ -61,15 +70,18 @@ class RemoteTarget(Generic[Kind]):
     settings: Kind
     store: Store
     runner: Runner
-    headers: dict[str, str] = field(repr=False)
     is_remote = True
+
+    def __post_init__(self) -> None:
+        self.settings.check_credentials()
 
     @property
     def input_files(self) -> list[str]:
         return []
 
     def headers_for(self, url: str) -> dict[str, str]:
-        return self.headers if urlsplit(url)[:2] == urlsplit(self.settings.url)[:2] else request_headers(None)
+        same_host = urlsplit(url)[:2] == urlsplit(self.settings.url)[:2]
+        return self.settings.headers() if same_host else request_headers(None)
 
 
 def collect(job: ScrapeJob, run: RunScrape) -> Scraped:

@@ -7,8 +7,7 @@ from pydantic import Field, PositiveInt
 
 from shadowgraph.data.reference import Reference
 from shadowgraph.errors import InputError
-from shadowgraph.models.engine.engine import Engine
-from shadowgraph.models.training import RecipeOptions, TrainingSettings, specify_training
+from shadowgraph.models.training import RecipeOptions, TrainingSettings, check_recipe, specify_training
 from shadowgraph.models.weights import load_weights
 from shadowgraph.shadows.settings import ShadowSettings
 from shadowgraph.storage.artifacts import digest
@@ -30,7 +29,9 @@ class WeightsSettings(FileSettings):
         return [self.weights]
 
     def open(self, shadows: ShadowSettings | None, store: Store, runner: Runner) -> Target:
-        return WeightsTarget(self.weights, self.training(shadows))
+        training = self.training(shadows)
+        check_recipe(training)
+        return WeightsTarget(self.weights, training)
 
     def training(self, shadows: ShadowSettings | None) -> TrainingSettings:
         """What the weights belong to: by default, the shadows' recipe."""
@@ -52,10 +53,8 @@ class WeightsTarget(FileTarget):
     def observe(self, reference: Reference) -> Observed:
         file, records = open_file(self.location), reference.load().examples
         data = file.read()
-        weights = load_weights(data, str(file))
-        engine = specify_training(reference, self.training).engine(records)
-        if not isinstance(engine, Engine):
-            raise InputError("Weights need a torch recipe. For a scikit-learn model, audit a file of its predictions.")
-        target = as_predictions(records.ids, records.labels, engine.predict(weights), "logits")
+        predictor = specify_training(reference, self.training).predictor(load_weights(data, str(file)))
+        given = predictor.predict(records)
+        target = as_predictions(given.ids, given.labels, given.outputs_NC, given.kind)
         subject = subject_of(target, reference, records, np.arange(len(records)))
         return Observed(file.key, f"sha256:{digest(data)}", subject)

@@ -134,6 +134,7 @@ def test_half_precision_travels_as_binary_tensors(check, serve):
         sent = json.loads(body[:split])
         assert sent["inputs"][0]["parameters"] == {"binary_data_size": len(body) - split}
         assert sent["parameters"] == {"binary_data_output": True}
+        assert sent["outputs"] == [{"name": "p", "parameters": {"binary_data": True}}]
         outputs = probabilities(np.frombuffer(body[split:], "<f2")).astype("<f2")
         tensor = {"name": "p", "datatype": "FP16", "parameters": {"binary_data_size": outputs.nbytes}}
         header = json.dumps({"outputs": [tensor]}).encode()
@@ -141,7 +142,7 @@ def test_half_precision_travels_as_binary_tensors(check, serve):
             body=header + outputs.tobytes(), headers={"Inference-Header-Content-Length": str(len(header))}
         )
 
-    check(serve(infer), atol=1e-3, protocol="kserve", datatype="FP16")
+    check(serve(infer), atol=1e-3, protocol="kserve", datatype="FP16", output_name="p")
 
 
 def test_tf_servings_classify(check, serve):

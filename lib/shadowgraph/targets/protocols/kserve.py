@@ -37,7 +37,9 @@ class KServe(ServerProtocol):
         tensors = [self._tensor(name, array) for name, array in arrays.items()]
         body: dict[str, object] = {"inputs": [tensor for tensor, _ in tensors]}
         if self.output_name:
-            body["outputs"] = [{"name": self.output_name}]
+            # KServe takes a named output's format from here alone.
+            as_binary = {"parameters": {"binary_data": True}} if self.binary_tensors else {}
+            body["outputs"] = [{"name": self.output_name, **as_binary}]
         parameters: dict[str, object] = {"content_type": "pd"} if named else {}  # The model then gets a DataFrame.
         if self.binary_tensors:
             parameters["binary_data_output"] = True

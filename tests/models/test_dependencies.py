@@ -16,6 +16,7 @@ import torch
 import shadowgraph
 from shadowgraph.data.ingest import ReferenceSettings, ingest
 from shadowgraph.errors import AuditError
+from shadowgraph.experiments import vgg16_transfer
 from shadowgraph.models.source import find_recipe
 from shadowgraph.models.training import ENGINE_VERSION
 from shadowgraph.shadows.settings import ShadowSettings
@@ -118,8 +119,8 @@ def test_shadows_follow_a_file_that_only_the_workers_read_and_plan_names_it(cli,
         assert "reuse 2, train 0" in cli("plan", "audit.toml").out
 
 
-def specify(store, dataset, recipe):
-    settings = ShadowSettings(recipe=recipe, count=2)
+def specify(store, dataset, recipe, **options):
+    settings = ShadowSettings(recipe=recipe, options=options, count=2)
     return specify_shadows(store, ingest(store, ReferenceSettings(dataset=dataset)), settings, None)
 
 
@@ -146,6 +147,22 @@ def test_a_file_that_changes_during_a_run_stops_it(store, dataset):
     with pytest.raises(AuditError, match=r"number\.txt is not as it was"):
         worker.train([0])
     assert not store.keys("shadows")
+
+
+def test_vgg16_depends_on_local_weights_but_not_on_where_the_hubs_pinned_file_lies(store, dataset, monkeypatch):
+    downloaded = Path("hub/snapshots", vgg16_transfer._REVISION, "model.safetensors").resolve()
+    downloaded.parent.mkdir(parents=True)
+    weights = {"features.0.weight": torch.rand(2, 3, 3, 3), "features.0.bias": torch.rand(2)}
+    for path in (downloaded, "local.safetensors"):
+        safetensors.torch.save_file(weights, path)
+    monkeypatch.setattr(vgg16_transfer, "_BLOCKS", ((2, 1),))
+    monkeypatch.setattr(vgg16_transfer, "_downloaded", lambda: str(downloaded))
+
+    def files(**options):
+        spec = specify(store, dataset, "vgg16-transfer", frozen_blocks=1, size=32, **options)
+        return list(spec.key(0).payload.get("depends_on", ()))
+
+    assert (files(), files(weights="local.safetensors")) == ([], ["file:local.safetensors"])
 
 
 def test_a_model_follows_its_estimators_library(cli, monkeypatch):

@@ -43,3 +43,12 @@ def test_workers_see_the_users_real_home():
     import ray
 
     assert ray.get(ray.remote(lambda: os.environ["HOME"]).remote()) == os.environ["HOME"]
+
+
+def test_no_other_user_can_enter_rays_folders():
+    import ray
+
+    (dashboard,) = [each for each in psutil.Process().children() if "dashboard.py" in " ".join(each.cmdline())]
+    home = Path(dashboard.environ()["HOME"])
+    assert home.stat().st_mode & 0o077 == 0
+    assert Path(ray._private.worker._global_node.get_session_dir_path()).is_relative_to(home)

@@ -1,12 +1,13 @@
-"""What the cluster could grow to. Ray has no call for this, so it is read from its monitor's own config."""
+"""What the cluster could grow to. Ray has no call for this, but its launcher leaves its config on the head."""
 
+import os
 from pathlib import Path
 from typing import Any
 
-import psutil
 import ray
 import yaml
 
+from shadowgraph.cluster import session
 from shadowgraph.cluster.placement import Node
 
 
@@ -15,17 +16,22 @@ def possible_nodes() -> list[Node] | None:
 
     KubeRay's autoscaler runs in another container, and a driver need not be on the head.
     """
-    address = ray.get_runtime_context().gcs_address
-    for process in psutil.process_iter(["cmdline"]):
-        words = process.info["cmdline"] or []
-        is_monitor = any("autoscaler" in word and word.endswith("/monitor.py") for word in words)
-        if is_monitor and f"--gcs-address={address}" in words:
-            paths = [word.partition("=")[2] for word in words if word.startswith("--autoscaling-config=")]
-            try:
-                return nodes_of(yaml.safe_load(Path(paths[0]).expanduser().read_text())) if paths else []
-            except OSError:
-                return None
-    return None
+    if session.is_private.is_set():
+        return []
+    try:
+        config = yaml.safe_load((Path.home() / session.LAUNCHER_CONFIG).read_text())
+    except FileNotFoundError:
+        config = None
+    except (OSError, yaml.YAMLError):
+        return None
+    if config:
+        return nodes_of(config)
+    return [] if _is_on_the_head() and "KUBERNETES_SERVICE_HOST" not in os.environ else None
+
+
+def _is_on_the_head() -> bool:
+    here = ray.get_runtime_context().get_node_id()
+    return any(node["NodeID"] == here and "node:__internal_head__" in node["Resources"] for node in ray.nodes())
 
 
 def nodes_of(config: dict[str, Any]) -> list[Node] | None:

@@ -57,4 +57,6 @@ def _refusal(gpus: float, possible: Sequence[Node] | None) -> str:
     if possible is None:
         return f"{lack}. If an autoscaler adds them, set workers and gpus_per_worker."
     advice = " Set gpus_per_worker to 0, or leave it out." if gpus else ""
-    return f"{lack}{', nor can its autoscaler add one' if possible else ''}.{advice}"
+    if possible:
+        return f"{lack}, nor can its autoscaler add one.{advice}"
+    return f"{lack}.{advice} If an autoscaler adds them, keep its config in ~/ray_bootstrap_config.yaml on the head."

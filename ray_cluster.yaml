@@ -47,7 +47,9 @@ available_node_types:
 
 file_mounts:
   ~/shadowgraph: .
-rsync_exclude: ["**/.git", "**/.git/**", "**/.env"]
+# Every node gets this copy, so token files, stores and the files with records' scores are left out wherever they are.
+rsync_exclude: [.git, "*.env", .store, "*.partial", scores.parquet, answers.parquet, matches.parquet, people.parquet,
+  scrape.parquet, split.parquet, summary.json, summary.md, submission.csv]
 rsync_filter: [.gitignore]
 
 # Written out, because the launcher's defaults can install a nightly Ray and open the dashboard to the network.
@@ -55,11 +57,12 @@ setup_commands:
   - pip install --constraint ~/shadowgraph/constraints.txt ~/shadowgraph
 head_setup_commands: []
 worker_setup_commands: []
+# With usage statistics off, a head still posts one report unless RAY_USAGE_STATS_REPORT_URL is empty.
 head_start_ray_commands:
   - ray stop
   - >-
-    ray start --head --port=6379 --dashboard-host=127.0.0.1 --disable-usage-stats
+    RAY_USAGE_STATS_REPORT_URL= ray start --head --port=6379 --dashboard-host=127.0.0.1 --disable-usage-stats
     --autoscaling-config=~/ray_bootstrap_config.yaml
 worker_start_ray_commands:
   - ray stop
-  - ray start --address=$RAY_HEAD_IP:6379 --disable-usage-stats
+  - RAY_USAGE_STATS_REPORT_URL= ray start --address=$RAY_HEAD_IP:6379 --disable-usage-stats

@@ -1,7 +1,7 @@
 # From the root of the checkout: docker build --file infra/Dockerfile --tag REGISTRY/shadowgraph:0.1.0 .
 FROM rayproject/ray:2.61.0-py311-gpu
 
-ENV RAY_USAGE_STATS_ENABLED=0 HF_HUB_DISABLE_TELEMETRY=1
+ENV RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL="" HF_HUB_DISABLE_TELEMETRY=1
 WORKDIR /opt/shadowgraph
 
 # The largest download has a layer of its own, which a change to the code leaves alone.

@@ -1,10 +1,8 @@
 # For `ray job submit --runtime-env`, run from the root of the checkout.
-# py_modules puts this checkout's package on every node. The nodes already have its dependencies.
+# Of the working folder, only what .rayignore lists is uploaded.
 working_dir: .
+# This puts the checkout's package on every node. The nodes already have its dependencies.
 py_modules:
   - lib/shadowgraph
 excludes:
-  - /.git/
-  - /.env
-  - /docs/
-  - /tests/
+  - __pycache__

@@ -5,6 +5,7 @@
 
 `ray job submit` exits 1 for a crossed gate as for a crash, and 0 for a stopped job. This exits 3, 1 and 1.
 Arguments that are not its own go to `shadowgraph audit`. Relative paths start at the root of the checkout.
+Of the checkout, only the package and the files that this audit names are sent.
 """
 
 import argparse
@@ -13,18 +14,21 @@ import os
 import shlex
 import signal
 import sys
+import tempfile
 import time
 from pathlib import Path
 
 import tenacity
 import yaml
+from job_files import needed_files
 from ray.exceptions import AuthenticationError
 from ray.job_submission import JobDetails, JobStatus, JobSubmissionClient
 
 ROOT = Path(__file__).resolve().parent.parent
 POLL_SECONDS = 2
 LINES_AFTER_A_FAILURE = 40
-TAG = "shadowgraph.audits.config"
+TAG = "shadowgraph.config"
+ADDRESS_VARIABLES = ("RAY_API_SERVER_ADDRESS", "RAY_ADDRESS")
 
 
 def parse() -> tuple[argparse.Namespace, list[str]]:
@@ -32,13 +36,19 @@ def parse() -> tuple[argparse.Namespace, list[str]]:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter, allow_abbrev=False
     )
     parser.add_argument("config", metavar="CONFIG.toml", help="In the checkout, on the head node, or in S3.")
-    parser.add_argument("--address", default=os.environ.get("RAY_ADDRESS", "http://127.0.0.1:8265"))
+    # They are taken out of the environment, where Ray's client would prefer them to --address.
+    addresses = [os.environ.pop(name, "") for name in ADDRESS_VARIABLES]
+    parser.add_argument("--address", default=next(filter(None, addresses), "http://127.0.0.1:8265"))
+    parser.add_argument("--send", action="append", default=[], metavar="PATH", help="Also send this file or folder.")
     parser.add_argument("--env", action="append", default=[], metavar="NAME", help="Pass this variable to the job.")
     parser.add_argument("--quiet", action="store_true", help="Print nothing unless it fails or the gate is crossed.")
     own, passed_on = parser.parse_known_args()
     if unset := [name for name in own.env if name not in os.environ]:
         # Without the name, in case a secret was typed in its place.
         parser.error(f"--env must name variables that are set, and {len(unset)} of them are not")
+    for path in own.send:
+        if os.path.normpath(path).split("/")[0] in ("", ".", "..") or not (ROOT / path).exists():
+            parser.error(f"--send takes the relative path of a file or folder within {ROOT}, and {path} is not one")
     return own, passed_on
 
 
@@ -51,7 +61,12 @@ def submit(client: JobSubmissionClient, own: argparse.Namespace, passed_on: list
     runtime_env = yaml.safe_load(Path("infra/runtime_env.yaml").read_text())
     runtime_env.setdefault("env_vars", {}).update({name: os.environ[name] for name in own.env})
     entrypoint = shlex.join(["python", "jobs/audit.py", config, *passed_on])
-    return client.submit_job(entrypoint=entrypoint, runtime_env=runtime_env, metadata={TAG: config})
+    with tempfile.TemporaryDirectory() as folder:
+        for file in needed_files(config, passed_on, own.send):
+            (folder / file).parent.mkdir(parents=True, exist_ok=True)
+            (folder / file).symlink_to(ROOT / file)
+        runtime_env["working_dir"] = folder
+        return client.submit_job(entrypoint=entrypoint, runtime_env=runtime_env, metadata={TAG: config})
 
 
 @tenacity.retry(stop=tenacity.stop_after_delay(300), wait=tenacity.wait_fixed(POLL_SECONDS), reraise=True)
@@ -94,7 +109,7 @@ def main() -> int:
             client.stop_job(job_id)
             print(f"Stopped job {job_id}. Submit it again to resume.", file=sys.stderr)
             return 130
-    except (OSError, RuntimeError, AuthenticationError) as error:
+    except (OSError, RuntimeError, ValueError, AuthenticationError) as error:
         sys.exit(f"Can't use the Ray cluster at {own.address}: {error}")
 
 

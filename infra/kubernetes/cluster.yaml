@@ -36,6 +36,9 @@ spec:
             resources:
               requests: {cpu: "2", memory: 8Gi}
               limits: {memory: 8Gi}
+            env:
+              # With usage statistics off, a head still posts one report unless this is empty.
+              - {name: RAY_USAGE_STATS_REPORT_URL, value: ""}
             envFrom:
               - secretRef: {name: shadowgraph-target, optional: true}
               - secretRef: {name: shadowgraph-s3, optional: true}

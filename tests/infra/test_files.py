@@ -101,3 +101,13 @@ def test_the_kubernetes_schedule_never_overlaps_and_uses_the_clusters_token():
 @pytest.mark.skipif(not shutil.which("crontab"), reason="needs cron")
 def test_the_crontab_passes_crons_own_check():
     passes("crontab", "-n", "infra/crontab")
+
+
+def test_no_cluster_sends_rays_usage_report():
+    """With statistics off, a head still posts one report unless its address is empty."""
+    for commands in (CLUSTER["head_start_ray_commands"], CLUSTER["worker_start_ray_commands"]):
+        assert commands[-1].startswith("RAY_USAGE_STATS_REPORT_URL= ray start")
+        assert "--disable-usage-stats" in commands[-1]
+    (container,) = BY_KIND["RayCluster"]["spec"]["headGroupSpec"]["template"]["spec"]["containers"]
+    assert {"name": "RAY_USAGE_STATS_REPORT_URL", "value": ""} in container["env"]
+    assert 'RAY_USAGE_STATS_REPORT_URL=""' in (ROOT / "infra/Dockerfile").read_text()

@@ -172,8 +172,7 @@ def test_a_numeric_tables_id_label_and_member_are_never_features(load, tmp_path,
 @pytest.mark.parametrize(
     ("files", "message"),
     [
-        ({"a.csv": b"label,town\n0,Oslo\n"}, "row 1 of 'town' holds 'Oslo', which is not a number"),
-        ({"a.csv": b"label,x\n0,nan\n"}, "missing or infinite"),
+        ({"a.csv": b"label,x\n0,inf\n"}, "missing or infinite"),
         ({"a.csv": b"label,x,y\n0,1,2\n", "b.csv": b"label,y,x\n1,1,2\n"}, "other columns"),
         ({"one.png": b"", "two.png": b""}, "a folder of images for each class"),
         ({"notes.docx": b""}, "holds no file that ends in"),

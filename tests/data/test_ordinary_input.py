@@ -222,13 +222,9 @@ def test_thousands_marks(dataset, cells):
     assert reference.load().examples.inputs.as_array((1,)).tolist() == [[36409.67], [1200]]
 
 
-@pytest.mark.parametrize(
-    ("cell", "message"),
-    [("", "row 2 has no value for 'age'.* Fill them"), ("1,2.3", "'1,2.3', which is not a number")],
-)
-def test_advice_on_a_feature_fits_its_fault(dataset, cell, message):
-    with pytest.raises(shadowgraph.InputError, match=message):
-        dataset({"a.csv": f'age,label\n3,0\n"{cell}",1\n'.encode()})
+def test_a_garbled_number_does_not_make_its_column_text(dataset):
+    with pytest.raises(shadowgraph.InputError, match=r"'1,2\.3', which is not a number"):
+        dataset({"a.csv": b'age,label\n3,0\n"1,2.3",1\n'})
 
 
 def test_images_that_share_a_file_name_get_distinct_ids(dataset):
@@ -244,8 +240,7 @@ def test_a_named_text_column_and_withheld_labels(dataset, names):
         "train.parquet": pa.table({"sentence": ["dull", "fun"], "idx": [0, 1], "label": [0, 1]}, metadata=metadata),
         "test.parquet": pa.table({"sentence": ["long"], "idx": [0], "label": [-1]}, metadata=metadata),
     }
-    with pytest.raises(shadowgraph.InputError, match=r"'sentence'.* name it as `text`"):
-        dataset(files)
+    assert dataset(files).column_names == ["sentence", "idx"]
     reference = dataset(files, text="Sentence")
     assert (reference.load().examples.inputs.as_array(()).tolist(), reference.unlabelled) == (["dull", "fun"], 1)
 

@@ -17,9 +17,10 @@ from numpy.typing import NDArray
 
 from shadowgraph.data import columns
 from shadowgraph.data.parts import Part, Reading, SourceFile, row_ids
+from shadowgraph.data.settings import TaskName
 from shadowgraph.errors import InputError
 from shadowgraph.images import from_pixels, to_png
-from shadowgraph.inputs import Images, Inputs, Numbers, Texts
+from shadowgraph.inputs import Frame, Images, Inputs, Numbers, Sparse, Texts
 from shadowgraph.storage.locations import check_size
 
 IDX_SUFFIXES = ("-ubyte", "-ubyte.gz")
@@ -45,7 +46,13 @@ def as_inputs(array: NDArray[Any], name: str) -> Inputs:
     return Images([to_png(from_pixels(pixels)) for pixels in array])
 
 
-def from_arrays(name: str, inputs: NDArray[Any], by_record: dict[str, NDArray[Any]], ids: list[str]) -> Part:
+def from_arrays(
+    name: str,
+    inputs: NDArray[Any] | Frame | Sparse,
+    by_record: dict[str, NDArray[Any]],
+    ids: list[str],
+    task: TaskName = "classification",
+) -> Part:
     """`by_record` has 'label', and perhaps 'id' and 'member'. `ids` stand in for a missing 'id'."""
     found = {}
     for column, values in by_record.items():
@@ -61,17 +68,19 @@ def from_arrays(name: str, inputs: NDArray[Any], by_record: dict[str, NDArray[An
     return Part(
         name,
         columns.text_ids(table, name) if "id" in by_record else ids,
-        as_inputs(inputs, name),
-        columns.labels(table, "label", name),
+        as_inputs(inputs, name) if isinstance(inputs, np.ndarray) else inputs,
+        columns.quantities(table, "label", name).tolist()
+        if task == "regression"
+        else columns.labels(table, "label", name),
         membership=columns.members(table, name) if "member" in by_record else None,
     )
 
 
 def read_npz(files: Sequence[SourceFile], reading: Reading) -> Iterator[Part]:
-    return (part for file in files for part in _npz_parts(file))
+    return (part for file in files for part in _npz_parts(file, reading.task))
 
 
-def _npz_parts(file: SourceFile) -> Iterator[Part]:
+def _npz_parts(file: SourceFile, task: TaskName) -> Iterator[Part]:
     try:
         check_size(sum(entry.file_size for entry in zipfile.ZipFile(io.BytesIO(file.data)).infolist()), file.name)
         with np.load(io.BytesIO(file.data), allow_pickle=False) as archive:
@@ -87,7 +96,7 @@ def _npz_parts(file: SourceFile) -> Iterator[Part]:
                 sources = {labels: "label", "id": "id", "ids": "id", "member": "member"}
                 by_record = {c: arrays[split.format(s)] for s, c in sources.items() if split.format(s) in arrays}
                 stem = file.name if split == "{}" else f"{file.name.removesuffix('.npz')}/{name}.npy"
-                part = from_arrays(file.name, arrays[name], by_record, row_ids(stem, len(arrays[name])))
+                part = from_arrays(file.name, arrays[name], by_record, row_ids(stem, len(arrays[name])), task)
                 yield part if split == "{}" else replace(part, test=np.full(len(part.ids), "train" not in split))
     if not found:
         raise InputError(f"{file.name} needs arrays x and y, or images and labels. It has: {', '.join(arrays)}.")

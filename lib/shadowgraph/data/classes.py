@@ -27,14 +27,14 @@ def coded(labels: Iterable[Label]) -> list[str]:
     return sorted(names, key=int) if are_numbers(names) else names
 
 
-def _loosely(name: str) -> str:
+def loosely(name: str) -> str:
     """Signs stay, since C and C++, or A+ and A-, are different classes."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split()).strip(" \"'").rstrip(" .,;:") or name
 
 
 def lookalike_pair(names: Iterable[str]) -> tuple[str, str] | None:
     seen: dict[str, str] = {}
-    return next(((first, name) for name in names if (first := seen.setdefault(_loosely(name), name)) != name), None)
+    return next(((first, name) for name in names if (first := seen.setdefault(loosely(name), name)) != name), None)
 
 
 def check_spelling(names: Iterable[str], where: str) -> None:
@@ -63,10 +63,10 @@ def positions(labels: Sequence[Label], classes: list[str]) -> NDArray[np.int64]:
     position_of = {str(int(name)): position for name, position in position_of.items() if name.isdecimal()} | position_of
     if not are_numbers(classes):
         position_of |= {str(position): position for position in range(len(classes)) if str(position) not in position_of}
-    loose = [_loosely(name) for name in classes]
+    loose = [loosely(name) for name in classes]
     counts = Counter(loose)
     near = {name: position for position, name in enumerate(loose) if counts[name] == 1}
-    found = {label: position_of.get(str(label), near.get(_loosely(str(label)), -1)) for label in set(labels)}
+    found = {label: position_of.get(str(label), near.get(loosely(str(label)), -1)) for label in set(labels)}
     return np.array([found[label] for label in labels], dtype=np.int64)
 
 

@@ -1,5 +1,6 @@
 """A table's columns as ids, numbers, labels and membership. Messages name the file, the row and the cause."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -131,6 +132,25 @@ def numbers(table: pa.Table, names: Sequence[str], where: str, advice: str = "")
         ) from None
 
 
+def are_numbers(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """For each cell of text, whether it is one with either decimal mark."""
+    readings = (_with_decimal_point(_without_gaps(cells), *marks) for marks in (".,", ",."))
+    return pc.or_(*(pc.match_substring_regex(each, _NUMBER) for each in readings))
+
+
+def quantities(table: pa.Table, name: str, where: str) -> Floats:
+    """A regression's labels."""
+    if holds_rows(complete(table, name, where)):
+        values_NK = vectors(table, name, where)
+    else:
+        values_NK = numbers(table, [name], where, "A regression's labels are quantities.")
+    if values_NK.shape[1] > 1:
+        raise InputError(f"{where}: '{name}' has {values_NK.shape[1]} values for each record. A regression has one.")
+    if len(wrong := np.flatnonzero(~np.isfinite(values_NK))):
+        raise InputError(f"{where}: row {wrong[0] + 1} has no finite value for '{name}'.")
+    return values_NK[:, 0].astype(np.float64)
+
+
 def _without_gaps(column: pa.ChunkedArray) -> pa.ChunkedArray:
     column = pc.replace_substring(pc.utf8_trim_whitespace(column), "\u2212", "-")
     grouped = pc.match_substring_regex(column, _GROUPED_BY_GAPS)
@@ -191,8 +211,13 @@ def labels(table: pa.Table, name: str, where: str) -> list[Label]:
     except (ValueError, TypeError):
         return [value.decode(errors="replace") if isinstance(value, bytes) else str(value) for value in values]
     for row, number in enumerate(as_numbers):
+        if math.isnan(number):
+            raise InputError(f"{where}: row {row + 1} has no value for '{name}'.")
         if not number.is_integer():
-            raise InputError(f"{where}: row {row + 1} has label {values[row]}; a class is a name or a whole number.")
+            raise InputError(
+                f"{where}: row {row + 1} has label {values[row]}; a class is a name or a whole number. "
+                "If the labels are quantities, set `task` to regression."
+            )
     return [int(number) for number in as_numbers]
 
 

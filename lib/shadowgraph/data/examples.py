@@ -1,11 +1,11 @@
 """Labelled records, as a model takes them."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
-import numpy as np
 from numpy.typing import NDArray
 
+from shadowgraph.data.settings import TaskName
 from shadowgraph.inputs import Inputs
 from shadowgraph.records import Rows
 
@@ -14,8 +14,15 @@ from shadowgraph.records import Rows
 class Examples:
     ids: list[str]
     inputs: Inputs
-    labels: NDArray[np.int64]
+    labels: NDArray[Any]
+    """Positions among the classes, as int64. For a regression, quantities, as float64."""
     class_names: list[str]
+    column_names: list[str] | None = None
+    """As the user spelled them, if the inputs came from a table."""
+
+    @property
+    def task(self) -> TaskName:
+        return "regression" if self.labels.dtype.kind == "f" else "classification"
 
     def __len__(self) -> int:
         return len(self.ids)

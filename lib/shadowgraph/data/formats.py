@@ -8,6 +8,7 @@ from typing import Any
 from shadowgraph import images
 from shadowgraph.data import arrays, cifar, image_folders, layout, tables
 from shadowgraph.data.parts import Fetch, Part, Reading, SourceFile
+from shadowgraph.data.settings import TaskName
 from shadowgraph.errors import InputError
 from shadowgraph.storage.locations import File, find_files
 
@@ -61,13 +62,28 @@ def find_dataset(location: str) -> list[File]:
     return find_files(location, tuple(dict.fromkeys(s for each in FORMATS[1:] for s in each.suffixes)))
 
 
-def read_parts(
-    files: Sequence[SourceFile], label: str | None, ignore: Sequence[str] = (), text: str | None = None
-) -> list[Part]:
+def _format_of(files: Sequence[SourceFile]) -> Format:
     data = {file.name: file.data for file in files}
-    format_, _ = _recognise(list(data), data.__getitem__) or (_PARQUET, [])
+    return (_recognise(list(data), data.__getitem__) or (_PARQUET, []))[0]
+
+
+def are_tables(files: Sequence[SourceFile]) -> bool:
+    return _format_of(files).read is layout.read
+
+
+def read_parts(
+    files: Sequence[SourceFile],
+    label: str | None,
+    ignore: Sequence[str] = (),
+    text: str | None = None,
+    task: TaskName = "classification",
+    id_column: str | None = None,
+) -> list[Part]:
+    format_ = _format_of(files)
     if "label" not in format_.settings and label not in (None, "label", "fine_label"):
         raise InputError(f"This dataset has one label for each record, and no column '{label}'.")
     if "text" not in format_.settings and text:
         raise InputError(f"This dataset is not a table, so it has no column '{text}'. Leave `text` out.")
-    return list(format_.read(files, Reading(label, ignore, text)))
+    if "text" not in format_.settings and id_column:
+        raise InputError(f"This dataset is not a table, so it has no column '{id_column}'. Leave `id` out.")
+    return list(format_.read(files, Reading(label, ignore, text, task, id_column)))

@@ -12,7 +12,9 @@ from numpy.typing import ArrayLike, NDArray
 from shadowgraph.data import arrays, columns, parts, tables, truth
 from shadowgraph.data.classes import coded, numbered
 from shadowgraph.data.examples import Examples
+from shadowgraph.data.settings import TaskName
 from shadowgraph.errors import InputError
+from shadowgraph.inputs import Frame, Sparse
 
 
 class DataFrame(Protocol):
@@ -31,7 +33,7 @@ def listed_truth(members: Iterable[object] | Table) -> truth.Truth:
     if isinstance(members, Mapping) or hasattr(members, "columns"):
         table = tables.tidy(_arrow_table(members, "truth"), "truth")
         return truth.from_table(table, "truth")
-    ids = np.atleast_1d(_as_array(members, "truth").squeeze())
+    ids = np.atleast_1d(as_array(members, "truth").squeeze())
     if ids.ndim > 1 or ids.dtype == bool:
         raise InputError(f"truth {truth.NOT_FLAGS}")
     return truth.from_table(_arrow_table({"id": ids}, "truth"), "truth")
@@ -50,19 +52,52 @@ def as_table(given: Table, name: str) -> pa.Table:
     return table
 
 
-def as_examples(inputs: ArrayLike, labels: ArrayLike, ids: ArrayLike | None, classes: list[str] | None) -> Examples:
-    data = np.atleast_1d(_as_array(inputs, "inputs"))
-    by_record = {"label": _as_array(labels, "labels")} | ({} if ids is None else {"id": _as_array(ids, "ids")})
-    part = arrays.from_arrays("inputs", data, by_record, default_ids(inputs, len(data)))
-    if (width := by_record["label"].size // max(len(data), 1)) > 1:  # One-hot rows give positions.
-        part = replace(part, class_names=classes or numbered(width))
+def as_examples(
+    inputs: Any,
+    labels: ArrayLike,
+    ids: ArrayLike | None,
+    classes: list[str] | None,
+    task: TaskName = "classification",
+) -> Examples:
+    """`inputs` is an array, a list, a DataFrame or a sparse matrix."""
+    part = as_part(inputs, labels, ids, task, "inputs")
+    if part.class_names:
+        part = replace(part, class_names=classes or part.class_names)
     elif not classes and (codes := {label for label in part.labels if isinstance(label, int)}):
         # Labels with a few gaps are positions, some of whose classes have no record here.
         classes = coded(codes) if min(codes) < 0 or max(codes) >= 2 * len(codes) else None
-    return parts.join([part], classes)[0]
+    return parts.join([part], classes, task)[0]
 
 
-def _as_array(values: Any, name: str) -> NDArray[Any]:
+def as_part(inputs: Any, labels: ArrayLike, ids: ArrayLike | None, task: TaskName, name: str) -> parts.Part:
+    data: NDArray[Any] | Frame | Sparse
+    names = list(getattr(inputs, "column_names", getattr(inputs, "columns", [])))
+    if hasattr(inputs, "tocsr"):
+        data = Sparse(inputs)
+    elif names:
+        data = _table_inputs(inputs, name)
+    else:
+        data = np.atleast_1d(as_array(inputs, name))
+    by_record = {"label": as_array(labels, "labels")} | ({} if ids is None else {"id": as_array(ids, "ids")})
+    part = arrays.from_arrays(name, data, by_record, default_ids(inputs, len(data)), task)
+    if (width := by_record["label"].size // max(len(data), 1)) > 1:  # One-hot rows give positions.
+        part = replace(part, class_names=numbered(width))
+    return replace(part, column_names=names) if names and all(isinstance(each, str) for each in names) else part
+
+
+def _table_inputs(given: Any, name: str) -> NDArray[Any] | Frame:
+    """A table of numbers with no empty cell is an array."""
+    frame = given if hasattr(given, "iloc") else _arrow_table(given, name).to_pandas()
+    if not frame.columns.is_unique:
+        raise InputError(f"{name} has several columns called '{frame.columns[frame.columns.duplicated()][0]}'.")
+    kinds = {dtype.kind for dtype in frame.dtypes}
+    if not (kinds <= set("iuf") or kinds == {"b"}) or frame.isna().any(axis=None):
+        return Frame(frame)
+    array = as_array(frame, name)
+    return array.astype(np.float64) if array.dtype == object else array
+
+
+def as_array(values: Any, name: str) -> NDArray[Any]:
     try:
         array = np.asarray(_without_tensors(values))
     except (TypeError, ValueError) as error:
@@ -97,7 +132,7 @@ def _without_batches(given: Mapping[str, Any], name: str) -> Mapping[str, Any]:
         return given
     sizes = [np.shape(batch)[:1] for batch in outputs]
     return dict(given) | {
-        column: [row for batch in values for row in _as_array(batch, name)]
+        column: [row for batch in values for row in as_array(batch, name)]
         for column, values in lists.items()
         if [np.shape(batch)[:1] for batch in values] == sizes
     }
@@ -106,7 +141,7 @@ def _without_batches(given: Mapping[str, Any], name: str) -> Mapping[str, Any]:
 def _arrow_table(given: Any, name: str) -> pa.Table:
     try:
         if isinstance(given, Mapping):
-            found = {str(column): _as_array(values, f"'{column}' of {name}") for column, values in given.items()}
+            found = {str(column): as_array(values, f"'{column}' of {name}") for column, values in given.items()}
             return pa.table({column: columns.from_array(values) for column, values in found.items()})
         try:
             return pa.table(given)

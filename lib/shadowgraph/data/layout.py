@@ -3,7 +3,9 @@
 import difflib
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,16 +14,15 @@ from numpy.typing import NDArray
 from shadowgraph.data import columns, tables
 from shadowgraph.data.examples import Examples
 from shadowgraph.data.parts import Fetch, Part, Reading, SourceFile, names_a_test_split, row_ids
+from shadowgraph.data.settings import TaskName
 from shadowgraph.errors import InputError, did_you_mean
-from shadowgraph.inputs import Images, Numbers, Texts
+from shadowgraph.inputs import Frame, Images, Numbers, Texts
 from shadowgraph.progress import log
 from shadowgraph.records import Flags
 
-_IMAGE_COLUMNS, _LABEL_COLUMNS = ("img", "image"), ("fine_label", "label")
-_ADVICE_ON_FEATURES = (
-    "If '{column}' is a feature, give it as the numbers that the model gets. If it is the text that the model reads, "
-    "name it as `text`. Otherwise list it under `ignore`."
-)
+_IMAGE_COLUMNS, LABEL_COLUMNS = ("img", "image"), ("fine_label", "label")
+_NOT_NUMBERS = Numbers(np.zeros((0, 0)))
+"""Stands for a table's inputs until all the files have been read."""
 
 
 def to_table(examples: Examples) -> pa.Table:
@@ -29,6 +30,8 @@ def to_table(examples: Examples) -> pa.Table:
     features = {column: {"_type": "Image"} for column in inputs if column in _IMAGE_COLUMNS}
     metadata = {"huggingface": json.dumps({"info": {"features": features}})}
     table = pa.table({"id": examples.ids, **inputs}, metadata=metadata)
+    if examples.task == "regression":
+        return table.append_column("label", pa.array(examples.labels))
     return with_label(table, "label", examples.labels, examples.class_names)
 
 
@@ -47,17 +50,50 @@ def choose_csv(names: list[str], fetch: Fetch) -> list[str]:
 
 
 def read(files: Sequence[SourceFile], reading: Reading) -> list[Part]:
-    labels = (tables.tidy_name(reading.label),) if reading.label else _LABEL_COLUMNS
+    labels = (tables.tidy_name(reading.label),) if reading.label else LABEL_COLUMNS
     text = tables.tidy_name(reading.text) if reading.text else None
-    parts, ids_are_given = [], False
+    parts, spelled, ids_are_given = [], [], False
     for file in files:
-        table = _without_ignored(tables.parse_table(file.data, file.name, landmarks=labels), file, reading.ignore)
-        parts.append(_from_table(table, file.name, labels, text))
+        spelled.append(tables.parse_as_spelled(file.data, file.name, labels, tables.is_csv(file.name)))
+        table = _without_ignored(tables.tidy_cells(spelled[-1], file.name), file, reading.ignore)
+        table = _with_ids(table, file.name, reading.id)
+        part = _from_table(table, spelled[-1], file.name, labels, text, reading.task)
+        if part.feature_names:
+            spellings = {tables.tidy_name(name): name.strip() for name in spelled[-1].column_names}
+            part = replace(part, column_names=[spellings[name] for name in part.feature_names])
+        parts.append(part)
         ids_are_given |= "id" in table.column_names
+    if any(part.inputs is _NOT_NUMBERS for part in parts):
+        parts = _as_frames(parts, spelled)
     if ids_are_given:
         return parts
     ids = _distinct({part.name: part.ids for part in parts})
     return [replace(part, ids=ids[part.name]) for part in parts]
+
+
+def _with_ids(table: pa.Table, name: str, column: str | None) -> pa.Table:
+    if not column or tables.tidy_name(column) == "id":
+        return table
+    column = columns.first_present(table, (tables.tidy_name(column),), name)
+    return table.select([each for each in table.column_names if each not in (column, "id")]).append_column(
+        "id", table[column]
+    )
+
+
+def _as_frames(parts: list[Part], spelled: list[pa.Table]) -> list[Part]:
+    """If one file has text, dates or empty cells, all become tables, with the same types."""
+    from shadowgraph.data.sheets import Sheet, usual_frame  # It imports pandas, which is slow.
+
+    names, sheets = parts[0].column_names or [], []
+    for part, table in zip(parts, spelled, strict=True):
+        if set(part.feature_names or ()) != set(parts[0].feature_names or ()):
+            raise InputError(f"{part.name} has other columns than {parts[0].name}.")
+        sheets.append(Sheet.of_file(table, part.name, tables.is_csv(part.name)).select(names, "which is a feature"))
+    frame, ends = usual_frame(sheets), np.cumsum([len(part.ids) for part in parts])
+    return [
+        replace(part, inputs=Frame(frame.iloc[end - len(part.ids) : end]), feature_names=parts[0].feature_names)
+        for part, end in zip(parts, ends, strict=True)
+    ]
 
 
 def _distinct(ids: dict[str, list[str]]) -> dict[str, list[str]]:
@@ -82,11 +118,21 @@ def _without_ignored(table: pa.Table, file: SourceFile, ignore: Sequence[str]) -
     return table.select(kept)
 
 
-def _from_table(table: pa.Table, name: str, label_columns: tuple[str, ...], text: str | None) -> Part:
+def _from_table(
+    table: pa.Table, spelled: pa.Table, name: str, label_columns: tuple[str, ...], text: str | None, task: TaskName
+) -> Part:
     if not len(table):
         raise InputError(f"{name} has no rows.")
     label = columns.first_present(table, label_columns, name)
-    labels, declared = columns.labels(table, label, name), _declared_names(table, label)
+    labels: Sequence[Any]
+    if task == "regression":
+        from shadowgraph.data.sheets import Sheet
+
+        sheet = Sheet.of_file(spelled, name, tables.is_csv(name))
+        labels = sheet.quantity(sheet.find(label)).tolist()
+    else:
+        labels = columns.labels(table, label, name)
+    declared = declared_names(table.schema.metadata or {}, label)
     membership = columns.members(table, name) if "member" in table.column_names else None
     test = _test_rows(table, label)
     if not text and any(column in table.column_names for column in _IMAGE_COLUMNS):
@@ -106,15 +152,11 @@ def _from_table(table: pa.Table, name: str, label_columns: tuple[str, ...], text
         return Part(name, ids, texts, labels, declared, membership, test=test)
     if not others or any(pa.types.is_struct(table[column].type) for column in others):
         columns.first_present(table, (*_IMAGE_COLUMNS, "text", "features"), name)
-    for column in others:
-        if empty := table[column].null_count:
-            raise InputError(
-                f"{name}: row {table[column].is_null().to_pylist().index(True) + 1} has no value for '{column}' "
-                f"({empty:,} of its {len(table):,} cells are empty). Fill them as they were filled for the model, or "
-                f"take those rows out. Only if the model does not use '{column}', list it under `ignore`."
-            )
-    features = columns.numbers(table, others, name, _ADVICE_ON_FEATURES)
-    return Part(name, ids, Numbers(features), labels, declared, membership, others, test)
+    inputs = _NOT_NUMBERS
+    with suppress(InputError):
+        features = columns.numbers(table, others, name)
+        inputs = _NOT_NUMBERS if np.isnan(features).any() else Numbers(features)
+    return Part(name, ids, inputs, labels, declared, membership, others, test)
 
 
 def _holds_words(table: pa.Table, name: str) -> bool:
@@ -161,8 +203,8 @@ def _images(table: pa.Table, name: str) -> tuple[list[str], Images]:
     return [cell.get("path") or id_ for cell, id_ in zip(cells, row_ids(name, len(cells)), strict=True)], images
 
 
-def _declared_names(table: pa.Table, column: str) -> list[str] | None:
-    metadata = json.loads((table.schema.metadata or {}).get(b"huggingface", "{}"))
+def declared_names(of_schema: Mapping[bytes, bytes], column: str) -> list[str] | None:
+    metadata = json.loads(of_schema.get(b"huggingface", "{}"))
     features = {tables.tidy_name(name): value for name, value in metadata.get("info", {}).get("features", {}).items()}
     names = features.get(column, {}).get("names")
     return [str(name) for name in names] if names else None

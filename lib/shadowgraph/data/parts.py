@@ -3,13 +3,15 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from shadowgraph.data.classes import infer_classes, number_labels, numbered
-from shadowgraph.data.columns import Label, check_unique
+from shadowgraph.data.columns import check_unique
 from shadowgraph.data.examples import Examples
+from shadowgraph.data.settings import TaskName
 from shadowgraph.errors import InputError
 from shadowgraph.inputs import Inputs
 from shadowgraph.records import Flags, Membership, Rows, has_both_sides
@@ -25,6 +27,9 @@ class SourceFile:
 Fetch = Callable[[str], bytes]
 """Reads a dataset's file by its name."""
 
+FOLDER = "The dataset"
+"""The name of a part whose ids are the paths of its files."""
+
 _NO_LABEL = -1
 
 
@@ -35,6 +40,8 @@ class Reading:
     label: str | None = None
     ignore: Sequence[str] = ()
     text: str | None = None
+    task: TaskName = "classification"
+    id: str | None = None
 
 
 @dataclass(frozen=True)
@@ -42,12 +49,15 @@ class Part:
     name: str
     ids: list[str]
     inputs: Inputs
-    labels: Sequence[Label]
+    labels: Sequence[Any]
+    """Names or whole numbers, or a regression's quantities."""
     class_names: list[str] | None = None
     membership: Membership | None = None
     feature_names: list[str] | None = None
     test: Flags | None = None
     """The records that the dataset's standard split holds out."""
+    column_names: list[str] | None = None
+    """`feature_names`, as the user spelled them."""
 
     @property
     def form(self) -> object:
@@ -98,27 +108,49 @@ def only_labelled(parts: Sequence[Part], classes: list[str] | None) -> list[Part
     return [part.take(np.flatnonzero(~each)) for part, each in zip(parts, marked, strict=True) if not each.all()]
 
 
-def join(parts: Sequence[Part], classes: list[str] | None = None) -> tuple[Examples, Membership | None]:
-    where = parts[0].name if len(parts) == 1 else "The dataset"
+def _where(parts: Sequence[Part]) -> str:
+    return parts[0].name if len(parts) == 1 else "The dataset"
+
+
+def join(
+    parts: Sequence[Part], classes: list[str] | None = None, task: TaskName = "classification"
+) -> tuple[Examples, Membership | None]:
     ids = [id_ for part in parts for id_ in part.ids]
     if not ids:
-        raise InputError(f"{where} has no rows.")
-    check_unique(ids, where)
+        raise InputError(f"{_where(parts)} has no rows.")
+    check_unique(ids, _where(parts))
+    for part in parts:
+        if part.form != parts[0].form:
+            raise InputError(f"{part.name} has other columns than {parts[0].name}.")
+    labels, names = join_labels(parts, classes, task)
+    inputs = parts[0].inputs.join([part.inputs for part in parts])
+    return Examples(ids, inputs, labels, names, parts[0].column_names), join_membership(parts)
+
+
+def join_labels(parts: Sequence[Part], classes: list[str] | None, task: TaskName) -> tuple[NDArray[Any], list[str]]:
+    """With the classes' names."""
+    where, ids = _where(parts), [id_ for part in parts for id_ in part.ids]
+    labels = [label for part in parts for label in part.labels]
+    if task == "regression":
+        try:
+            return np.array(labels, dtype=np.float64), []
+        except ValueError:
+            raise InputError(f"{where} has classes as labels, and a regression needs quantities.") from None
     declared = next((part.class_names for part in parts if part.class_names), None)
     for part in parts:
-        if part.form != parts[0].form or part.class_names not in (None, declared):
+        if part.class_names not in (None, declared):
             raise InputError(f"{part.name} has other columns or classes than {parts[0].name}.")
-
-    labels = [label for part in parts for label in part.labels]
     if declared:  # The file's numbers are positions in its own list, even if the names are numbers too.
         by_position = all(isinstance(label, int) for label in set(labels))
         positions = number_labels(labels, numbered(len(declared)) if by_position else declared, ids, where)
     names = classes or declared or infer_classes(labels, where)
     if classes or not declared:  # The user's list gives the model's order.
         positions = number_labels([declared[each] for each in positions] if declared else labels, names, ids, where)
-    examples = Examples(ids, parts[0].inputs.join([part.inputs for part in parts]), positions, names)
+    return positions, names
 
+
+def join_membership(parts: Sequence[Part]) -> Membership | None:
     if not any(part.membership for part in parts):
-        return examples, None
+        return None
     known = [part.membership or Membership(*np.zeros((2, len(part.ids)), dtype=bool)) for part in parts]
-    return examples, Membership(np.concatenate([k.member for k in known]), np.concatenate([k.known for k in known]))
+    return Membership(np.concatenate([k.member for k in known]), np.concatenate([k.known for k in known]))

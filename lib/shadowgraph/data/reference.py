@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from shadowgraph.data import columns
 from shadowgraph.data.examples import Examples
+from shadowgraph.data.settings import TaskName
 from shadowgraph.errors import InputError
 from shadowgraph.inputs import KINDS
 from shadowgraph.records import Flags, Membership, Rows
@@ -49,6 +50,21 @@ class Reference:
         return int(self.artifact.facts.get("unlabelled", 0))
 
     @property
+    def in_both(self) -> int:
+        """How many test records have the inputs of a training record, and so don't count as non-members."""
+        return int(self.artifact.facts.get("in_both", 0))
+
+    @property
+    def task(self) -> TaskName:
+        return "regression" if self.artifact.facts.get("task") == "regression" else "classification"
+
+    @property
+    def column_names(self) -> list[str] | None:
+        """The features' names as the user spelled them, where they are known."""
+        names = self.artifact.facts.get("column_names")
+        return None if names is None else list(names)
+
+    @property
     def kind(self) -> str:
         return str(self.artifact.facts["kind"])
 
@@ -68,6 +84,10 @@ class Reference:
     @property
     def form(self) -> object:
         """Equal for two datasets whose records one model can take."""
+        if self.kind == "table":
+            return self.kind, self.column_names
+        if self.kind == "sparse":
+            return self.kind, self.shape()
         return (self.shape(), self.artifact.facts["feature_names"]) if self.kind == "numbers" else self.kind
 
     def shape(self, image_size: int | None = None) -> tuple[int, ...]:
@@ -89,7 +109,9 @@ class Reference:
         table = parquet.from_bytes(self.artifact.read(TABLE), TABLE)
         inputs = KINDS[self.kind].from_columns(table, tuple(self.artifact.facts["shape"]))
         hashes = table["phash"].to_numpy() if "phash" in table.column_names else np.zeros(0, np.uint64)
-        examples = Examples(table["id"].to_pylist(), inputs, table["label"].to_numpy(), self.class_names)
+        examples = Examples(
+            table["id"].to_pylist(), inputs, table["label"].to_numpy(), self.class_names, self.column_names
+        )
         return HashedExamples(examples, hashes, table["digest"].to_pylist())
 
     def standard_test(self) -> Flags | None:

@@ -29,15 +29,58 @@ _MOST_TITLE_ROWS = 50
 _PANDAS_INDEX = re.compile(r"(unnamed: \d+|__index_level_\d+__)?")
 
 
+class NoHeaderError(InputError):
+    """No row of a CSV file names a column that it must have."""
+
+
 def read_table(file: File, landmarks: tuple[str, ...] = _OF_PREDICTIONS) -> pa.Table:
     return parse_table(file.read(), str(file), landmarks)
 
 
 def parse_table(data: bytes, name: str, landmarks: tuple[str, ...] = _OF_PREDICTIONS) -> pa.Table:
     """A CSV's header is the first row that has one of the `landmarks`, which also shows the delimiter."""
-    if name.lower().endswith(_TEXT_SUFFIXES):
-        return tidy(_parse_csv(as_text(data, name), name, landmarks), name)
-    return tidy(parquet.from_bytes(data, name), name)
+    return tidy_cells(parse_as_spelled(data, name, landmarks, is_csv(name)), name)
+
+
+def is_csv(name: str) -> bool:
+    return name.lower().endswith(_TEXT_SUFFIXES)
+
+
+def parse_as_spelled(data: bytes, name: str, landmarks: tuple[str, ...], as_csv: bool) -> pa.Table:
+    """Names keep their case, and a CSV's cells keep their spaces."""
+    if not as_csv:
+        return parquet.from_bytes(data, name)
+    lines = io.StringIO(as_text(data, name), newline="")
+    try:
+        header, delimiter, header_line = _find_header(lines, name, landmarks)
+    except csv.Error as error:
+        raise InputError(f"{name} is not a readable CSV file: {error}") from None
+    return _parse_rows(lines.read(), name, header, delimiter, f"the header on line {header_line}")
+
+
+def parse_headless(data: bytes, name: str, width: int) -> pa.Table | None:
+    """None unless the CSV file's first row has that many cells."""
+    text = as_text(data, name).lstrip("\r\n")
+    first = text.splitlines()[:1]
+    for delimiter in _DELIMITERS:
+        if len(next(csv.reader(first, delimiter=delimiter), [])) == width:
+            return _parse_rows(text, name, [str(place) for place in range(width)], delimiter, "the first row")
+    return None
+
+
+def tidy_cells(table: pa.Table, name: str) -> pa.Table:
+    """`table` is from `parse_as_spelled`."""
+    return tidy(pa.table(list(map(trimmed, table.columns)), table.column_names) if is_csv(name) else table, name)
+
+
+def trimmed(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """An empty cell has no value."""
+    cells = pc.utf8_trim_whitespace(cells)
+    return pc.if_else(pc.not_equal(cells, ""), cells, None)
+
+
+def is_index(name: str) -> bool:
+    return bool(_PANDAS_INDEX.fullmatch(tidy_name(name)))
 
 
 def as_text(data: bytes, name: str, most_bytes: int = MAX_FILE_BYTES) -> str:
@@ -95,11 +138,10 @@ def _find_header(lines: io.StringIO, name: str, landmarks: tuple[str, ...]) -> t
     if "\0" in first:
         raise InputError(f"{name} is not UTF-8 text. Save it as 'CSV UTF-8'.")
     wanted = " or ".join(f"'{landmark}'" for landmark in landmarks)
-    raise InputError(f"{name} has no header row with a column called {wanted}. It starts: {first[:80]!r}")
+    raise NoHeaderError(f"{name} has no header row with a column called {wanted}. It starts: {first[:80]!r}")
 
 
-def _parse_csv(text: str, name: str, landmarks: tuple[str, ...]) -> pa.Table:
-    lines = io.StringIO(text, newline="")
+def _parse_rows(text: str, name: str, header: list[str], delimiter: str, model_row: str) -> pa.Table:
     ragged: list[pyarrow.csv.InvalidRow] = []
 
     def skip_if_blank(row: pyarrow.csv.InvalidRow) -> str:
@@ -108,22 +150,19 @@ def _parse_csv(text: str, name: str, landmarks: tuple[str, ...]) -> pa.Table:
         return "skip"
 
     try:
-        header, delimiter, header_line = _find_header(lines, name, landmarks)
         columns = [str(position) for position in range(len(header))]
         table = pyarrow.csv.read_csv(
-            pa.BufferReader(f"{lines.read()}\n".encode()),
+            pa.BufferReader(f"{text}\n".encode()),
             pyarrow.csv.ReadOptions(column_names=columns, use_threads=False, block_size=2**26),
             pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=True, invalid_row_handler=skip_if_blank),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(columns, pa.string())),
         )
-    except (pa.ArrowException, csv.Error) as error:
+    except pa.ArrowException as error:
         raise InputError(f"{name} is not a readable CSV file: {error}") from None
     if ragged:
         raise InputError(
-            f"{name}: a row has {ragged[0].actual_columns} cells, but the header on line {header_line} has "
+            f"{name}: a row has {ragged[0].actual_columns} cells, but {model_row} has "
             f"{len(header)}: {ragged[0].text[:80]!r}"
         )
-    cells = [pc.utf8_trim_whitespace(column) for column in table.columns]
-    filled = [pc.not_equal(column, "") for column in cells]
-    with_nulls = pa.table([pc.if_else(f, column, None) for f, column in zip(filled, cells, strict=True)], header)
-    return with_nulls.filter(functools.reduce(pc.or_, filled))
+    filled = [pc.not_equal(pc.utf8_trim_whitespace(column), "") for column in table.columns]
+    return table.rename_columns(header).filter(functools.reduce(pc.or_, filled))

@@ -1,10 +1,18 @@
 """What a model is given. Each kind of input is one class, so that other code need not ask which kind it holds."""
 
+from shadowgraph.inputs.frame import Frame
 from shadowgraph.inputs.images import Images
 from shadowgraph.inputs.kind import Inputs
 from shadowgraph.inputs.numbers import Numbers
+from shadowgraph.inputs.sparse import Sparse
 from shadowgraph.inputs.texts import Texts
 
-__all__ = ["KINDS", "Images", "Inputs", "Numbers", "Texts"]
+__all__ = ["KINDS", "Frame", "Images", "Inputs", "Numbers", "Sparse", "Texts"]
 
-KINDS: dict[str, type[Inputs]] = {"images": Images, "texts": Texts, "numbers": Numbers}
+KINDS: dict[str, type[Inputs]] = {
+    "images": Images,
+    "texts": Texts,
+    "numbers": Numbers,
+    "table": Frame,
+    "sparse": Sparse,
+}

@@ -21,6 +21,11 @@ class Description:
     hashes: NDArray[np.uint64] | None = None
     """Perceptual, for inputs that can be recognised after small changes."""
 
+    def take(self, rows: Rows) -> "Description":
+        return Description(
+            [self.digests[row] for row in rows], self.shape, None if self.hashes is None else self.hashes[rows]
+        )
+
 
 @dataclass(frozen=True)
 class Preview:
@@ -58,8 +63,8 @@ class Inputs(Protocol):
     def from_columns(cls, table: pa.Table, shape: tuple[int, ...]) -> Self:
         """Reads what `to_columns` wrote."""
 
-    def as_array(self, shape: tuple[int, ...]) -> NDArray[Any]:
-        """A row for each record: pixels of that shape, strings, or numbers."""
+    def as_array(self, shape: tuple[int, ...]) -> Any:
+        """A row for each record: an array of pixels of that shape, strings or numbers, a DataFrame, or a CSR matrix."""
 
     def rough_features(self) -> Floats:
         """A few hundred numbers for each record, which are enough to show that two groups of records differ."""

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from shadowgraph.errors import InputError
 from shadowgraph.inputs.kind import Description, Preview, short_digest
-from shadowgraph.records import Floats, Rows
+from shadowgraph.records import Flags, Floats, Rows
 from shadowgraph.storage import parquet
 
 _MOST_ROUGH_FEATURES = 500
@@ -40,7 +40,7 @@ class Numbers:
         return cls(np.concatenate([part.values for part in parts]))
 
     def describe(self, ids: list[str]) -> Description:
-        if len(wrong := np.flatnonzero(~np.isfinite(self._flat()).all(axis=1))):
+        if len(wrong := np.flatnonzero(self._unusable().any(axis=1))):
             raise InputError(f"The dataset's record '{ids[wrong[0]]}' has a feature that is missing or infinite.")
         return Description([short_digest(row.tobytes()) for row in self.values], list(self.values.shape[1:]))
 
@@ -56,10 +56,20 @@ class Numbers:
 
     def rough_features(self) -> Floats:
         flat = self._flat()
-        return flat[:, :: -(-flat.shape[1] // _MOST_ROUGH_FEATURES)]
+        return np.nan_to_num(flat[:, :: -(-flat.shape[1] // _MOST_ROUGH_FEATURES)])
 
     def preview(self, row: int) -> Preview:
         return Preview()
 
     def _flat(self) -> Floats:
         return self.values.reshape(len(self), -1)
+
+    def _unusable(self) -> Flags:
+        return ~np.isfinite(self._flat())
+
+
+class NumbersWithGaps(Numbers):
+    """For a model of the user's own, which may take NaN as a missing value."""
+
+    def _unusable(self) -> Flags:
+        return np.isinf(self._flat())

@@ -1,0 +1,127 @@
+"""What a CSV's cells stand for: numbers, true and false, dates, text or nothing. Types are those that pandas gives."""
+
+import re
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from shadowgraph.data import columns
+from shadowgraph.errors import InputError
+
+EMPTY = (
+    *("", "#N/A", "#N/A N/A", "#NA", "-1.#IND", "-1.#QNAN", "-NaN", "-nan", "1.#IND", "1.#QNAN", "<NA>", "N/A"),
+    *("NA", "NULL", "NaN", "None", "n/a", "nan", "null"),
+)
+"""What pandas reads as an empty cell."""
+PLACEHOLDERS = ("?", "-", "--", ".", "\u2013", "\u2014", "\\N")
+"""What people also write for one."""
+
+_DATE_ORDERS = ("%d {m} {y}", "{m} %d {y}", "%Y {m} %d")
+_DATE_FORMATS = tuple(
+    dict.fromkeys(o.format(m=m, y=y) for m in ("%m", "%b", "%B") for y in ("%Y", "%y") for o in _DATE_ORDERS)
+)
+_TIME = r"(?:[ T,]+(\d{1,2}:\d\d.*))?"
+_ISO_DATE = re.compile(rf"\d{{4}}-\d\d-\d\d{_TIME}")
+_DATE = re.compile(rf"(\d{{1,4}}|[^\W\d]{{3,9}})[-/., ]+(\d\d?|[^\W\d]{{3,9}})[-/., ]+(\d{{1,4}}){_TIME}")
+
+
+def is_text(column: pd.Series) -> bool:
+    return pd.api.types.infer_dtype(column, skipna=True) == "string" and bool(column.notna().any())
+
+
+def _emptied(cells: pa.ChunkedArray, words: tuple[str, ...]) -> pa.ChunkedArray:
+    return pc.if_else(pc.is_in(pc.utf8_trim_whitespace(cells), pa.array(words)), None, cells)
+
+
+def as_text(cells: pa.ChunkedArray, empty: tuple[str, ...] = EMPTY) -> pd.Series:
+    """With any spaces that the cells have."""
+    text = (_emptied(cells, empty) if empty else cells).to_pandas()
+    return text.where(text.notna(), np.nan)
+
+
+def quantities(found: Mapping[str, pa.ChunkedArray], where: str) -> dict[str, pd.Series]:
+    """Those of a file's columns that hold only numbers, or only true and false. They share one decimal mark."""
+    typed, numeric = {}, {}
+    for name, column in found.items():
+        cells = pc.utf8_trim_whitespace(_emptied(column, EMPTY + PLACEHOLDERS))
+        distinct = pa.chunked_array([pc.unique(cells).drop_null()])
+        if not len(distinct):
+            if _emptied(column, EMPTY).null_count == len(column):
+                typed[name] = pd.Series(np.full(len(cells), np.nan))
+        elif pc.all(pc.is_in(pc.utf8_lower(distinct), pa.array(["true", "false"]))).as_py():
+            flags = pc.equal(pc.utf8_lower(cells), "true").to_pandas()
+            typed[name] = flags.where(flags.notna(), np.nan)
+        elif all(pc.all(columns.are_numbers(each)).as_py() for each in (distinct[:20], distinct)):
+            numeric[name] = cells
+    if not numeric:
+        return typed
+    values_NF = columns.numbers(pa.table({n: cells.fill_null("0") for n, cells in numeric.items()}), [*numeric], where)
+    for (name, cells), values in zip(numeric.items(), values_NF.T, strict=True):
+        typed[name] = pd.Series(_as_written(cells, values))
+    return typed
+
+
+def _as_written(cells: pa.ChunkedArray, values: np.ndarray) -> np.ndarray:
+    """Whole numbers are integers only if none is empty or has decimals."""
+    if cells.null_count:
+        return np.where(cells.is_null().to_numpy(), np.nan, values)
+    try:
+        return np.asarray(cells.cast(pa.int64()).to_numpy())
+    except pa.ArrowInvalid:
+        digits = pc.replace_substring_regex(cells, r"\D", "")
+    whole = (np.abs(values) < 2**53).all() and (values == values.round()).all()
+    if whole and (digits.cast(pa.float64()).to_numpy() == np.abs(values)).all():
+        return values.astype(np.int64)
+    return values
+
+
+def first_stray(column: pd.Series) -> tuple[int, float] | None:
+    """In a column of text, the first row that is not a number, and the share of the filled cells that are."""
+    cells = _emptied(pa.chunked_array([column.to_numpy(object, na_value=None)], pa.string()), EMPTY + PLACEHOLDERS)
+    numbers = columns.are_numbers(cells)
+    row = pc.index(numbers, False).as_py()
+    return (row, pc.mean(numbers).as_py()) if row >= 0 else None
+
+
+def look_like_dates(column: pd.Series) -> bool:
+    start = [cell for each in column.dropna().iloc[:50] if (cell := each.strip()) not in PLACEHOLDERS]
+    return bool(start) and all(map(_DATE.fullmatch, start))
+
+
+def as_dates(column: pd.Series, name: object) -> pd.Series:
+    """ISO dates, or dates in any one order of day, month and year that the column shows."""
+    text = column.str.strip()
+    distinct = [cell for cell in text.dropna().unique().tolist() if cell not in PLACEHOLDERS]
+    iso = {cell: cell for cell in distinct if _ISO_DATE.fullmatch(cell)}
+    iso |= _as_iso([cell for cell in distinct if cell not in iso], name)
+    try:
+        dates = pd.to_datetime(pd.Series(list(iso.values()), index=list(iso)), format="mixed")
+    except ValueError as error:
+        raise InputError(f"'{name}' has a date that can't be read: {str(error).splitlines()[0]}") from None
+    return dates.reindex(text.to_numpy(object)).set_axis(column.index)
+
+
+def _as_iso(cells: list[str], name: object) -> dict[str, str]:
+    matches = [match for cell in cells if (match := _DATE.fullmatch(cell))]
+    if len(matches) < len(cells):
+        odd = next(cell for cell in cells if not _DATE.fullmatch(cell))
+        raise InputError(f"'{name}' holds '{odd[:40]}', which is not a date. Write dates as 2024-01-31.")
+    if not cells:
+        return {}
+    days = pd.Series([" ".join(match.groups()[:3]) for match in matches])
+    tried = [pd.to_datetime(days, format=each, errors="coerce") for each in _DATE_FORMATS]
+    readings = [each for each in tried if each.notna().all()]
+    if not readings:
+        odd = cells[max(tried, key=lambda each: each.count()).isna().argmax()]
+        raise InputError(f"'{name}' holds '{odd}', which is not a date like its others. Write dates as 2024-01-31.")
+    for other in readings[1:]:
+        if (differ := other != readings[0]).any():
+            raise InputError(
+                f"'{name}' holds '{cells[differ.argmax()]}', and none of its dates shows whether the day or the "
+                "month comes first. Write dates as 2024-01-31."
+            )
+    dates = zip(matches, readings[0].dt.strftime("%Y-%m-%d"), strict=True)
+    return {match[0]: f"{day} {match[4] or ''}".strip() for match, day in dates}

@@ -1,0 +1,25 @@
+"""What a fitted model is known to take. It settles how the user's files are read."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from shadowgraph.data.examples import Examples
+
+
+@dataclass(frozen=True)
+class Expected:
+    columns: list[str] | None = None
+    """Its feature names, in its order."""
+    feature_count: int | None = None
+    """For a model without names, which gets the training file's other columns in their order."""
+    classes: list[str] | None = None
+    """As text, in the order of its outputs."""
+    categories: dict[str, list[object]] = field(default_factory=dict)
+    """The values that it knows in some columns, in its order. Without names, a column is '0', '1' and so on."""
+    category_columns: list[str] = field(default_factory=list)
+    """Those that had pandas' category type. A fitted model may take them as text, though a new fit would not."""
+    texts: bool = False
+    """Whether it takes one raw string for each record."""
+    images: bool = False
+    loss: Callable[[Examples], float] | None = None
+    """Its mean loss on some records. Raises if it can't take them."""

@@ -1,0 +1,135 @@
+"""A reference made of the records that a model trained on, and of others that were held out."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from shadowgraph.data import keeping, parts
+from shadowgraph.data.columns import check_unique
+from shadowgraph.data.examples import Examples
+from shadowgraph.data.expected import Expected
+from shadowgraph.data.model_classes import match_labels
+from shadowgraph.data.model_inputs import read_inputs
+from shadowgraph.data.parts import Part
+from shadowgraph.data.reference import Reference
+from shadowgraph.data.settings import ReferenceSettings
+from shadowgraph.data.sides import Given, Side, read_sides
+from shadowgraph.errors import InputError
+from shadowgraph.inputs import Inputs
+from shadowgraph.progress import log
+from shadowgraph.records import Flags, Membership
+from shadowgraph.storage import artifacts
+from shadowgraph.storage.artifacts import Key
+from shadowgraph.storage.store import Store
+
+
+def ingest_members_and_others(
+    store: Store,
+    train: Given,
+    test: Given | None,
+    settings: ReferenceSettings,
+    expected: Expected,
+    scratch: Store | None = None,
+) -> Reference:
+    """Without `test`, `train` is a whole dataset, and may have a `member` column.
+
+    With a `scratch` store, `store` is only read.
+    """
+    sides = read_sides(train, test, settings, expected)
+    every = [part for side in sides for part in side.parts]
+    membership = _membership(sides)
+    ids = [id_ for part in every for id_ in part.ids]
+    member = membership.member if membership else np.zeros(len(ids), dtype=bool)
+    if expected.classes and settings.task == "classification":
+        labels, class_names = match_labels(every, member, expected.classes, settings.classes)
+    else:
+        labels, class_names = parts.join_labels(every, settings.classes, settings.task)
+
+    features = [sheet for side in sides for sheet in side.features]
+    column_names = [str(name) for name in features[0].columns] if features else None
+
+    def examples_of(inputs: Inputs) -> Examples:
+        return Examples(ids, inputs, labels, class_names, column_names)
+
+    examples = read_inputs(features, expected, examples_of) if features else examples_of(_joined(every, expected))
+    described = examples.inputs.describe(ids)
+    in_both = np.zeros(len(ids), dtype=bool)
+    if membership:
+        in_both = _copies_of_members(described.digests, membership, ids)
+        membership = Membership(member, membership.known & ~in_both)
+    examples = replace(examples, ids=_distinct_ids(ids, member, in_both))
+
+    sides_digest = membership and artifacts.digest(membership.member.tobytes() + membership.known.tobytes())
+    content = [keeping.content_digest(examples, described), described.shape, sides_digest, class_names, column_names]
+    key = Key("datasets", {"content": artifacts.digest(json.dumps(content).encode()), "sample": settings.sample})
+    if artifact := artifacts.find(store, key.folder, withdraw=scratch is None):
+        reference = Reference(artifact)
+    else:
+        reference = keeping.keep(
+            scratch or store,
+            key,
+            examples,
+            membership,
+            feature_names=column_names and [name.strip().lower() for name in column_names],
+            test=None if test is None else ~member,
+            sample=settings.sample,
+            in_both=int(in_both.sum()),
+            described=described,
+        )
+    keeping.announce(reference, reused=artifact is not None)
+    return reference
+
+
+def _membership(sides: Sequence[Side]) -> Membership | None:
+    if len(sides) == 1:
+        return parts.join_membership(sides[0].parts)
+    members, others = (sum(len(part.ids) for part in side.parts) for side in sides)
+    return Membership(np.arange(members + others) < members, np.ones(members + others, dtype=bool))
+
+
+def _joined(every: Sequence[Part], expected: Expected) -> Inputs:
+    for part in every:
+        if part.form != every[0].form:
+            raise InputError(f"{part.name} holds inputs of another kind or width than {every[0].name}.")
+    inputs = every[0].inputs.join([part.inputs for part in every])
+    if expected.images != (inputs.kind == "images") and (expected.images or expected.texts):
+        raise InputError(f"The model takes {'images' if expected.images else 'texts'}, but got {inputs.kind}.")
+    width = int(np.prod(inputs[0].shape)) if inputs.kind in ("numbers", "sparse") else None
+    if width and expected.feature_count not in (None, width):
+        raise InputError(f"The model takes {expected.feature_count:,} features, but {every[0].name} has {width:,}.")
+    return inputs
+
+
+def _copies_of_members(digests: list[bytes], membership: Membership, ids: list[str]) -> Flags:
+    """The model did train on such a record, so counting it as a non-member would hide the leak."""
+    trained_on = {digest for digest, member in zip(digests, membership.member, strict=True) if member}
+    others = membership.known & ~membership.member
+    copies: Flags = others & np.array([digest in trained_on for digest in digests])
+    if copies.any() and copies.sum() == others.sum():
+        raise InputError(
+            "Every test record is among the training records too, which leaves no non-member. "
+            "Give records that the model did not train on."
+        )
+    if copies.any():
+        counts = f"{copies.sum():,} of the {others.sum():,}"
+        log.info(
+            "%s test records, such as '%s', are among the training records too. They don't count as non-members.",
+            counts,
+            ids[copies.argmax()],
+        )
+    return copies
+
+
+def _distinct_ids(ids: list[str], member: Flags, in_both: Flags) -> list[str]:
+    """A record that is in both files may have its id in both."""
+    of_members = {id_ for id_, each in zip(ids, member, strict=True) if each}
+    ids = [f"test/{id_}" if copy and id_ in of_members else id_ for id_, copy in zip(ids, in_both, strict=True)]
+    if shared := next((id_ for id_, each in zip(ids, member, strict=True) if not each and id_ in of_members), None):
+        raise InputError(
+            f"The id '{shared}' names both a training record and a different test record. Name a column whose "
+            "values differ for every record, or leave `id` out."
+        )
+    check_unique(ids, "The dataset")
+    return ids

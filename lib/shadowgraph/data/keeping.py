@@ -1,0 +1,76 @@
+"""Writes a reference to the store: one Parquet table, with each record's hashes."""
+
+import json
+
+import numpy as np
+import pyarrow as pa
+
+from shadowgraph.data import layout
+from shadowgraph.data.examples import Examples
+from shadowgraph.data.reference import TABLE, Reference
+from shadowgraph.inputs import Frame
+from shadowgraph.inputs.kind import Description
+from shadowgraph.progress import log
+from shadowgraph.records import Flags, Membership, has_both_sides, sampled
+from shadowgraph.storage import artifacts, parquet
+from shadowgraph.storage.artifacts import Key
+from shadowgraph.storage.store import Store
+
+
+def content_digest(examples: Examples, described: Description) -> str:
+    content = json.dumps([examples.ids, examples.labels.tolist(), len(examples.class_names)]).encode()
+    return artifacts.digest(content + b"".join(described.digests))
+
+
+def keep(
+    store: Store,
+    key: Key,
+    examples: Examples,
+    membership: Membership | None = None,
+    feature_names: list[str] | None = None,
+    test: Flags | None = None,
+    sample: int | None = None,
+    unlabelled: int = 0,
+    in_both: int = 0,
+    described: Description | None = None,
+) -> Reference:
+    """`described` saves the work of describing the inputs again."""
+    # By id, so that shadows don't depend on the order of rows or files.
+    order = np.array(sorted(range(len(examples)), key=examples.ids.__getitem__))
+    if sample:
+        order = order[sampled(len(order), sample)]
+    examples = examples.take(order)
+    described = described.take(order) if described else examples.inputs.describe(examples.ids)
+    table = layout.to_table(examples)
+    if described.hashes is not None:
+        table = table.append_column("phash", pa.array(described.hashes))
+    table = table.append_column("digest", pa.array(described.digests, pa.binary(16)))
+    if membership:
+        table = table.append_column("member", pa.array(membership.member[order], mask=~membership.known[order]))
+    if has_test := test is not None and has_both_sides(test[order]):
+        table = table.append_column("test", pa.array(test[order]))
+
+    column_names = examples.column_names
+    if column_names is None and isinstance(examples.inputs, Frame):
+        column_names = [str(name) for name in examples.inputs.frame.columns]
+    facts = {
+        "records": len(examples),
+        "unlabelled": unlabelled,
+        "in_both": in_both,
+        "kind": examples.inputs.kind,
+        "task": examples.task,
+        "has_test": has_test,
+        "has_membership": membership is not None,
+        "class_names": examples.class_names,
+        "feature_names": feature_names,
+        "column_names": column_names,
+        "shape": described.shape,
+        "content_digest": content_digest(examples, described),
+    }
+    return Reference(artifacts.commit(store, key.folder, {TABLE: parquet.to_bytes(table)}, key.payload, facts))
+
+
+def announce(reference: Reference, reused: bool) -> None:
+    what = f"{reference.records:,} {reference.kind if reference.kind in ('images', 'texts') else 'records'}"
+    labels = "for regression" if reference.task == "regression" else f"in {len(reference.class_names)} classes"
+    log.info("Reference: %s %s %s.", "reused" if reused else "ingested", what, labels)

@@ -1,0 +1,81 @@
+"""Matches records' labels to the classes of a fitted model."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shadowgraph.data import classes
+from shadowgraph.data.columns import Label
+from shadowgraph.data.parts import Part
+from shadowgraph.errors import InputError
+from shadowgraph.progress import log
+from shadowgraph.records import Flags
+
+_NO_LABEL = ("", "?", "nan", "na", "n/a", "#n/a", "null", "none", "<na>", "-", "-1")
+_RARE_SHARE = 0.1
+
+
+def match_labels(
+    parts: Sequence[Part], member: Flags, known: list[str], listed: list[str] | None
+) -> tuple[NDArray[np.int64], list[str]]:
+    """Each label's position, and all the classes, of which the first are the model's outputs in order.
+
+    `listed` is the user's own list. It names the classes of a model that knows them only by number.
+    """
+    numbered = [re.sub(r"^LABEL_(?=\d+$)|(?<=\d)\.0$", "", name) for name in known] == classes.numbered(len(known))
+    if listed and numbered and len(listed) >= len(known):
+        known, numbered = listed, False
+    plainly = [re.sub(r"^(-?\d+)\.0$", r"\1", name) for name in known]
+    labels = [label for part in parts for label in _named(part, plainly)]
+    found = classes.positions(labels, plainly)
+    places = [(part.name, row + 1) for part in parts for row in range(len(part.ids))]
+    unknown = np.flatnonzero(found < 0)
+
+    # To a model of numbered classes, 'none' or -1 is a class if it is needed to make up their number.
+    trained = _distinct([labels[row] for row in np.flatnonzero(member)] or labels)
+    recoded = numbered and len(trained) == len(known) and (classes.positions(trained, plainly) < 0).any()
+    if recoded:
+        known = plainly = trained
+        found = classes.positions(labels, plainly)
+        unknown = np.flatnonzero(found < 0)
+        log.info("The model's classes are numbered. Took them to be, in sorted order: %s.", ", ".join(known[:12]))
+    for row in unknown:
+        if str(labels[row]).strip().lower() in _NO_LABEL:
+            raise InputError(f"{places[row][0]}: row {places[row][1]} has no label, only {labels[row]!r}.")
+
+    spellings = {str(label): known[place] for label, place in zip(labels, found, strict=True) if place >= 0}
+    if other := [(a, b) for a, b in spellings.items() if a.strip() != b.strip() and not classes.are_numbers([a])]:
+        log.info("Took the label %s.", ", and ".join(f"'{a}' for the model's class '{b}'" for a, b in other[:4]))
+    if not len(unknown):
+        return found, known
+
+    others = _distinct([labels[row] for row in unknown])
+    some_class_is_unused = len(set(found[found >= 0])) < len(known)
+    suspect = unknown if some_class_is_unused else unknown[member[unknown]]
+    if len(suspect) > _RARE_SHARE * len(labels) or classes.are_numbers(others) != classes.are_numbers(plainly):
+        (where, row), label = places[unknown[0]], labels[unknown[0]]
+        advice = "List the labels as `classes`, in the order of its outputs." if numbered else "Check the label column."
+        raise InputError(
+            f"{where}: row {row} has label {label!r}, but the model's classes are {', '.join(known[:12])}. {advice}"
+        )
+    log.info("The model has no output for %s, the label of %d records.", ", ".join(others[:12]), len(unknown))
+    found[unknown] = len(known) + classes.positions([labels[row] for row in unknown], others)
+    return found, known + others
+
+
+def _named(part: Part, known: list[str]) -> Sequence[Label]:
+    """A file's numbers are positions in its own list of classes, which may be in another order than the model's."""
+    names = part.class_names
+    if not names or not all(isinstance(label, int) and 0 <= label < len(names) for label in set(part.labels)):
+        return part.labels
+    return [names[int(label)] for label in part.labels] if classes.positions(names, known).max() >= 0 else part.labels
+
+
+def _distinct(labels: Sequence[Label]) -> list[str]:
+    """In sorted order, with one spelling of each."""
+    first: dict[str, str] = {}
+    for label in dict.fromkeys(labels):
+        first.setdefault(classes.loosely(str(label)), str(label))
+    return classes.coded(first.values())

@@ -1,0 +1,178 @@
+"""A user's tables, with their columns named and typed as pandas would give them to a model."""
+
+import re
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from shadowgraph.data import cells, columns, tables
+from shadowgraph.errors import InputError, did_you_mean
+from shadowgraph.inputs.frame import join_columns
+from shadowgraph.records import Floats
+
+_MOSTLY = 0.98
+_MOST_CODES = 20
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """One file, or one DataFrame."""
+
+    name: str
+    columns: dict[Any, Any]
+    """A CSV's are Arrow's strings, which have no type yet. Any other's are pandas' Series."""
+    metadata: Mapping[bytes, bytes] = field(default_factory=dict)
+
+    @classmethod
+    def of_file(cls, table: pa.Table, name: str, is_csv: bool) -> Self:
+        """`table` is from `tables.parse_as_spelled`."""
+        if not is_csv:
+            return replace(cls.of_frame(table.to_pandas(), name), metadata=table.schema.metadata or {})
+        names = [each.strip() or f"Unnamed: {place}" for place, each in enumerate(table.column_names)]
+        return cls._checked(name, names, table.columns)
+
+    @classmethod
+    def of_frame(cls, frame: Any, name: str) -> Self:
+        if not isinstance(frame, pd.DataFrame):
+            frame = pa.table(frame).to_pandas()
+        indexed = [each for each in frame.index.names if each is not None and each not in frame.columns]
+        found = [column.reset_index(drop=True) for _, column in frame.items()]
+        sheet = cls._checked(name, list(frame.columns), found)
+        index = {_Index(each): pd.Series(frame.index.get_level_values(each)) for each in indexed}
+        return replace(sheet, columns=sheet.columns | index)
+
+    @classmethod
+    def _checked(cls, name: str, names: list[Any], found: Sequence[Any]) -> Self:
+        if not found or not len(found[0]):
+            raise InputError(f"{name} has no rows.")
+        if len(set(names)) < len(names):
+            twice = next(each for each in names if names.count(each) > 1)
+            raise InputError(f"{name} has {names.count(twice)} columns called '{twice}'.")
+        return cls(name, dict(zip(names, found, strict=True)))
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values())))
+
+    @property
+    def names(self) -> list[Any]:
+        """Without pandas' index, which is a column only to one who asks for it by name."""
+        return [each for each in self.columns if not isinstance(each, _Index) and not tables.is_index(str(each))]
+
+    def find(self, wanted: Hashable) -> Any | None:
+        """The column of that name, or else the only one that differs just in case, spaces or punctuation."""
+        if wanted in self.columns:
+            return wanted
+        for loosely in (tables.tidy_name, lambda name: re.sub(r"[\s_.-]+", "_", tables.tidy_name(name))):
+            alike = [each for each in self.columns if loosely(str(each)) == loosely(str(wanted))]
+            if len(alike) == 1:
+                return alike[0]
+        return None
+
+    def need(self, wanted: Hashable, purpose: str) -> Any:
+        if (found := self.find(wanted)) is None:
+            advice = did_you_mean(str(wanted), map(str, self.names[:40]))
+            raise InputError(f"{self.name} has no column '{wanted}', {purpose}. {advice}")
+        return found
+
+    def select(self, wanted: Sequence[Hashable], purpose: str) -> Self:
+        """Those columns, under those names."""
+        if len(lacking := [each for each in wanted if self.find(each) is None]) > 1:
+            purpose += f" (nor {', '.join(repr(each) for each in lacking[1:12])})"
+        found = [self.need(each, purpose) for each in wanted]
+        for name, each in zip(wanted, found, strict=True):
+            if name != each and found.count(each) > 1:
+                raise InputError(f"{self.name} has no column '{name}', {purpose}.")
+        return replace(self, columns={name: self.columns[each] for name, each in zip(wanted, found, strict=True)})
+
+    def arrow(self, column: Hashable, name: str | None = None) -> pa.Table:
+        """One column, as `columns` reads labels, ids and membership."""
+        found = self.columns[column]
+        if not isinstance(found, pd.Series):
+            return pa.table({name or str(column): tables.trimmed(found)})
+        try:
+            return pa.table({name or str(column): pa.array(found, from_pandas=True)})
+        except pa.ArrowException:
+            raise InputError(f"{self.name}: '{column}' must hold all numbers or all text.") from None
+
+    def with_numbers(self, but: Collection[Hashable] = ()) -> Self:
+        """Gives a type to those of a CSV's columns that are not text."""
+        untyped = {n: each for n, each in self.columns.items() if not isinstance(each, pd.Series) and n not in but}
+        return replace(self, columns=self.columns | cells.quantities(untyped, self.name))
+
+    def quantity(self, column: Hashable) -> Floats:
+        """A regression's labels. The other columns may be needed to show what a comma marks."""
+        table = self.arrow(column)
+        if not isinstance(self.columns[column], pd.Series):
+            try:
+                typed = replace(self, columns={column: self.columns[column]}).with_numbers()
+            except InputError:
+                typed = self.with_numbers()
+            table = typed.arrow(column)
+        return columns.quantities(table, str(column), self.name)
+
+
+class _Index(str):
+    """The name of a DataFrame's index."""
+
+
+def pooled(sheets: Sequence[Sheet], verbatim: Collection[Hashable] = ()) -> dict[Any, pd.Series]:
+    """The rows of sheets that have the same columns, with one type for each column. Text keeps its spaces.
+
+    In the `verbatim` columns, a CSV's cells stay the text that they are, even if they look empty or like numbers.
+    """
+    typed = [sheet.with_numbers(but=verbatim) for sheet in sheets]
+    return {name: _pooled_column(name, sheets, typed, name in verbatim) for name in sheets[0].columns}
+
+
+def _pooled_column(name: Hashable, sheets: Sequence[Sheet], typed: Sequence[Sheet], verbatim: bool) -> pd.Series:
+    given, read = ([sheet.columns[name] for sheet in each] for each in (sheets, typed))
+    own = [each for each in given if isinstance(each, pd.Series) and each.notna().any()]
+    values = [pd.Series(each.cat.categories) if each.dtype == "category" else each for each in own]
+    if any(map(cells.is_text, values)) or not all(isinstance(each, pd.Series) for each in read):
+        empty = () if verbatim else cells.EMPTY
+        read = [each if isinstance(each, pd.Series) else cells.as_text(each, empty) for each in given]
+    if own and own[0].dtype.kind == "M":
+        read = [cells.as_dates(each, name) if cells.is_text(each) else each for each in read]
+    elif own and own[0].dtype.kind in "biuf" and not verbatim:
+        for sheet, each in zip(sheets, read, strict=True):
+            if cells.is_text(each) and (stray := cells.first_stray(each)):
+                raise InputError(f"{_stray_cell(sheet.name, name, each, stray[0])}, as that column's others are.")
+        read = [pd.to_numeric(each, errors="coerce") if cells.is_text(each) else each for each in read]
+    joined = join_columns(read)
+    if own and joined.dtype != own[0].dtype and own[0].dtype.kind == joined.dtype.kind == "f":
+        return joined.astype(own[0].dtype)
+    return joined
+
+
+def _stray_cell(where: str, name: Hashable, column: pd.Series, row: int) -> str:
+    return f"{where}: row {row + 1} of '{name}' holds '{column.iloc[row].strip()[:40]}', which is not a number"
+
+
+def strays(sheets: Sequence[Sheet], found: Mapping[Any, pd.Series], sure: bool) -> list[str]:
+    """Names a cell in each column of text that may be one of numbers. If `sure`, only where that is nearly certain."""
+    named, ends = [], np.cumsum([len(sheet) for sheet in sheets])
+    for name, column in found.items():
+        if not cells.is_text(column) or not (stray := cells.first_stray(column)):
+            continue
+        row, share = stray
+        garbled = bool(re.fullmatch(r"[-+\d]*(,[\d,]*\.|\.[\d.]*,)[\d.,]*", column.iloc[row].strip()))
+        with_unit = bool(re.fullmatch(r"\W{0,3}\d[\d., ]*(\W{0,2}|\s*[a-zA-Z]{1,3})", column.iloc[row].strip()))
+        nearly_all = share >= _MOSTLY and column.nunique() > _MOST_CODES
+        if nearly_all or (garbled and share) or (not sure and (share >= 0.5 or with_unit)):
+            place = int(np.searchsorted(ends, row, side="right"))
+            start = int(ends[place]) - len(sheets[place])
+            named.append(_stray_cell(sheets[place].name, name, column.iloc[start:], row - start))
+    return named
+
+
+def usual_frame(sheets: Sequence[Sheet]) -> pd.DataFrame:
+    """For when there is no model to ask. A CSV's text loses the spaces around it."""
+    found = pooled(sheets)
+    untyped = [name for name in found if not any(isinstance(sheet.columns[name], pd.Series) for sheet in sheets)]
+    if named := strays(sheets, {name: found[name] for name in untyped}, sure=True):
+        raise InputError(f"{named[0]}. Correct or empty that cell. If the column is text, save the table as Parquet.")
+    return pd.DataFrame(found | {name: found[name].str.strip() for name in untyped if cells.is_text(found[name])})

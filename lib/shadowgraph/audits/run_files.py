@@ -47,10 +47,10 @@ def _unrecorded_files(out: Store) -> list[str]:
     def read(name: str) -> bytes:
         return out.get(name) if out.exists(name) else b""
 
-    def ids_in(name: str, *columns: str) -> list[str]:
+    def ids_in(name: str, *columns: str) -> set[str]:
         schema = parquet.own_schema(data := read(name))
         is_ours = schema is not None and {"id", *columns} <= set(schema.names)
-        return parquet.from_bytes(data, name, ["id"])["id"].to_pylist() if is_ours else []
+        return set(parquet.from_bytes(data, name, ["id"])["id"].to_pylist()) if is_ours else set()
 
     scored = ids_in(SCORES, "label", "score", "member_probability", "flagged")
     try:
@@ -61,7 +61,7 @@ def _unrecorded_files(out: Store) -> list[str]:
         SUMMARY: True,
         REPORT: run_id in read(REPORT),
         SCORES: scored,
-        SUBMISSION: submitted and set(submitted) <= set(scored),
+        SUBMISSION: submitted and set(submitted) <= scored,
         PREDICTIONS: config and scored and ids_in(PREDICTIONS, "label") == scored,
         MATCHES: summary.get("match") and ids_in(MATCHES, "status", "reference_id"),
         JUDGE: posted and read(JUDGE).startswith(b"{"),

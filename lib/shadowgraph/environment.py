@@ -1,8 +1,11 @@
 """What the process's environment says about where it runs."""
 
 import os
+import time
 from contextlib import suppress
 from pathlib import Path
+
+_UNPACKING_SECONDS = 10
 
 
 def joins_a_cluster() -> bool:
@@ -15,7 +18,11 @@ def reenter_job_folder() -> None:
         Path.cwd()
     except FileNotFoundError:
         with suppress(OSError):
-            os.chdir(str(Path("/proc/self/cwd").readlink()).removesuffix(" (deleted)"))
+            folder = Path(str(Path("/proc/self/cwd").readlink()).removesuffix(" (deleted)"))
+            deadline = time.monotonic() + _UNPACKING_SECONDS
+            while not folder.is_dir() and time.monotonic() < deadline:
+                time.sleep(0.1)
+            os.chdir(folder)
 
 
 def usable_cores() -> int:

@@ -96,9 +96,10 @@ def test_weekly_runs_reuse_the_shadows_and_fail_only_when_the_leak_grows(head, b
         deploy(target.model)
         assert nodes() == 1
         first = run(*by_ray)
-        assert first.returncode == 0, first.stdout + first.stderr
+        assert (first.returncode, "has no baseline" in first.stdout) == (1, True), first.stdout + first.stderr
         assert "Starting 1 trainers with 1 GPU each" in first.stdout
         wait_until(lambda: nodes() == 1)
+        assert run(sys.executable, "-m", "shadowgraph", "baseline", bucket).returncode == 0
 
         deploy(practice_model(tmp_path, 1, 40, None))
         second = run(*by_ray)
@@ -111,7 +112,7 @@ def test_weekly_runs_reuse_the_shadows_and_fail_only_when_the_leak_grows(head, b
         deploy(practice_model(tmp_path, 2, 250, None))
         overfitted = run(*by_script)
         assert overfitted.returncode == 3, overfitted.stdout + overfitted.stderr
-        assert "the leak has grown" in overfitted.stdout
+        assert "leak has grown since the baseline" in overfitted.stdout
         assert run(*by_script, "--set", "target.rte=1").returncode == 2
 
         before = len(target.arrivals)
@@ -124,8 +125,9 @@ def test_weekly_runs_reuse_the_shadows_and_fail_only_when_the_leak_grows(head, b
         wait_until(lambda: "RUNNING" not in run("ray", "job", "list").stdout)
 
     runs = read_runs(open_store(bucket))
-    assert [run["shadows_trained"] for run in runs] == [4, 0, 0, 0]
-    changes = [run["change"] for run in runs[1:]]
-    assert [change["outcome"] for change in changes] == ["within_noise", "within_noise", "rose"]
-    assert [change["answers_changed"] > 0.5 for change in changes] == [True, False, True]
+    assert [run.shadows_trained for run in runs] == [4, 0, 0, 0]
+    changes = [run.change for run in runs[1:]]
+    assert [change.outcome for change in changes] == ["within_noise", "within_noise", "rose"]
+    assert {change.previous_run for change in changes} == {runs[0].run_id}
+    assert all(change.answers_changed > 0.5 for change in changes)
     assert not target.counts["over the limit"]

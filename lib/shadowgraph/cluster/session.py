@@ -58,6 +58,8 @@ def connect() -> Iterator[None]:
                 _join()
             else:
                 _start_local(stack)
+            # Before and after, because a node that was started for the last tasks may join in between.
+            stack.callback(reenter_job_folder)
             stack.callback(ray.shutdown)
             stack.callback(reenter_job_folder)
         yield

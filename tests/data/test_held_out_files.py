@@ -81,6 +81,10 @@ def in_order(reference):
     return examples.take(np.array(sorted(range(len(places)), key=places.__getitem__)))
 
 
+def rows_of(examples):
+    return [list(row) for row in zip(*examples.inputs.as_plain_columns().values(), strict=True)]
+
+
 def csv(frame, **options):
     return frame.to_csv(index=False, **options)
 
@@ -119,9 +123,11 @@ def test_the_model_gets_what_its_fit_got(read, expected, saved):
         (csv(PEOPLE[:30]).replace(",low", ",", 1), "row 2 has no value for 'income'"),
         (csv(PEOPLE[:30]).replace(",low", ",NA", 1), "row 2 has no label"),
         (csv(PEOPLE[:30]).replace(",low", ",poor"), "row 2 has label 'poor'"),
+        (csv(PEOPLE[:30]).replace("\n22,", "\ninf,"), "train.csv: row 3 has an infinite value for 'Age'"),
+        (csv(PEOPLE[:30].assign(joined=45300)), "train.csv: row 1 of 'joined' holds '45300', which is not a date"),
         (csv(PEOPLE), "leaves no non-member"),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_a_fault_is_named(read, expected, train, message):
     with pytest.raises(InputError, match=message):
@@ -137,18 +143,35 @@ def test_a_fault_is_named(read, expected, train, message):
         (["1", "2.0", "3"], ["1", "2"], ["1", "2", "3"]),
         (["1", "2", "3"], [1, 2], [1, 2, 3]),
         (["NA", "EU", "None"], ["EU", "NA"], ["NA", "EU", None]),
+        (["O\u2019Hara", "a\u2013b", "A-B"], ["O'Hara", "a-b"], ["O'Hara", "a-b", "a-b"]),
         (["yes", "no", "no"], [False, True], [True, False, False]),
     ],
 )
 def test_cells_are_spelled_as_the_model_knows_them(read, cells, known, values):
     train = "x,income\n" + "".join(f"{cell},{row % 2}\n" for row, cell in enumerate(cells))
     inputs = in_order(read(train, None, Expected(["x"], categories={"x": known}))).inputs
-    assert inputs.as_json_rows() == [[value] for value in values]
+    assert inputs.as_plain_columns()["x"].tolist() == values
 
 
 def test_values_that_the_model_never_saw_are_not_passed_in_silence(read):
     with pytest.raises(InputError, match=r"none of the values in 'sex'.* 'M'.* 'Male'"):
         read("sex,income\nM,0\n", "sex,income\nF,1\n", Expected(["sex"], categories={"sex": ["Male", "Female"]}))
+
+
+def test_a_value_under_another_name_is_not_passed_in_silence(read):
+    train = csv(PEOPLE[["job", "income"]].replace("Self", "Own account"))
+    with pytest.raises(InputError, match=r"'Own account'.* 'Self'"):
+        read(train, None, Expected(["job"], categories={"job": ["Private", "Self", "State"]}))
+
+
+@pytest.mark.parametrize("saved", [csv, lambda frame: frame.astype({"x": "category"})])
+def test_a_new_value_in_the_test_file_does_not_shift_the_codes_of_categories(read, saved):
+    def loss(examples):
+        return float(np.mean(examples.inputs.frame.x.cat.codes != examples.labels))
+
+    train, test = pd.DataFrame({"x": ["b", "c"], "income": [0, 1]}), pd.DataFrame({"x": ["a"], "income": [1]})
+    column = in_order(read(saved(train), saved(test), Expected(["x"], loss=loss))).inputs.frame.x
+    assert list(column.cat.codes) == [0, 1, 2]
 
 
 def test_the_models_loss_shows_that_it_was_fitted_with_spaces(read):
@@ -184,7 +207,7 @@ def test_labels_follow_the_models_classes(read, labels, classes, names, position
 
 def test_a_file_with_no_header_has_the_models_columns(read):
     examples = in_order(read("1, a, no\n2, b, yes\n", "3, a, yes.\n", Expected(["n", "x"], classes=["no", "yes"])))
-    assert (examples.inputs.as_json_rows(), examples.labels.tolist()) == ([[1, "a"], [2, "b"], [3, "a"]], [0, 1, 1])
+    assert (rows_of(examples), examples.labels.tolist()) == ([[1, "a"], [2, "b"], [3, "a"]], [0, 1, 1])
 
 
 def test_a_row_in_both_files_is_no_non_member(read):
@@ -233,7 +256,7 @@ def test_a_config_names_non_members_and_a_regression(store, tmp_path):
     alone = ingest(store, ReferenceSettings(**settings))
     both = ingest(store, ReferenceSettings(**settings, non_members=str(tmp_path / "b.csv")))
     assert (alone.task, alone.class_names, alone.load().examples.labels.tolist()) == ("regression", [], [1.25, -1])
-    assert in_order(both).inputs.as_json_rows() == [[1.5, "Oslo"], [2, None], [3, "Rome"]]
+    assert rows_of(in_order(both)) == [[1.5, "Oslo"], [2, None], [3, "Rome"]]
     assert (both.column_names, both.membership().member.tolist()) == (["Rooms", "Town"], [False, True, True])
 
 
@@ -272,6 +295,8 @@ def test_every_type_of_column_survives_the_store(store):
     inputs = keep(store, Key("datasets", {}), as_examples(frame, [0, 1, 0], None, None)).load().examples.inputs
     pd.testing.assert_frame_equal(inputs.as_array(()), frame, check_exact=True)
     assert np.isfinite(inputs.rough_features()).all()
+    sent = inputs.as_plain_columns()
+    assert (sent["codes"].dtype, sent["day"].tolist()) == (np.int64, ["2024-01-01", None, "2024-01-02"])
     assert inputs.preview(0).text.startswith("id: 1, label: b, member: True")
 
 

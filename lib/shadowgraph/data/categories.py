@@ -12,7 +12,11 @@ import pandas as pd
 
 from shadowgraph.data import cells
 from shadowgraph.errors import InputError
+from shadowgraph.progress import log
 
+_TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014\u2212", "''\"\"---")
+_RARE_SHARE = 0.1
+_FEWEST_TO_JUDGE = 20
 _FLAGS = {"true": 1.0, "yes": 1.0, "t": 1.0, "y": 1.0, "false": 0.0, "no": 0.0, "f": 0.0, "n": 0.0}
 
 
@@ -31,7 +35,7 @@ def _spaced(value: Any) -> str:
 
 
 def _meaning(value: Any) -> Hashable:
-    text = _spaced(value).casefold()
+    text = _spaced(value).casefold().translate(_TYPOGRAPHY)
     with suppress(ValueError):
         return float(text)
     return text
@@ -72,11 +76,8 @@ def spelled(column: pd.Series, known: Sequence[Any], name: Hashable) -> pd.Serie
         empty = next(marks, empty)
     unknown = [cell for cell, found in zip(distinct, matched, strict=True) if found is None]
     unknown = [cell for cell in unknown if _spaced(cell) not in cells.EMPTY + cells.PLACEHOLDERS]
-    if unknown and all(found is None for found in matched):
-        raise InputError(
-            f"The model knows none of the values in '{name}'. The column holds {_some(unknown)}, and the model was "
-            f"fitted on {_some(values)}. Give the records as its `fit` got them."
-        )
+    if unknown:
+        _check_unknown(column, unknown, values, set(matched), name)
     others = {cell: _like(cell, values) for cell in unknown}
     new = [others.get(cell, empty) if found is None else found for cell, found in zip(distinct, matched, strict=True)]
     kept = all(a == b and isinstance(a, str) == isinstance(b, str) for a, b in zip(new, distinct, strict=True))
@@ -85,6 +86,27 @@ def spelled(column: pd.Series, known: Sequence[Any], name: Hashable) -> pd.Serie
     result = pd.Series(np.array([*new, empty], dtype=object)[codes], dtype=object)
     result = result if empty is None else result.infer_objects()
     return result.astype("category") if column.dtype == "category" else result
+
+
+def _check_unknown(column: pd.Series, unknown: list[Any], values: list[Any], met: set[Any], name: Hashable) -> None:
+    """Test records may bring new values. But common ones, while known values never appear, are other spellings."""
+    absent, count = [each for each in values if each not in met], int(column.isin(unknown).sum())
+    advice = "Give the records as its `fit` got them."
+    if len(absent) == len(values):
+        raise InputError(
+            f"The model knows none of the values in '{name}'. The column holds {_some(unknown)}, and the model was "
+            f"fitted on {_some(values)}. {advice}"
+        )
+    made_by_an_imputer = bool(column.isna().any() or column.isin(cells.EMPTY + cells.PLACEHOLDERS).any())
+    is_common = count > _RARE_SHARE * len(column) and len(column) >= _FEWEST_TO_JUDGE * len(unknown)
+    if is_common and len(absent) > made_by_an_imputer:
+        raise InputError(
+            f"'{name}' holds {_some(unknown)} in {count:,} records, which the model does not know, and never holds "
+            f"{_some(absent)}, which it was fitted on. {advice}"
+        )
+    log.info(
+        "%s records have a value of '%s' that the model does not know, such as %s.", f"{count:,}", name, _some(unknown)
+    )
 
 
 def _like(cell: Any, values: list[Any]) -> Any:

@@ -57,17 +57,21 @@ def read_inputs(found: Sequence[Sheet], expected: Expected, examples_of: Callabl
         return pd.DataFrame(read | {name: categories.as_category(read[name], known.get(name, ())) for name in relisted})
 
     if expected.loss is None:
+        sheets.refuse_strays(found, {name: plain[name] for name in from_csv if name not in listed})
         return examples_of(_forms(finished({}), expected)[0])
     faults: list[str] = []
     spaced = {name: as_given[name] for name in from_csv if not as_given[name].equals(plain[name])}
-    readings = _readings(plain, spaced, text, known, faults)
+    readings = _readings(plain, spaced, text, known, len(found[0]), faults)
     options = ((examples_of(each), r.words) for r in readings for each in _forms(finished(r.changed), expected))
     try:
         return _best(options, expected.loss)
     except _RefusedError as refusal:
         causes = faults + sheets.strays(found, {name: plain[name] for name in text}, sure=False)
+        if "infinity" in str(refusal).lower():
+            infinite = {name: each.isin([np.inf, -np.inf]) for name, each in plain.items() if each.dtype.kind == "f"}
+            causes += _first_cells(found, infinite, "an infinite value")
         if "nan" in str(refusal).lower():
-            causes += _empty_cells(found, plain)
+            causes += _first_cells(found, {name: each.isna() for name, each in plain.items()}, "no value")
         cause = "".join(f" {each.removesuffix('.')}." for each in causes[:3])
         raise InputError(
             f"The model can't take these records.{cause} Give them as its `fit` got them, after any step that is "
@@ -75,10 +79,10 @@ def read_inputs(found: Sequence[Sheet], expected: Expected, examples_of: Callabl
         ) from None
 
 
-def _empty_cells(found: Sequence[Sheet], read: Columns) -> list[str]:
-    places = [(sheet.name, row + 1) for sheet in found for row in range(len(sheet))]
-    gaps = {name: places[column.isna().argmax()] for name, column in read.items() if column.isna().any()}
-    return [f"{where}: row {row} has no value for '{name}'" for name, (where, row) in gaps.items()]
+def _first_cells(found: Sequence[Sheet], flags: Columns, what: str) -> list[str]:
+    """Names the first flagged cell of each column that has one."""
+    places = {name: sheets.place_of(int(each.argmax()), found) for name, each in flags.items() if each.any()}
+    return [f"{where}: row {row + 1} has {what} for '{name}'" for name, (where, row) in places.items()]
 
 
 def _forms(frame: pd.DataFrame, expected: Expected) -> list[Inputs]:
@@ -98,7 +102,12 @@ def _forms(frame: pd.DataFrame, expected: Expected) -> list[Inputs]:
 
 
 def _readings(
-    plain: Columns, spaced: Columns, text: list[Hashable], known: dict[Any, list[object]], faults: list[str]
+    plain: Columns,
+    spaced: Columns,
+    text: list[Hashable],
+    known: dict[Any, list[object]],
+    first_rows: int,
+    faults: list[str],
 ) -> Iterator[_Reading]:
     """What the usual options of `read_csv`, and `astype`, make of the columns. Adds to `faults` where one can't."""
     spellings = [_Reading({})]
@@ -136,6 +145,17 @@ def _readings(
             if recast := [name for name in group if plain[name].dtype != "category"]:
                 listed = {name: categories.as_category((plain | changed)[name], known.get(name, ())) for name in recast}
                 yield _Reading(changed | listed, (*words, "text as categories"))
+                # Its `fit` may have had only the first file's categories, and some models go by their codes.
+                unlisted = {name: listed[name] for name in recast if name not in known}
+                own = {
+                    name: each[:first_rows].cat.remove_unused_categories().cat.categories
+                    for name, each in unlisted.items()
+                }
+                if shifted := [name for name in own if len(own[name]) < len(listed[name].cat.categories)]:
+                    listed = listed | {
+                        name: categories.as_category(listed[name], own[name].tolist()) for name in shifted
+                    }
+                    yield _Reading(changed | listed, (*words, "text as the training file's categories"))
 
 
 class _RefusedError(Exception):

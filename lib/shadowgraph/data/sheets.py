@@ -1,16 +1,16 @@
 """A user's tables, with their columns named and typed as pandas would give them to a model."""
 
+import difflib
 import re
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from shadowgraph.data import cells, columns, tables
-from shadowgraph.errors import InputError, did_you_mean
+from shadowgraph.errors import InputError
 from shadowgraph.inputs.frame import join_columns
 from shadowgraph.records import Floats
 
@@ -38,7 +38,7 @@ class Sheet:
     @classmethod
     def of_frame(cls, frame: Any, name: str) -> Self:
         if not isinstance(frame, pd.DataFrame):
-            frame = pa.table(frame).to_pandas()
+            frame = (frame if hasattr(frame, "to_pandas") else pa.table(frame)).to_pandas()
         indexed = [each for each in frame.index.names if each is not None and each not in frame.columns]
         found = [column.reset_index(drop=True) for _, column in frame.items()]
         sheet = cls._checked(name, list(frame.columns), found)
@@ -74,7 +74,9 @@ class Sheet:
 
     def need(self, wanted: Hashable, purpose: str) -> Any:
         if (found := self.find(wanted)) is None:
-            advice = did_you_mean(str(wanted), map(str, self.names[:40]))
+            names = [str(each) for each in self.names]
+            near = difflib.get_close_matches(str(wanted), names, n=1, cutoff=0.75)
+            advice = f"Did you mean '{near[0]}'?" if near else f"Its columns are: {', '.join(names[:40])}."
             raise InputError(f"{self.name} has no column '{wanted}', {purpose}. {advice}")
         return found
 
@@ -148,13 +150,22 @@ def _pooled_column(name: Hashable, sheets: Sequence[Sheet], typed: Sequence[Shee
     return joined
 
 
-def _stray_cell(where: str, name: Hashable, column: pd.Series, row: int) -> str:
-    return f"{where}: row {row + 1} of '{name}' holds '{column.iloc[row].strip()[:40]}', which is not a number"
+def _stray_cell(where: str, name: Hashable, column: pd.Series, row: int, kind: str = "number") -> str:
+    return f"{where}: row {row + 1} of '{name}' holds '{column.iloc[row].strip()[:40]}', which is not a {kind}"
+
+
+def place_of(row: int, sheets: Sequence[Sheet]) -> tuple[str, int]:
+    """A pooled row's sheet, and its row there from 0."""
+    for sheet in sheets:
+        if row < len(sheet):
+            break
+        row -= len(sheet)
+    return sheet.name, row
 
 
 def strays(sheets: Sequence[Sheet], found: Mapping[Any, pd.Series], sure: bool) -> list[str]:
     """Names a cell in each column of text that may be one of numbers. If `sure`, only where that is nearly certain."""
-    named, ends = [], np.cumsum([len(sheet) for sheet in sheets])
+    named = []
     for name, column in found.items():
         if not cells.is_text(column) or not (stray := cells.first_stray(column)):
             continue
@@ -163,16 +174,22 @@ def strays(sheets: Sequence[Sheet], found: Mapping[Any, pd.Series], sure: bool) 
         with_unit = bool(re.fullmatch(r"\W{0,3}\d[\d., ]*(\W{0,2}|\s*[a-zA-Z]{1,3})", column.iloc[row].strip()))
         nearly_all = share >= _MOSTLY and column.nunique() > _MOST_CODES
         if nearly_all or (garbled and share) or (not sure and (share >= 0.5 or with_unit)):
-            place = int(np.searchsorted(ends, row, side="right"))
-            start = int(ends[place]) - len(sheets[place])
-            named.append(_stray_cell(sheets[place].name, name, column.iloc[start:], row - start))
+            kind = "date" if cells.look_like_dates(column.iloc[row : row + 1]) else "number"
+            if kind == "date":  # Then the numbers are at fault, as where a spreadsheet wrote its count of days.
+                row = int(pd.to_numeric(column, errors="coerce").notna().argmax())
+            where, own_row = place_of(row, sheets)
+            named.append(_stray_cell(where, name, column.iloc[row - own_row :], own_row, kind))
     return named
+
+
+def refuse_strays(sheets: Sequence[Sheet], found: Mapping[Any, pd.Series]) -> None:
+    if named := strays(sheets, found, sure=True):
+        raise InputError(f"{named[0]}. Correct or empty that cell. If the column is text, save the table as Parquet.")
 
 
 def usual_frame(sheets: Sequence[Sheet]) -> pd.DataFrame:
     """For when there is no model to ask. A CSV's text loses the spaces around it."""
     found = pooled(sheets)
     untyped = [name for name in found if not any(isinstance(sheet.columns[name], pd.Series) for sheet in sheets)]
-    if named := strays(sheets, {name: found[name] for name in untyped}, sure=True):
-        raise InputError(f"{named[0]}. Correct or empty that cell. If the column is text, save the table as Parquet.")
+    refuse_strays(sheets, {name: found[name] for name in untyped})
     return pd.DataFrame(found | {name: found[name].str.strip() for name in untyped if cells.is_text(found[name])})

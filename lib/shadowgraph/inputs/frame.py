@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from shadowgraph.errors import InputError
 from shadowgraph.inputs.kind import Description, Preview, short_digest
@@ -92,18 +93,17 @@ class Frame:
     def as_array(self, shape: tuple[int, ...]) -> "pd.DataFrame":
         return self.frame
 
-    def as_json_rows(self) -> list[list[Any]]:
-        """For a request: an empty cell is None, and a date is ISO text."""
-        cells = self.frame.astype(object).where(self.frame.notna(), None).to_numpy().tolist()
-        return [[cell.isoformat() if hasattr(cell, "isoformat") else cell for cell in row] for row in cells]
+    def as_plain_columns(self) -> dict[str, NDArray[Any]]:
+        """For a request. Dates are ISO text. An empty cell is NaN among numbers, and otherwise None."""
+        return {str(name): _plain_column(column) for name, column in self.frame.items()}
 
     def rough_features(self) -> Floats:
         room = max(1, min(_MOST_VALUES_TOLD_APART, _MOST_ROUGH_FEATURES // self.frame.shape[1]))
         return np.column_stack([each for _, column in self.frame.items() for each in _encoded(column, room)])
 
     def preview(self, row: int) -> Preview:
-        cells = zip(self.frame.columns, self.take(np.array([row])).as_json_rows()[0], strict=True)
-        text = ", ".join(f"{name}: {cell}" for name, cell in cells if cell is not None)
+        cells = self.take(np.array([row])).frame.items()
+        text = ", ".join(f"{name}: {cell.iloc[0]}" for name, cell in cells if cell.notna().all())
         return Preview(text=textwrap.shorten(text, _PREVIEW_CHARACTERS, placeholder=" …"))
 
 
@@ -116,12 +116,22 @@ def join_columns(columns: Sequence["pd.Series"]) -> "pd.Series":
     if listed:
         values = pd.concat([column.astype(object) for column in columns], ignore_index=True)
         known = listed[0].categories
-        if len(others := pd.Index(values[~values.isin(known)].dropna().unique().tolist())):
-            in_order = known.is_monotonic_increasing and not listed[0].ordered
-            known = known.union(others) if in_order else known.append(others)
+        if len(others := values[~values.isin(known)].dropna().astype("category").cat.categories):
+            known = known.append(pd.Index(others.tolist()))  # At the end, so that the first part keeps its codes.
         return values.astype(pd.CategoricalDtype(known, listed[0].ordered))
     parts = [each if each.notna().any() else filled.iloc[:0].reindex(range(len(each))) for each in columns]
     return pd.concat(parts, ignore_index=True)
+
+
+def _plain_column(column: "pd.Series") -> NDArray[Any]:
+    if column.dtype == "category":
+        column = column.astype(object).infer_objects()
+    if column.dtype.kind in "biuf" and column.notna().all():
+        return np.asarray(column.to_numpy())
+    if column.dtype.kind in "iuf":
+        return np.asarray(column.to_numpy(np.float64, na_value=np.nan))
+    cells = column.astype(object).where(column.notna(), None)
+    return np.array([cell.isoformat() if hasattr(cell, "isoformat") else cell for cell in cells], dtype=object)
 
 
 def _categories(dtype: Any) -> list[Any] | None:

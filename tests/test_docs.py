@@ -18,8 +18,7 @@ from shadowgraph.models.training import check_recipe
 from shadowgraph.scoring.score import ScoreSettings
 from shadowgraph.shadows.settings import ShadowSettings
 from shadowgraph.targets.feed import FeedFields, Paging
-from shadowgraph.targets.kinds import WeightsSettings
-from shadowgraph.targets.settings import EndpointSettings, FeedSettings, PredictionsSettings
+from shadowgraph.targets.kinds import KINDS
 from shadowgraph.targets.submit import SubmissionSettings
 from shadowgraph.verdict.gate import GateSettings
 from tests.support import ROOT, free_port, kill_with_children, port_is_open, read_summary, wait_until
@@ -55,9 +54,9 @@ def test_walk_through(page, tmp_path):
 
 
 def test_every_setting_is_documented():
-    text = (ROOT / "docs/configuration.md").read_text()
+    text = "".join((ROOT / "docs" / page).read_text() for page in ("configuration.md", "targets.md"))
     sections = [ReferenceSettings, ShadowSettings, ScoreSettings, GateSettings, SubmissionSettings, AuditConfig]
-    targets = [FeedSettings, FeedFields, Paging, EndpointSettings, PredictionsSettings, WeightsSettings]
+    targets = [FeedFields, Paging, *KINDS.values()]
     keys = {key for settings in sections + targets for key in settings.model_fields}
     assert [key for key in keys if not re.search(rf"[`\[.]{key}[`\].]", text)] == []
 

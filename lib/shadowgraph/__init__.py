@@ -1,4 +1,4 @@
-"""Audits what a classifier leaks about its training data. docs/python.md describes these names."""
+"""Audits what a model leaks about its training data. docs/python.md describes these names."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -7,7 +7,7 @@ from shadowgraph.errors import AuditError, GateCrossedError, InputError
 from shadowgraph.version import __version__
 
 if TYPE_CHECKING:
-    from shadowgraph.api import Result, audit, score, train_shadows
+    from shadowgraph.api import Result, audit, check, score, train_shadows
     from shadowgraph.models.recipe import Recipe
 
 __all__ = [
@@ -18,6 +18,7 @@ __all__ = [
     "Result",
     "__version__",
     "audit",
+    "check",
     "score",
     "train_shadows",
 ]

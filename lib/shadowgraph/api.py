@@ -6,14 +6,14 @@ import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import pyarrow as pa
 from numpy.typing import ArrayLike
 from pydantic import TypeAdapter, ValidationError
 
 from shadowgraph.audits.results import Run
-from shadowgraph.audits.run_files import REPORT, SCORES
+from shadowgraph.audits.run_files import REPORT, SCORES, check_run_folder
 from shadowgraph.audits.score_tables import score_tables
 from shadowgraph.data.in_memory import Table, as_examples, as_table, listed_truth
 from shadowgraph.data.truth import read_truth
@@ -52,7 +52,9 @@ class Result:
         return self._run.files[REPORT].decode()
 
     def save(self, folder: Location) -> None:
-        self._run.write(open_store(os.fspath(folder)))
+        out = open_store(os.fspath(folder))
+        check_run_folder(out, self._run.inputs, self._run.files)
+        self._run.write(out)
 
     def check_gate(self) -> None:
         """Raises GateCrossedError if the gate was crossed, or AuditError if it can't be judged."""
@@ -88,7 +90,7 @@ def score(
     will do as a column, and rows without an id take their index. `truth` is the members' ids, or a file.
     """
     with _settings_explained():
-        settings = ScoreSettings(fpr=fpr, prior=prior, what_if=what_if, summary_only=summary_only, task=task)
+        settings = ScoreSettings(fpr=fpr, prior=prior, what_if=what_if, summary_only=summary_only)
         limits = {"max_auc": max_auc, "max_tpr": max_tpr, "attack": gate_attack}
         gate = GateSettings.model_validate(limits) if set(limits.values()) != {None} else None
         names = _class_names(classes)
@@ -106,12 +108,67 @@ def score(
     files = [
         str(open_file(os.fspath(each))) for each in (target, shadows, truth) if isinstance(each, str | os.PathLike)
     ]
-    return Result(replace(score_tables(given, others, known, settings, names, gate), inputs=files))
+    return Result(replace(score_tables(given, others, known, settings, names, gate, task=task), inputs=files))
+
+
+def check(
+    model: object,
+    train: object,
+    test: object,
+    label: str | None = None,
+    *,
+    id: str | None = None,
+    text: str | None = None,
+    ignore: Sequence[str] | None = None,
+    classes: Sequence[object] | None = None,
+    task: str | None = None,
+    trust_pickle: bool = False,
+    base: str | None = None,
+    shadows: int | None = None,
+    recipe: object = None,
+    epochs: int | None = None,
+    seed: int = 0,
+    fpr: float = 0.01,
+    what_if: bool = True,
+    summary_only: bool = False,
+    max_auc: float | None = None,
+    max_tpr: float | None = None,
+    max_rise: float | None = None,
+    gate_attack: str | None = None,
+    name: str | None = None,
+    set_baseline: bool = False,
+    store: Location | None = None,
+    out: Location | None = None,
+) -> Result:
+    """Audits a trained model, given the records that it trained on and some that it did not.
+
+    `model` is a fitted estimator, a function or a file. `train` and `test` are each a DataFrame, a file, or a pair of
+    inputs and labels. The options are the command's. Without a `store`, nothing is kept for reuse.
+    """
+    options = {option: value for option, value in locals().items() if option not in ("model", "train", "test")}
+    from shadowgraph.audits.audit import audit
+    from shadowgraph.audits.check import check_config
+    from shadowgraph.audits.preparation import InMemory
+    from shadowgraph.models.source import LiveRecipe
+    from shadowgraph.targets.model_target import ModelSettings
+
+    def named(given: object, otherwise: str) -> str:
+        return os.fspath(given) if isinstance(given, str | os.PathLike) else otherwise
+
+    live = None if recipe is None or isinstance(recipe, str) else LiveRecipe(recipe)
+    train, test = (named(each, "") or each for each in (train, test))
+    with tempfile.TemporaryDirectory(prefix="shadowgraph-") as scratch:
+        options |= {"store": named(store, scratch), "recipe": type(recipe).__name__ if live else recipe}
+        with _settings_explained():
+            target = named(model, "") or ModelSettings.in_memory(model)
+            config = check_config(target, named(train, "(in memory)"), named(test, "(in memory)"), **options)
+        folder = None if out is None else open_store(os.fspath(out))
+        return Result(audit(config, folder, set_baseline, InMemory(train, test, live))[0])
 
 
 def train_shadows(
     recipe: object,
-    inputs: ArrayLike,
+    inputs: object,
     labels: ArrayLike,
     *,
     count: int = 4,
@@ -120,10 +177,11 @@ def train_shadows(
     fraction: float = 0.5,
     epochs: int | None = None,
     seed: int = 0,
+    task: Literal["classification", "regression"] = "classification",
 ) -> list[pa.Table]:
     """Trains shadows on Ray, and returns their prediction tables for `score`. Nothing is kept.
 
-    `recipe` is a Recipe, a scikit-learn classifier, or a name as on the command line.
+    `recipe` is a Recipe, a scikit-learn estimator, or a name as on the command line.
     """
     # Here, because torch is slow to import and `score` does not need it.
     from shadowgraph.cluster.workers import Workers
@@ -138,7 +196,7 @@ def train_shadows(
     with _settings_explained():
         settings = ShadowSettings(recipe=name, count=count, fraction=fraction, epochs=epochs, seed=seed)
         names = _class_names(classes)
-    examples = as_examples(inputs, labels, ids, names)
+    examples = as_examples(inputs, labels, ids, names, task)
     with tempfile.TemporaryDirectory(prefix="shadowgraph-") as scratch, Workers() as workers:
         store = open_store(scratch)
         spec = specify_shadows(store, ingest.keep(store, Key("datasets", {}), examples), settings, None, live)

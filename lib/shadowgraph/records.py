@@ -1,7 +1,7 @@
 """The vocabulary that the layers share. In shapes, N counts records and C classes."""
 
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,7 @@ Flags = NDArray[np.bool_]
 Rows = NDArray[np.intp]
 
 
-OutputKind = Literal["probabilities", "logits"]
+OutputKind = Literal["probabilities", "logits", "quantities"]
 
 POOL_PREFIX = "pool/"
 """Starts the id of a record that shadows train on in place of the target's."""
@@ -26,7 +26,8 @@ class Predictions:
     """A model's outputs. Membership is kept apart, so that an attack can't be handed the target's."""
 
     ids: list[str]
-    labels: NDArray[np.int64]
+    labels: NDArray[Any]
+    """Positions among the classes, or quantities."""
     outputs_NC: Floats
     kind: OutputKind
 

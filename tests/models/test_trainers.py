@@ -17,7 +17,7 @@ from shadowgraph.data import ingest
 from shadowgraph.data.examples import Examples
 from shadowgraph.inputs import Numbers
 from shadowgraph.models.jobs import Job
-from shadowgraph.models.kinds import KINDS
+from shadowgraph.models.kinds import kinds
 from shadowgraph.models.source import LiveRecipe
 from shadowgraph.models.training import TrainingSettings, specify_training
 from shadowgraph.records import Predictions
@@ -74,7 +74,7 @@ def train(spec, *seeds, examples=EXAMPLES, **options):
 
 
 def test_every_kind_is_tested():
-    assert all(any(map(kind.accepts, RECIPES.values())) for kind in KINDS)
+    assert all(any(map(kind.accepts, RECIPES.values())) for kind in kinds())
 
 
 def test_it_predicts_every_record_with_each_class_in_its_column(spec):

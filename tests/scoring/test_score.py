@@ -98,7 +98,7 @@ def test_a_target_that_trained_on_none_of_the_records(score, tmp_path, shadows):
     summary, _ = score()
     auc = summary["attacks"][summary["default_attack"]]["auc"]
     assert auc["low"] < 0.5 < auc["high"]
-    assert summary["verdict"]["level"] == "none_found"
+    assert summary["verdict"]["level"] == "inconclusive"  # These shadows remember, and so are not this model's.
 
 
 def test_shadows_that_learned_nothing_never_make_a_leak_read_as_none(score, tmp_path):
@@ -281,7 +281,7 @@ def test_predictions_with_no_label_get_the_attacks_that_need_none(score, tmp_pat
     World(2000, leak=4).write(tmp_path)
     pq.write_table(pq.read_table("target.parquet").drop_columns("label"), "target.parquet")
     summary, scores = score("--max-auc", 0.999, code=1)
-    assert summary["attacks_run"] == ["loss", "lira_online", "lira_offline", "rmia_online", "rmia_offline"]
+    assert summary["attacks_run"] == ["loss", "lira_online", "lira_offline", "rmia_online", "rmia_offline", "learned"]
     assert summary["headline"]["auc"]["low"] > 0.7
     assert set(scores["label"]) == {None}
     assert "have no labels" in (tmp_path / "out/report.html").read_text()

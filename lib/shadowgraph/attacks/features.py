@@ -11,10 +11,10 @@ import numpy as np
 import scipy.linalg
 from numpy.typing import NDArray
 
-from shadowgraph.attacks.published import lira_online
+from shadowgraph.attacks.published import lira_online, lira_student, own_variance
 from shadowgraph.attacks.signals import ClassStat, Signals, Stat
 from shadowgraph.attacks.sums import ShadowSums
-from shadowgraph.records import Floats
+from shadowgraph.records import Floats, Rows
 
 _COMPARED = (ClassStat.MARGIN, ClassStat.HEIGHT, ClassStat.SPREAD, ClassStat.RELATIVE_HEIGHT, ClassStat.RELATIVE_MARGIN)
 _TRUE_CLASS = (ClassStat.MARGIN, ClassStat.HEIGHT)
@@ -27,6 +27,21 @@ _KERNEL_SHARPNESS, _CLASS_WIDE_VARIANCE, _NOISE_VARIANCE = 4.0, 0.3, 1.0
 def _dot(first_NC: Floats, second_NC: Floats) -> Floats:
     products: Floats = np.einsum("nc,nc->n", first_NC, second_NC)
     return products
+
+
+def plain_features(model: Signals, references: ShadowSums, with_spreads: bool) -> Floats:
+    """From what every task gives. A classifier's other outputs allow the richer `Comparison`."""
+    inside, outside, stat = references.inside, references.outside, model.modelled
+    # Turned so that membership always pushes the same way, and compressed, as a few records are far out.
+    toward_in = np.where(inside.mean(stat) >= outside.mean(stat), 1, -1) / np.sqrt(inside.overall_variance(stat) + 1e-9)
+    own, usual_in, usual_out = (4 * toward_in * each for each in (model[stat], inside.mean(stat), outside.mean(stat)))
+    columns = [np.arcsinh(each) for each in (own, own - usual_in, own - usual_out, usual_in - usual_out, usual_out)]
+    columns += [np.log(np.abs(own - usual) + 0.05) for usual in (usual_in, usual_out)]
+    columns += [model[Stat.CONFIDENCE], inside.mean(Stat.CONFIDENCE), outside.mean(Stat.CONFIDENCE)]
+    if with_spreads:
+        columns += [np.log(own_variance(side, stat)) for side in (inside, outside)]
+        columns.append(np.arcsinh(lira_student(model, references)))
+    return np.stack(columns, axis=1, dtype=np.float32)
 
 
 @dataclass(frozen=True)
@@ -89,12 +104,16 @@ class NeighbourSmoother:
 
     def __init__(self, labels: NDArray[np.int64], references: ShadowSums) -> None:
         self._blocks = []
+        self._alike: list[Rows] = []
         # Shuffled, as ids often follow membership, and a block of only members would take their lead for luck.
         shuffled = np.random.default_rng(_BLOCKS_SEED).permutation(len(labels))
         by_class = np.split(shuffled[np.argsort(labels[shuffled], kind="stable")], np.cumsum(np.bincount(labels))[:-1])
         for rows in filter(len, by_class):
             for block in np.array_split(rows, -(-len(rows) // _NEIGHBOURS)):
                 directions = references.wrong_total_NC[block]
+                if directions.shape[1] == 2:  # With one wrong class, no record is nearer than another.
+                    self._alike.append(block)
+                    continue
                 directions -= 0.5 * directions.mean(axis=0)
                 directions /= np.linalg.norm(directions, axis=1, keepdims=True) + 1e-6
                 kernel = _CLASS_WIDE_VARIANCE + np.exp(_KERNEL_SHARPNESS * (directions @ directions.T - 1))
@@ -108,6 +127,9 @@ class NeighbourSmoother:
         smoothed_NK = np.empty_like(values_NK)
         for block, weights in self._blocks:
             smoothed_NK[block] = weights @ values_NK[block]
+        for block in self._alike:  # The same regression, in closed form.
+            shrinkage = _NOISE_VARIANCE / (_CLASS_WIDE_VARIANCE + np.exp(-_KERNEL_SHARPNESS))
+            smoothed_NK[block] = (values_NK[block].sum(axis=0) - values_NK[block]) / (len(block) - 1 + shrinkage)
         return smoothed_NK
 
 

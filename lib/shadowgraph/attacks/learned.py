@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 import scipy.special
 
-from shadowgraph.attacks.features import Comparison, NeighbourSmoother
+from shadowgraph.attacks.features import Comparison, NeighbourSmoother, plain_features
 from shadowgraph.attacks.held_out import HeldOut, Observations, Scores, cross_fit
 from shadowgraph.attacks.network import Scorer, fit_network
 from shadowgraph.attacks.signals import Signals
@@ -19,13 +19,22 @@ from shadowgraph.records import Flags, Floats
 
 def learned(seen: Observations) -> Scores | None:
     target, held_out = seen.target, seen.held_out
-    assert held_out and seen.sums and target.classes
+    assert held_out and seen.sums
     if not held_out.leaves_references:
         return None if seen.on_pool else _learned_from_one_pair(target, held_out)
     if seen.on_pool:
         return _learned_offline(target, seen.sums, held_out)
 
     with_spreads = held_out.folds[0][1].models > 2
+    if target.classes is None:
+        of_shadows = [
+            plain_features(each.signals, rest, with_spreads) for group, rest in held_out.folds for each in group
+        ]
+        scorers, held_out_HN = cross_fit(of_shadows, held_out.members_HN, _fit)
+        return _averaged(
+            scorers, [plain_features(target, rest, with_spreads) for _, rest in held_out.folds], held_out_HN
+        )
+
     folds = [
         [Comparison.of(model, references, with_spreads) for model in (*(shadow.signals for shadow in group), target)]
         for group, references in held_out.folds
@@ -48,7 +57,7 @@ def _learned_offline(target: Signals, references: ShadowSums, held_out: HeldOut)
     """For records that no shadow trained on. The fit, on other records, ignores its IN references too."""
 
     def features(model: Signals, references: ShadowSums) -> Floats:
-        return Comparison.of(model, replace(references, inside=references.outside), False).features_NF
+        return _features(model, replace(references, inside=references.outside))
 
     of_shadows = [features(shadow.signals, rest) for group, rest in held_out.folds for shadow in group]
     scorers, held_out_HN = cross_fit(of_shadows, held_out.members_HN, _fit)
@@ -62,11 +71,19 @@ def _learned_from_one_pair(target: Signals, held_out: HeldOut) -> Scores:
     output says beside one other model's. Then each shadow serves as the target's reference in the same way.
     """
     models = [shadow.signals for shadow in held_out.models]
-    features = [Comparison.of(model, _unlabelled(target), False).features_NF for model in models]
+    features = [_features(model, _unlabelled(target)) for model in models]
     scorers, held_out_HN = cross_fit(features, held_out.members_HN, _fit)
     both = held_out.shadows.sums
     references = [replace(_unlabelled(m), models=both.models, wrong_total_NC=both.wrong_total_NC) for m in models]
-    return _averaged(scorers, [Comparison.of(target, each, False).features_NF for each in references], held_out_HN)
+    return _averaged(scorers, [_features(target, each) for each in references], held_out_HN)
+
+
+def _features(model: Signals, references: ShadowSums) -> Floats:
+    return (
+        Comparison.of(model, references, False).features_NF
+        if model.classes
+        else plain_features(model, references, False)
+    )
 
 
 def _unlabelled(model: Signals) -> ShadowSums:

@@ -2,6 +2,7 @@
 
 import numpy as np
 import scipy.special
+import scipy.stats
 
 from shadowgraph.attacks.signals import Signals, Stat
 from shadowgraph.attacks.sums import Moments, ShadowSums
@@ -9,6 +10,7 @@ from shadowgraph.records import Floats
 
 # How many shadows' worth of weight the shared variance has against a record's own.
 _SHARED_VARIANCE_WEIGHT = 16
+_PRIOR_FREEDOM = 3
 _SMALLEST_VARIANCE = 1e-6
 _SMALLEST_PROBABILITY = 1e-300
 
@@ -48,6 +50,25 @@ def lira_online(target: Signals, references: ShadowSums, stat: int | None = None
     def log_density(side: Moments) -> Floats:
         spread = variance(side, stat)
         return -0.5 * ((target[stat] - side.mean(stat)) ** 2 / spread + np.log(spread))
+
+    return log_density(references.inside) - log_density(references.outside)
+
+
+def own_variance(side: Moments, stat: int) -> Floats:
+    """Each record's, shrunk toward what is usual within a record. Signed errors differ far more between records."""
+    freedom, scatter = np.maximum(side.count - 1, 0), side.scatter(stat)
+    usual = np.median(scatter[freedom > 0] / freedom[freedom > 0]) if freedom.any() else side.overall_variance(stat)
+    return (scatter + _PRIOR_FREEDOM * max(usual, _SMALLEST_VARIANCE)) / (freedom + _PRIOR_FREEDOM)
+
+
+def lira_student(target: Signals, references: ShadowSums) -> Floats:
+    """Online LiRA with Student's t, which allows for each record's mean and variance being estimates."""
+    stat = target.modelled
+
+    def log_density(side: Moments) -> Floats:
+        scale = np.sqrt(own_variance(side, stat) * (1 + 1 / np.maximum(side.count, 1)))
+        freedom = np.maximum(side.count - 1, 0) + _PRIOR_FREEDOM
+        return np.asarray(scipy.stats.t.logpdf(target[stat], freedom, side.mean(stat), scale))
 
     return log_density(references.inside) - log_density(references.outside)
 

@@ -8,13 +8,14 @@ from shadowgraph.attacks.adapters import against_shadows, alone, tuned_rmia_offl
 from shadowgraph.attacks.held_out import Observations, Scores
 from shadowgraph.attacks.learned import learned
 from shadowgraph.attacks.shadow_network import shadow_network
+from shadowgraph.attacks.signals import Stat
 from shadowgraph.records import has_both_sides
 
 _FEWEST_RECORDS_TO_LEARN = 4
 
 
-def class_outputs(seen: Observations) -> bool:
-    return seen.target.classes is not None
+def signed_errors(seen: Observations) -> bool:
+    return seen.target.modelled != Stat.CONFIDENCE
 
 
 def probabilities(seen: Observations) -> bool:
@@ -50,11 +51,17 @@ _TABLE = (
     Attack("modified_entropy", "Modified entropy", (probabilities,), alone(published.modified_entropy)),
     Attack("shadow_network", "Shadow network", (probabilities, known_splits), shadow_network),
     Attack("lira_online", "LiRA online", (out_shadows, in_shadows), against_shadows(published.lira_online)),
+    Attack(
+        "lira_student",
+        "LiRA with Student's t",
+        (signed_errors, out_shadows, in_shadows),
+        against_shadows(published.lira_student),
+    ),
     Attack("lira_offline", "LiRA offline", (out_shadows,), against_shadows(published.lira_offline)),
     Attack("rmia_online", "RMIA online", (out_shadows, in_shadows), against_shadows(published.rmia_online)),
     Attack("rmia_offline", "RMIA offline", (out_shadows,), tuned_rmia_offline),
     # It copes best with a target unlike the shadows, which held-out shadows can't show.
-    Attack("learned", "Learned", (class_outputs, known_splits), learned, head_start=1.05),
+    Attack("learned", "Learned", (known_splits,), learned, head_start=1.05),
 )
 ATTACKS = {attack.name: attack for attack in _TABLE}
 

@@ -6,12 +6,13 @@ from functools import partial
 
 from shadowgraph.audits.config import AuditConfig
 from shadowgraph.audits.history import run_folder, set_baseline
+from shadowgraph.audits.preparation import InMemory, ShadowChoice, read_reference
 from shadowgraph.audits.reruns import Past
 from shadowgraph.audits.results import Run, RunContext, render_files, summarise
 from shadowgraph.audits.run_files import JUDGE, MATCHES, PREDICTIONS, SUBMISSION, check_run_folder
 from shadowgraph.cluster.workers import Workers
 from shadowgraph.data import predictions
-from shadowgraph.data.ingest import ingest
+from shadowgraph.data.places import places_among
 from shadowgraph.data.reference import Reference
 from shadowgraph.data.truth import Truth, read_truth
 from shadowgraph.errors import AuditError, InputError
@@ -19,9 +20,10 @@ from shadowgraph.models.training import check_recipe
 from shadowgraph.progress import log
 from shadowgraph.scoring.score import ScoreSettings, score
 from shadowgraph.scoring.scored import Scored
+from shadowgraph.shadows.settings import AUTO
 from shadowgraph.shadows.shadow_set import ShadowSet
-from shadowgraph.shadows.spec import ShadowSpec, specify_shadows
-from shadowgraph.shadows.training import Shadows, find_shadows, train_shadows
+from shadowgraph.shadows.spec import ShadowSpec
+from shadowgraph.shadows.training import Shadows, find_shadows, missing_shadows, train_shadows
 from shadowgraph.storage import parquet
 from shadowgraph.storage.artifacts import CorruptError
 from shadowgraph.storage.locations import check_writable, open_store
@@ -32,28 +34,35 @@ from shadowgraph.tasks import TASKS, Task
 from shadowgraph.verdict.summary import audit_name
 
 
-def audit(config: AuditConfig, copy_to: Store | None = None, sets_baseline: bool = False) -> tuple[Run, Store]:
+def audit(
+    config: AuditConfig, copy_to: Store | None = None, sets_baseline: bool = False, given: InMemory | None = None
+) -> tuple[Run, Store]:
     """Returns the run, and the folder that holds its files. The caller enforces the gate."""
-    store, wanted = open_store(config.store, config.store_patience_minutes), config.shadows_to_train
-    sets_baseline = sets_baseline or config.accepts_any_rise
+    store, given = open_store(config.store, config.store_patience_minutes), given or InMemory()
     with Workers() as workers:
         # Whatever can be refused is refused here, before any request or training.
-        target = open_target(config.target, config.shadows, store, workers)
+        target, model = open_target(config.target, config.shadows, store, workers), config.target.trained_model()
         truth = read_truth(config.score.truth) if config.score.truth else None
-        _check_in_advance(config, store, copy_to)
-        reference = ingest(store, config.reference)
-        spec = specify_shadows(store, reference, wanted, config.reference) if wanted else None
-        if config.gate and target.is_remote and not (spec or truth or reference.membership()):
+        _check_in_advance(config, given, store, copy_to)
+        reference = read_reference(store, config.reference, model, given)
+        wanted = config.shadows_to_train
+        choice = ShadowChoice(store, reference, wanted, config.reference, truth) if wanted else None
+        spec = choice.in_advance(model, given) if choice else None
+        if config.gate and target.is_remote and not (choice or truth or reference.membership()):
             raise InputError("A gate needs figures to judge: add the true membership, and shadows.")
 
-        observe = partial(_observe, target, reference, truth, TASKS[config.score.task])
+        observe = partial(_observe, target, reference, truth)
         (observed, task), shadows = _observe_and_train(observe, target.is_remote, store, spec, workers)
+        if choice and not spec:
+            spec = choice.from_answers(observed.subject, task)
+            shadows = train_shadows(store, spec, workers.train, verify=False)
         scored, trained = _score(observed, task, shadows, config.score, store, spec, workers)
 
+    sets_baseline = sets_baseline or config.accepts_any_rise
     past = Past.of(store, audit_name(config.without_secrets()) or observed.name)
     summary = summarise(scored, _context(config, reference, spec, observed, trained), config.gate, past, sets_baseline)
     files = render_files(summary, scored, config.score.summary_only, config.submission_ids, past.runs)
-    run = Run(summary, files | _target_files(observed), config.input_files())
+    run = Run(summary, files | _target_files(observed), places_among(config.input_files()))
     folders = [store.below(run_folder(summary.run_id)), *([copy_to] if copy_to else [])]
     for folder in folders:
         run.write(folder)
@@ -66,18 +75,18 @@ def audit(config: AuditConfig, copy_to: Store | None = None, sets_baseline: bool
     return run, folders[-1]
 
 
-def _check_in_advance(config: AuditConfig, store: Store, copy_to: Store | None) -> None:
-    if config.shadows_to_train:
-        check_recipe(config.shadows_to_train)
+def _check_in_advance(config: AuditConfig, given: InMemory, store: Store, copy_to: Store | None) -> None:
+    if (wanted := config.shadows_to_train) and wanted.recipe != AUTO and not given.recipe:
+        check_recipe(wanted)
     check_writable(store)
     if copy_to:
-        check_run_folder(copy_to, config.input_files())
+        check_run_folder(copy_to, config.input_files(), [PREDICTIONS, *([SUBMISSION] if config.submission else [])])
 
 
-def _observe(target: Target, reference: Reference, truth: Truth | None, kind: type[Task]) -> tuple[Observed, Task]:
+def _observe(target: Target, reference: Reference, truth: Truth | None) -> tuple[Observed, Task]:
     """The task checks the outputs now, so that a mistake stops any training that runs meanwhile."""
     observed = target.observe(reference)
-    return replace(observed, subject=observed.subject.with_truth(truth)), kind.of(observed.subject)
+    return replace(observed, subject=observed.subject.with_truth(truth)), TASKS[reference.task].of(observed.subject)
 
 
 def _observe_and_train(
@@ -87,7 +96,7 @@ def _observe_and_train(
         return observe(), Shadows([], trained=0)
     stored = find_shadows(store, spec, verify=False)  # Scoring checks each table as it reads it.
     train = partial(train_shadows, store, spec, workers.train, stored=stored)
-    missing = len(spec.settings.wanted) - len(stored)
+    missing = len(missing_shadows(spec.settings, stored))
     if not (missing and is_remote):
         return observe(), train()
     workers.check_trainers(store, spec, missing)
@@ -108,7 +117,10 @@ def _score(
     def score_with(shadows: Shadows) -> Scored:
         shared = bool(spec and spec.settings.shared_store)
         tables = ShadowSet.in_store(shadows.artifacts, observed.subject.class_names, shared)
-        return score(observed.subject, task, tables, settings, workers.for_scoring(tables.on_this_machine))
+        starmap = workers.for_scoring(
+            tables.on_this_machine, len(tables) * observed.subject.predictions.outputs_NC.size
+        )
+        return score(observed.subject, task, tables, settings, starmap)
 
     try:
         return score_with(shadows), shadows.trained
@@ -128,7 +140,10 @@ def _context(
         "first_shadow_key": spec and spec.key(0).payload,
     }
     scrape = asdict(observed.scraped.facts) if observed.scraped else None
-    return RunContext(observed.name, reproduce, config.note, scrape, observed.match_counts, trained)
+    recipe = spec.settings.recipe if spec else None
+    return RunContext(
+        observed.name, reproduce, config.note, scrape, observed.match_counts, trained, recipe, reference.in_both
+    )
 
 
 def _target_files(observed: Observed) -> dict[str, bytes]:

@@ -11,7 +11,7 @@ from shadowgraph.scoring.score import ScoreSettings
 from shadowgraph.settings import Settings, explain
 from shadowgraph.shadows.settings import ShadowSettings
 from shadowgraph.storage.locations import DEFAULT_STORE, STORE_PATIENCE_MINUTES, open_file
-from shadowgraph.targets.endpoint import without_secrets
+from shadowgraph.targets.client import without_secrets
 from shadowgraph.targets.kinds import TargetSettings
 from shadowgraph.targets.submit import SubmissionSettings
 from shadowgraph.verdict.gate import GateSettings
@@ -53,7 +53,13 @@ class AuditConfig(Settings):
         return self.gate is not None and self.gate.max_rise == 1
 
     def input_files(self) -> list[str]:
-        files = [self.reference.dataset, self.score.truth, self.shadows and self.shadows.pool, *self.target.input_files]
+        files = [
+            self.reference.dataset,
+            self.reference.non_members,
+            self.score.truth,
+            self.shadows and self.shadows.pool,
+            *self.target.input_files,
+        ]
         return [file for file in files if file]
 
     def without_secrets(self) -> dict[str, Any]:

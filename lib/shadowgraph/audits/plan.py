@@ -11,25 +11,22 @@ import torch
 
 from shadowgraph.audits.config import AuditConfig
 from shadowgraph.audits.history import read_runs
-from shadowgraph.data.ingest import ingest
-from shadowgraph.data.reference import Reference
+from shadowgraph.audits.preparation import InMemory, ShadowChoice, read_reference
+from shadowgraph.data.truth import read_truth
 from shadowgraph.models import dependencies
 from shadowgraph.models.dependencies import IN_KEY
 from shadowgraph.models.engine.hardware import local_trainers
 from shadowgraph.models.training import check_recipe
 from shadowgraph.progress import duration
 from shadowgraph.records import sampled
-from shadowgraph.shadows.spec import ShadowSpec, specify_shadows
-from shadowgraph.shadows.training import find_shadows
+from shadowgraph.shadows.settings import AUTO
+from shadowgraph.shadows.spec import ShadowSpec
+from shadowgraph.shadows.training import find_shadows, missing_shadows
 from shadowgraph.storage import artifacts
 from shadowgraph.storage.artifacts import Artifact, CorruptError, Key
-from shadowgraph.storage.locations import open_file, open_store
+from shadowgraph.storage.locations import open_store
 from shadowgraph.storage.store import MissingError, Store
-from shadowgraph.targets.scrape import rechecks, snapshot_identity
-from shadowgraph.targets.settings import EndpointSettings, FeedSettings
-from shadowgraph.targets.snapshots import Snapshot
-from shadowgraph.targets.tally import expected_draws
-from shadowgraph.verdict.summary import RunSummary, audit_name
+from shadowgraph.verdict.summary import audit_name
 
 _Lines = Generator[str, None, float | None]
 """Yields lines, and returns the seconds that the work would take, if they can be known."""
@@ -41,29 +38,28 @@ _IN_WORDS = {"dataset": "the dataset's content", "recipe": "the recipe's code", 
 def forecast(config: AuditConfig) -> Iterator[str]:
     """Yields a line for each finding."""
     store, settings = open_store(config.store), config.shadows_to_train
-    if settings:
+    if settings and settings.recipe != AUTO:
         check_recipe(settings)
-    runs = read_runs(store, audit_name(config.without_secrets()))
+    runs, model = read_runs(store, audit_name(config.without_secrets())), config.target.trained_model()
     with tempfile.TemporaryDirectory(prefix="shadowgraph-") as folder:
         scratch = open_store(folder)
-        reference = ingest(store, config.reference, scratch)
+        reference = read_reference(store, config.reference, model, InMemory(), scratch)
         step = "reuse" if reference.artifact.store == store else "ingest, as the store has no copy of these files:"
-        yield f"Reference: {step} {reference.records:,} records in {len(reference.class_names)} classes."
-        scraping: float | None = 0.0
-        training: float | None = 0.0
-        if isinstance(config.target, FeedSettings | EndpointSettings):
-            scraping = yield from _scrape(store, config.target, reference, runs)
-        else:
-            file = open_file(getattr(config.target, "predictions", None) or getattr(config.target, "weights", ""))
-            if not file.store.exists(file.key):
-                raise MissingError(f"{file} does not exist.")
-            yield f"Target: read {file}. No requests."
-        if settings:
-            training = yield from _shadows(
-                store, specify_shadows(store, reference, settings, config.reference, None, scratch)
-            )
-        else:
+        classes = f" in {len(reference.class_names)} classes" if reference.class_names else ""
+        yield f"Reference: {step} {reference.records:,} records{classes}."
+        observing = config.target.forecast(store, reference, runs[-1].scrape if runs else None)
+        yield from observing.lines
+        scraping, training = observing.seconds, None
+        if settings is None:
+            training = 0.0
             yield "Shadows: none."
+        else:
+            truth = read_truth(config.score.truth) if config.score.truth else None
+            choice = ShadowChoice(store, reference, settings, config.reference, truth, scratch)
+            if spec := choice.in_advance(model, InMemory()):
+                training = yield from _shadows(store, spec)
+            else:
+                yield "Shadows: of the stock learner that proves most like the target, once its answers are in."
     since = f"compare with the {len(runs)} earlier runs of this audit" if runs else "this audit has no earlier run"
     yield f"Scores and report: always computed anew; {since}."
     if scraping is not None and training is not None:
@@ -71,47 +67,11 @@ def forecast(config: AuditConfig) -> Iterator[str]:
         yield f"Estimated time: {total}, as scraping and training overlap. Starting nodes and scoring come on top."
 
 
-def _scrape(
-    store: Store, target: FeedSettings | EndpointSettings, reference: Reference, runs: list[RunSummary]
-) -> _Lines:
-    requests, basis = _requests(target, reference, runs)
-    if target.requests and (requests is None or target.requests < requests):
-        requests, basis = target.requests, "the request budget"
-    yield "Target: take a fresh snapshot, as nothing can show that a remote model is unchanged."
-    if Snapshot.unfinished(store, snapshot_identity(target, reference)):
-        yield "  An unfinished snapshot is resumed if its answers still hold, which would save requests."
-    if requests is None:
-        yield "  One request for each page. Their number is not known before a first run."
-        return None
-    seconds = requests / target.rate
-    yield f"  Estimate: {requests:,} requests, {duration(seconds)} at {target.rate:g} a second ({basis})."
-    return seconds
-
-
-def _requests(
-    target: FeedSettings | EndpointSettings, reference: Reference, runs: list[RunSummary]
-) -> tuple[int | None, str]:
-    records = min(target.records or reference.records, reference.records)
-    if isinstance(target, EndpointSettings):
-        batch = target.records_per_request
-        batches = math.ceil(records / batch)
-        return batches + min(rechecks(target), batches), f"{records:,} records in batches of {batch}, then a check"
-    last = runs[-1].scrape if runs else None
-    if target.paging:
-        if not last:
-            return None, ""
-        return math.ceil(last["requests"] * (target.records or last["records"]) / last["records"]), "as in the last run"
-    size, known = reference.records, "if the feed draws one record at a time from the whole reference"
-    if last and last["estimated_coverage"]:
-        size = round(last["records"] / last["estimated_coverage"])
-        known = f"drawing one at a time from about {size:,} records, as the last run found"
-    return expected_draws(size, min((target.records or size) / size, target.coverage or 1)), known
-
-
 def _shadows(store: Store, spec: ShadowSpec) -> _Lines:
     settings, found = spec.settings, find_shadows(store, spec, withdraw=False, verify=False)
-    missing = len(settings.wanted) - len(found)
-    yield f"Shadows: reuse {len(found)}, train {'up to ' if settings.minutes and missing else ''}{missing}."
+    missing = len(missing_shadows(settings, found))
+    at_most = "up to " if missing and (settings.minutes or settings.count is None) else ""
+    yield f"Shadows: reuse {len(found)}, train {at_most}{missing}."
     if not missing:
         return 0.0
     yield f"  Why: {'the store has no more whole ones of these settings' if found else _why_none(store, spec)}."

@@ -13,7 +13,7 @@ from shadowgraph.errors import InputError
 from shadowgraph.records import rows_of
 from shadowgraph.storage import parquet
 from shadowgraph.storage.store import Store
-from shadowgraph.targets.ledger import same_answer
+from shadowgraph.targets.collected import same_answer
 from shadowgraph.tasks import TASKS
 from shadowgraph.verdict.change import compare, latest_comparable
 from shadowgraph.verdict.summary import Change, RunSummary

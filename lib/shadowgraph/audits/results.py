@@ -39,6 +39,8 @@ class RunContext:
     scrape: dict[str, Any] | None = None
     match: dict[str, int] | None = None
     shadows_trained: int = 0
+    shadow_recipe: str | None = None
+    records_in_both: int = 0
 
 
 @dataclass(frozen=True)

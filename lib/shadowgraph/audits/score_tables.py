@@ -8,7 +8,7 @@ from shadowgraph.errors import InputError
 from shadowgraph.scoring.score import ScoreSettings, score
 from shadowgraph.shadows.shadow_set import ShadowSet, TableSource
 from shadowgraph.targets.scraped_tables import scraped_predictions
-from shadowgraph.tasks import TASKS
+from shadowgraph.tasks import task_named
 from shadowgraph.verdict.gate import GateSettings
 
 
@@ -21,6 +21,7 @@ def score_tables(
     gate: GateSettings | None = None,
     submission_ids: int | None = None,
     matches: TableSource | None = None,
+    task: str = "classification",
 ) -> Run:
     """With `matches`, the target is a scrape table, and takes its labels and its ids in the shadows from them."""
     (given, digest), reference_ids = target.read(), None
@@ -28,7 +29,7 @@ def score_tables(
         given, reference_ids = scraped_predictions(given, matches.read()[0], target.where)
     elif {"image", "text"} & set(given.column_names) and "label" not in given.column_names and shadows:
         raise InputError(f"{target.where} is a scrape table. Run `shadowgraph match` on it, and give --matches.")
-    kind = TASKS[settings.task]
+    kind = task_named(task)
     table = kind.read(given, target.where, classes, needs_ids=bool(shadows or truth))
     if shadows:  # They may have a class that the target never saw.
         shadows, first = shadows.with_first_read()
@@ -43,7 +44,12 @@ def score_tables(
 
     with Workers() as workers:
         scored = score(
-            subject, kind.of(subject), shadows, settings, workers.for_scoring(shadows.on_this_machine), digest
+            subject,
+            kind.of(subject),
+            shadows,
+            settings,
+            workers.for_scoring(shadows.on_this_machine, outputs=0),
+            digest,
         )
     reproduce = {
         "settings": settings.model_dump(exclude_none=True),

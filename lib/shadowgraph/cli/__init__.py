@@ -8,7 +8,7 @@ from types import FrameType
 import typer
 from pydantic import ValidationError
 
-from shadowgraph.cli import audits, experiments, practice, score, steps, upkeep
+from shadowgraph.cli import audits, check, experiments, practice, score, steps, upkeep
 from shadowgraph.errors import AuditError, InputError
 from shadowgraph.progress import log_to_stderr
 from shadowgraph.settings import explain
@@ -16,7 +16,7 @@ from shadowgraph.version import __version__
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
-for command in (audits.demo, audits.audit, upkeep.plan, upkeep.history, upkeep.baseline, upkeep.prune):
+for command in (check.check, audits.demo, audits.audit, upkeep.plan, upkeep.history, upkeep.baseline, upkeep.prune):
     app.command()(command)
 app.command()(practice.serve)
 for step in (steps.ingest, steps.scrape, steps.match, steps.train, score.score, steps.submit):
@@ -35,7 +35,7 @@ def _show_version(asked: bool) -> None:
 def _root(
     version: bool = typer.Option(False, "--version", callback=_show_version, help="Show the version."),
 ) -> None:
-    """Audits what a classifier leaks about its training data. Any path may be s3://bucket/key.
+    """Audits what a model leaks about its training data. Any path may be s3://bucket/key.
 
     Exit codes: 0 done, 1 failed or the gate can't be judged, 2 bad input or config, 3 the leakage gate was crossed.
     """

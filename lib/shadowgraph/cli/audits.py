@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from shadowgraph.cli.options import ConfigFile, ConfigStore, Overrides, load_audit
+from shadowgraph.cli.options import ConfigFile, ConfigStore, Overrides, SetBaseline, load_audit
 from shadowgraph.storage.locations import open_store
 from shadowgraph.storage.store import Store
 
@@ -38,9 +38,7 @@ def audit(
     store: ConfigStore = None,
     out: Annotated[str | None, Option(metavar="DIR", help="Copy the run's files here as well.")] = None,
     overrides: Overrides = None,
-    set_baseline: Annotated[
-        bool, Option("--set-baseline", help="Make this run the one that later runs are compared with.")
-    ] = False,
+    set_baseline: SetBaseline = False,
 ) -> None:
     """Scrape a target, match its images, train shadows, score the attacks and report."""
     from shadowgraph.audits.audit import audit

@@ -52,7 +52,7 @@ def serve(
     from shadowgraph.practice.server import PracticeTarget, ServerSettings, reserve_port, serving
     from shadowgraph.storage import parquet
     from shadowgraph.storage.outputs import OutputTable
-    from shadowgraph.targets.endpoint import read_token
+    from shadowgraph.targets.client import read_token
 
     settings = ServerSettings.model_validate(
         {

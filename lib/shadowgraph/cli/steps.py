@@ -16,6 +16,8 @@ from shadowgraph.cli.options import (
     RecipeOptions,
     Seed,
     StoreUri,
+    TaskName,
+    Text,
     TokenEnv,
     given,
     parse_options,
@@ -38,12 +40,16 @@ def ingest(
     label: Label = None,
     classes: Classes = None,
     ignore: Ignore = None,
+    text: Text = None,
+    task: TaskName = None,
 ) -> None:
     """Put a reference dataset in the store, as Parquet with perceptual hashes. Prints the table's place."""
     from shadowgraph.data.ingest import ReferenceSettings, ingest
     from shadowgraph.data.reference import TABLE
 
-    settings = ReferenceSettings(dataset=dataset, **given(label=label, classes=classes, ignore=ignore))
+    settings = ReferenceSettings(
+        dataset=dataset, **given(label=label, classes=classes, ignore=ignore, text=text, task=task)
+    )
     print(ingest(open_writable_store(store), settings).artifact.uri(TABLE))
 
 
@@ -65,8 +71,7 @@ def scrape(
     """Collect distinct records from a feed, within a rate limit. Run again, it resumes if it was cut short."""
     from shadowgraph.storage import parquet
     from shadowgraph.storage.outputs import OutputTable
-    from shadowgraph.targets.scrape import scrape
-    from shadowgraph.targets.settings import FeedSettings
+    from shadowgraph.targets.feed_target import FeedSettings, scrape
     from shadowgraph.targets.snapshots import scrape_table
 
     stop = given(records=records, requests=requests, coverage=coverage)
@@ -122,7 +127,9 @@ def train(
     dataset: Dataset,
     recipe: RecipeName,
     out: OutFolder,
-    shadows: Annotated[int | None, Option(metavar="K", min=1, help="How many. They come in pairs.")] = None,
+    shadows: Annotated[
+        int | None, Option(metavar="K", min=1, help="How many. Default: more, the cheaper they are.")
+    ] = None,
     minutes: Annotated[float | None, Option(help="A time budget: train as many pairs as fit.")] = None,
     option: RecipeOptions = None,
     epochs: Epochs = None,
@@ -132,11 +139,14 @@ def train(
     workers: Annotated[int | None, Option(help="Default: one for each GPU, or else each core.")] = None,
     gpus_per_worker: Annotated[float | None, Option(help="Default: 1 if there are GPUs.")] = None,
     fraction: Annotated[float | None, Option(help="The share that each shadow trains on. Default 0.5.")] = None,
+    folds: Annotated[int | None, Option(help="Train in rounds of this many, which cover every record.")] = None,
     pool: Annotated[str | None, Option(metavar="DATASET", help="Train on these records instead.")] = None,
     seed: Seed = 0,
     label: Label = None,
     classes: Classes = None,
     ignore: Ignore = None,
+    text: Text = None,
+    task: TaskName = None,
     store: Annotated[str | None, Option(metavar="URI", help="Share an audit's store. Default: DIR/.store.")] = None,
     shared_store: Annotated[bool, Option("--shared-store", help="Every node mounts this local store.")] = False,
 ) -> None:
@@ -151,13 +161,15 @@ def train(
     from shadowgraph.storage.outputs import refuse_among_input_tables
 
     training = given(epochs=epochs, stop_after_epochs=stop_after_epochs, image_size=image_size, precision=precision)
-    training |= given(fraction=fraction, pool=pool, options=parse_options(option))
+    training |= given(fraction=fraction, folds=folds, pool=pool, options=parse_options(option))
     placement = given(workers=workers, gpus_per_worker=gpus_per_worker, shared_store=shared_store)
     settings = ShadowSettings(recipe=recipe, count=shadows, minutes=minutes, seed=seed, **training, **placement)
     check_recipe(settings)
     folder = open_store(out)
     kept = open_store(store) if store else folder.below(".store")
-    reading = ReferenceSettings(dataset=dataset, **given(label=label, classes=classes, ignore=ignore))
+    reading = ReferenceSettings(
+        dataset=dataset, **given(label=label, classes=classes, ignore=ignore, text=text, task=task)
+    )
     inputs = places_among([dataset, pool])
     refuse_among_input_tables(folder, inputs)
     check_writable(folder, commits=False)
@@ -177,7 +189,7 @@ def submit(
     token_env: TokenEnv = None,
 ) -> None:
     """Post a submission to the puzzle's judge, waiting out its five-minute rule if need be."""
-    from shadowgraph.targets.endpoint import request_headers
+    from shadowgraph.targets.client import request_headers
     from shadowgraph.targets.submit import SubmissionSettings, submit
 
     SubmissionSettings(post_to=url)

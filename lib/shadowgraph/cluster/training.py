@@ -7,7 +7,7 @@ meanwhile. Here they go back in the queue, for any trainer to resume from their 
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Generator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,7 +20,6 @@ from shadowgraph.cluster.preflight import place_trainers
 from shadowgraph.cluster.shadow_queue import ShadowQueue
 from shadowgraph.environment import reenter_job_folder
 from shadowgraph.errors import AuditError, CancelledError
-from shadowgraph.models.engine.hardware import claim_device
 from shadowgraph.progress import duration, log, log_to_stderr
 from shadowgraph.shadows.spec import ShadowSpec, shadow_name
 from shadowgraph.shadows.training import TrainingOrder
@@ -38,7 +37,11 @@ class _WorkerActor:
         """Not the constructor, where Ray would report a recipe's error as the actor's death."""
         log_to_stderr()
         reenter_job_folder()
-        threads = placement.threads if claim_device(gpu=placement.gpus > 0) else 1  # It has reserved no core.
+        threads = placement.threads
+        if spec.training.can_use_gpu:
+            from shadowgraph.models.engine.hardware import claim_device  # Here, as it imports torch.
+
+            threads = threads if claim_device(gpu=placement.gpus > 0) else 1  # It has reserved no core.
         self._worker = ShadowWorker(store, spec, threads)
         return ray.get_runtime_context().get_node_id(), self._worker.at_once()
 
@@ -156,7 +159,7 @@ class _WorkerPool:
         return self._busy_seconds / max(self._held_seconds, self._busy_seconds, 1e-9)
 
 
-def run_training(order: TrainingOrder, cancelled: threading.Event) -> Iterator[int]:
+def run_training(order: TrainingOrder, cancelled: threading.Event) -> Generator[int, None, None]:
     pool = _WorkerPool(order)
     try:
         with explained("training"):

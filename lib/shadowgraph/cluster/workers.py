@@ -1,7 +1,7 @@
 """Gives an audit its workers. Ray starts when one is first needed, so a run with no work starts none."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 Result = TypeVar("Result")
 Other = TypeVar("Other")
+
+_OUTPUTS_WORTH_NEW_WORKERS = 5_000_000
 
 
 class Workers(ExitStack):
@@ -78,9 +80,9 @@ class Workers(ExitStack):
         # Trainers may hold every core for hours, and matching is brief, so it reserves none.
         return starmap(function, [(*shared, batch) for batch in batches], "matching", cpus=0)
 
-    def for_scoring(self, only_here: bool) -> Starmap:
-        """Ray's tasks where there is a cluster. Starting one just to score would cost more than it saves."""
-        if not (self._connected or joins_a_cluster()):
+    def for_scoring(self, only_here: bool, outputs: int) -> Starmap:
+        """Ray's tasks on a cluster. On one machine, only if Ray is up and the shadows' `outputs` repay new workers."""
+        if not (joins_a_cluster() or (self._connected and outputs >= _OUTPUTS_WORTH_NEW_WORKERS)):
             return on_threads
         self._connect()
         from shadowgraph.cluster.tasks import starmap
@@ -93,7 +95,7 @@ class Workers(ExitStack):
 
         place_trainers(store, spec, shadows)
 
-    def train(self, order: "TrainingOrder") -> Iterator[int]:
+    def train(self, order: "TrainingOrder") -> Generator[int, None, None]:
         self._connect()
         from shadowgraph.cluster.training import run_training
 

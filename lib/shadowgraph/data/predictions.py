@@ -78,7 +78,7 @@ def _spread(outputs_NC: Floats, kind: OutputKind, places: Rows, classes: int) ->
 
 def to_table(predictions: Predictions, members: Flags | None = None) -> pa.Table:
     known = {"id": predictions.ids, "label": predictions.labels}
-    outputs = {_COLUMN_OF[predictions.kind]: parquet.matrix_column(predictions.outputs_NC)}
+    outputs = {_COLUMN_OF.get(predictions.kind, "prediction"): parquet.matrix_column(predictions.outputs_NC)}
     return pa.table(known | ({} if members is None else {"member": members}) | outputs)
 
 

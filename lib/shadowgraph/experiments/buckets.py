@@ -23,7 +23,6 @@ from shadowgraph.experiments.fit import Fit, train_and_evaluate
 from shadowgraph.experiments.fitted import AUDIT, FitSettings
 from shadowgraph.inputs import Images
 from shadowgraph.matching.gallery import fingerprint
-from shadowgraph.models.engine.engine import Engine
 from shadowgraph.models.source import find_recipe
 from shadowgraph.models.training import RecipeOptions, TrainingSettings, check_recipe, specify_training
 from shadowgraph.progress import log
@@ -142,7 +141,7 @@ def _check_recipes(trainings: list[TrainingSettings], gallery: Described) -> Non
     with tempfile.TemporaryDirectory(prefix="shadowgraph-") as scratch:
         reference = keep(open_store(scratch), Key("datasets", {}), few)
         for training in trainings:
-            specify_training(reference, training).check()
+            specify_training(reference, training)
 
 
 def _codes(gallery: Described) -> Codes:
@@ -188,8 +187,10 @@ def _evaluate(
         reflections = Examples(
             [gallery.ids[row] for row in queries], Images(mirrored), attribute.labels[queries], attribute.values
         )
-        if isinstance(engine := fitted.spec.engine(reflections), Engine):
-            in_a_mirror.append(engine.predict(fitted.model.weights).argmax(axis=1))
+        if fitted.spec.takes_weights:
+            in_a_mirror.append(
+                fitted.spec.predictor(fitted.model.weights).predict(reflections).outputs_NC.argmax(axis=1)
+            )
 
     def costs(order: list[int], predicted: list[Rows]) -> dict[str, Any]:
         sizes = [len(gallery.attributes[each].values) for each in order]

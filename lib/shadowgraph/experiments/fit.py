@@ -45,6 +45,8 @@ class Fit:
 
 def fit(settings: FitSettings, out: Store, store: Store, shown_ids: Sequence[str] = ()) -> Fit:
     """The same settings again train nothing, so looking a record up is cheap."""
+    if settings.task != "classification":
+        raise InputError("`fit` trains classifiers only.")
     check_recipe(settings)
     folder = folders.checked_folder(out, "fit", settings.dataset, [REPORT, CARD, WEIGHTS, PREDICTIONS])
     check_writable(store)
@@ -58,7 +60,6 @@ def train_and_evaluate(
 ) -> Fit:
     """Its files are meant for `out`, but are not written."""
     spec = specify_training(reference, settings.training())
-    spec.check()
     hashed = reference.load()
     examples, groups = hashed.examples, hashed.groups
     shown = _rows_to_show(list(shown_ids), examples)

@@ -1,4 +1,4 @@
-"""A classifier with scikit-learn's interface as a recipe."""
+"""A classifier or a regressor with scikit-learn's interface as a recipe."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -6,10 +6,12 @@ from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from shadowgraph.data.examples import Examples
 from shadowgraph.data.reference import Reference
 from shadowgraph.errors import InputError
+from shadowgraph.inputs import Inputs
 from shadowgraph.models.jobs import Checkpoints, Job, State, Trained
 from shadowgraph.models.protocols import Identity
 from shadowgraph.models.settings import TrainingSettings
@@ -20,44 +22,78 @@ _THREAD_COUNTS = ("n_jobs", "nthread", "num_threads", "thread_count")
 _UNSEEN_CLASS_GAP = 30.0
 
 
-class EstimatorTrainer:
-    """Images reach the estimator as flat rows of pixels from 0 to 1, with channels last. Texts are strings."""
+def estimator_inputs(inputs: Inputs, shape: tuple[int, ...]) -> Any:
+    """Images are flat rows of pixels from 0 to 1, with channels last. Texts, tables and matrices stay as they are."""
+    data = inputs.as_array(shape)
+    if not isinstance(data, np.ndarray) or data.dtype == object:
+        return data
+    rows = data.reshape(len(data), -1)
+    return rows / np.float32(255) if data.dtype == np.uint8 else rows
 
+
+def ask(model: Any, inputs: Any, columns: NDArray[np.int64], classes: int) -> tuple[Floats, OutputKind]:
+    """`columns` gives the class of each of a classifier's outputs. With no classes, it is a regression."""
+    inputs = inputs.copy()  # Some transformers work in place.
+    if not classes:
+        return np.asarray(model.predict(inputs), dtype=np.float64).reshape(inputs.shape[0], -1), "quantities"
+    outputs_NC = np.zeros((inputs.shape[0], classes))
+    if hasattr(model, "predict_proba"):
+        outputs_NC[:, columns] = model.predict_proba(inputs)
+        return outputs_NC, "probabilities"
+    scores = np.asarray(model.decision_function(inputs)).reshape(len(outputs_NC), -1)
+    if scores.shape[1] == 1:  # Of two classes, it scores the second.
+        scores = np.column_stack([np.zeros(len(scores)), scores])
+    outputs_NC += scores.min(axis=1, keepdims=True) - _UNSEEN_CLASS_GAP
+    outputs_NC[:, columns] = scores
+    return outputs_NC, "logits"
+
+
+class EstimatorTrainer:
     at_once = 1
     description = "CPU with scikit-learn"
 
     def __init__(
-        self, estimator: Any, data: NDArray[Any], labels: NDArray[np.int64], classes: int, threads: int
+        self, estimator: Any, inputs: Any, examples: Examples, threads: int, column_names: list[str] | None = None
     ) -> None:
-        self._estimator, self._labels, self._classes, self._threads = estimator, labels, classes, threads
-        rows = data if data.dtype == object else data.reshape(len(data), -1)
-        self._inputs = rows / np.float32(255) if data.dtype == np.uint8 else rows
+        self._estimator, self._inputs, self._threads, self._column_names = estimator, inputs, threads, column_names
+        self._labels, self._classes = examples.labels, len(examples.class_names)
 
     def train(self, jobs: Sequence[Job], kept: Checkpoints | None = None) -> Iterator[Trained]:
-        from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
-
         for job in jobs:
             started = time.monotonic()
             try:
                 with threadpool_limits(self._threads):
-                    outputs_NC, kind = self._outputs(*self._fit(job))
-            except (ValueError, TypeError, AttributeError, OSError) as error:
+                    model, columns = self._fit_by_position_or_name(job)
+                    outputs_NC, kind = ask(model, self._inputs, columns, self._classes)
+            except (ValueError, TypeError, AttributeError, LookupError, OSError) as error:
                 raise InputError(f"The recipe's estimator fails on this data: {error}") from error
             yield Trained(job, outputs_NC, {}, time.monotonic() - started, kind)
 
     def estimate_seconds(self, members: int, records: int) -> None:
         """An estimator's cost may grow with any power of the records, so a small trial says little."""
 
+    def _fit_by_position_or_name(self, job: Job) -> tuple[Any, NDArray[np.int64]]:
+        """A table of numbers is a plain array, unless the estimator turns out to pick its columns by name."""
+        try:
+            return self._fit(job)
+        except (ValueError, TypeError, AttributeError, LookupError):
+            if not (self._column_names and isinstance(self._inputs, np.ndarray)):
+                raise
+        import pandas as pd
+
+        self._inputs = pd.DataFrame(self._inputs, columns=self._column_names)
+        return self._fit(job)
+
     def _fit(self, job: Job) -> tuple[Any, NDArray[np.int64]]:
         """The model, and the class of each of its outputs. A rare class may have no member."""
-        labels = self._labels[job.members]
+        inputs, labels = self._inputs[job.members], self._labels[job.members]
         seen, renumbered = np.unique(labels, return_inverse=True)
         model = self._clone(job.seed)
         try:  # The real labels come first, as a parameter such as class_weight may name them.
-            model.fit(self._inputs[job.members], labels)
-            return model, np.asarray(model.classes_)
+            model.fit(inputs, labels)
+            return model, np.asarray(model.classes_ if self._classes else [], dtype=np.int64)
         except ValueError:
-            if (labels == renumbered).all():
+            if not self._classes or (labels == renumbered).all():
                 raise
         model = self._clone(job.seed)  # XGBoost, for one, takes only labels from 0 with no gap.
         model.fit(self._inputs[job.members], renumbered)
@@ -72,7 +108,7 @@ class EstimatorTrainer:
         for path, value in parameters.items():
             owner, _, name = path.rpartition("__")
             if name.endswith("random_state"):
-                changes[path] = seed
+                changes[path] = seed % 2**31 if _package(type(parameters.get(owner, model))) == "lightgbm" else seed
             elif name == "decision_function_shape":  # Otherwise there is a score for each pair of classes.
                 changes[path] = "ovr"
             elif name in _THREAD_COUNTS and value is None:
@@ -84,28 +120,16 @@ class EstimatorTrainer:
         model.set_params(**changes)
         return model
 
-    def _outputs(self, model: Any, columns: NDArray[np.int64]) -> tuple[Floats, OutputKind]:
-        outputs_NC = np.zeros((len(self._labels), self._classes))
-        if hasattr(model, "predict_proba"):
-            outputs_NC[:, columns] = model.predict_proba(self._inputs.copy())
-            return outputs_NC, "probabilities"
-        scores = np.asarray(model.decision_function(self._inputs.copy())).reshape(len(outputs_NC), -1)
-        if scores.shape[1] == 1:  # Of two classes, it scores the second.
-            scores = np.column_stack([np.zeros(len(scores)), scores])
-        outputs_NC += scores.min(axis=1, keepdims=True) - _UNSEEN_CLASS_GAP
-        outputs_NC[:, columns] = scores
-        return outputs_NC, "logits"
-
 
 class EstimatorKind:
-    title: ClassVar[str] = "a scikit-learn classifier with predict_proba or decision_function"
+    title: ClassVar[str] = "a scikit-learn regressor, a scikit-learn classifier with predict_proba or decision_function"
     can_use_gpu: ClassVar[bool] = False
     takes_weights: ClassVar[bool] = False
 
     @staticmethod
     def accepts(recipe: object) -> bool:
-        gives_scores = hasattr(recipe, "predict_proba") or hasattr(recipe, "decision_function")
-        return gives_scores and hasattr(recipe, "get_params") and hasattr(recipe, "fit")
+        is_estimator = hasattr(recipe, "get_params") and hasattr(recipe, "fit")
+        return is_estimator and (_gives_scores(recipe) or is_a_regressor(recipe))
 
     def __init__(self, recipe: Any, settings: TrainingSettings) -> None:
         if settings.epochs or settings.stop_after_epochs:
@@ -121,15 +145,18 @@ class EstimatorKind:
 
     def try_out(self, reference: Reference) -> None:
         """Many sound estimators refuse a handful of records, so the first real fit is the trial."""
+        if is_a_regressor(self._estimator) == bool(reference.class_names):
+            kind, task = ("regressor", "regression") if reference.class_names else ("classifier", "classification")
+            raise InputError(f"Recipe {self._settings.recipe} is a {kind}, so the task must be {task}.")
 
     def trainer(
         self, reference: Reference, examples: Examples, threads: int, identity: Identity | None
     ) -> EstimatorTrainer:
-        data = examples.inputs.as_array(reference.shape(self._settings.image_size))
-        return EstimatorTrainer(self._estimator, data, examples.labels, len(examples.class_names), threads)
+        inputs = estimator_inputs(examples.inputs, reference.shape(self._settings.image_size))
+        return EstimatorTrainer(self._estimator, inputs, examples, threads, reference.column_names)
 
     def predictor(self, reference: Reference, weights: State, identity: Identity | None) -> NoReturn:
-        raise InputError("Weights need a torch recipe. For a scikit-learn model, audit a file of its predictions.")
+        raise InputError("Weights need a torch recipe. Give a scikit-learn model's file as target.model.")
 
     def image_network(self, shape_HWC: tuple[int, ...], classes: int, weights: State) -> NoReturn:
         raise InputError("This needs gradients, which a scikit-learn model does not give.")
@@ -137,3 +164,13 @@ class EstimatorKind:
 
 def _package(cls: type) -> str:
     return cls.__module__.partition(".")[0]
+
+
+def _gives_scores(estimator: object) -> bool:
+    return hasattr(estimator, "predict_proba") or hasattr(estimator, "decision_function")
+
+
+def is_a_regressor(estimator: object) -> bool:
+    from sklearn.base import is_regressor
+
+    return hasattr(estimator, "__sklearn_tags__") and bool(is_regressor(estimator))

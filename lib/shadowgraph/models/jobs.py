@@ -1,15 +1,18 @@
 """What a trainer is asked for, and what it gives back."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import TYPE_CHECKING, Literal, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
-from torch import Tensor
 
 from shadowgraph.records import OutputKind
 
-State = dict[str, Tensor]
+if TYPE_CHECKING:  # torch is slow to import, and an estimator does not need it.
+    from torch import Tensor
+
+Precision = Literal["auto", "fp32", "bf16"]
+State = dict[str, "Tensor"]
 
 
 @dataclass(frozen=True)

@@ -1,17 +1,23 @@
-"""The kinds of model. This is the only place that asks which kind a recipe is."""
+"""The kinds of model that a recipe can be. This is the only place that asks which kind one is."""
+
+import pkgutil
+from collections.abc import Iterator
 
 from shadowgraph.errors import InputError
-from shadowgraph.models.estimators import EstimatorKind
-from shadowgraph.models.networks import NetworkKind
 from shadowgraph.models.protocols import ModelKind
 from shadowgraph.models.settings import TrainingSettings
 
-KINDS: list[type[ModelKind]] = [NetworkKind, EstimatorKind]
+# By name, so that a kind's libraries are imported only if no earlier kind takes the recipe.
+_KINDS = ("estimators:EstimatorKind", "networks:NetworkKind")
+
+
+def kinds() -> Iterator[type[ModelKind]]:
+    return (pkgutil.resolve_name(f"shadowgraph.models.{name}") for name in _KINDS)
 
 
 def kind_of(recipe: object, settings: TrainingSettings) -> ModelKind:
-    for kind in KINDS:
+    for kind in kinds():
         if kind.accepts(recipe):
             return kind(recipe, settings)
-    titles = ", ".join(kind.title for kind in KINDS)
+    titles = ", ".join(kind.title for kind in kinds())
     raise InputError(f"Recipe {settings.recipe} must be {titles}, or a function that returns one.")

@@ -63,6 +63,11 @@ class NetworkKind:
         return set()  # The recipe spells out the model, so another release of torch changes only its rounding.
 
     def try_out(self, reference: Reference) -> None:
+        if not reference.class_names or reference.kind not in ("images", "texts", "numbers"):
+            raise InputError(
+                f"Recipe {self._settings.recipe} is a network, which classifies images, texts or rows of numbers. "
+                "For a regression, or a table with text or empty cells, use a scikit-learn estimator or Pipeline."
+            )
         needs = "texts" if self._recipe.characters else "images" if self._recipe.frozen else reference.kind
         if needs != reference.kind:
             raise InputError(f"Recipe {self._settings.recipe} is for {needs}, and the dataset holds {reference.kind}.")

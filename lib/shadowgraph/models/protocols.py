@@ -1,15 +1,16 @@
 """How a model is trained and asked. A new kind of model is a class that meets `ModelKind`, and a line in kinds.py."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, ClassVar, Protocol
-
-from torch import nn
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 from shadowgraph.data.examples import Examples
 from shadowgraph.data.reference import Reference
 from shadowgraph.models.jobs import Checkpoints, Job, State, Trained
 from shadowgraph.models.settings import TrainingSettings
 from shadowgraph.records import Predictions
+
+if TYPE_CHECKING:
+    from torch import nn
 
 Identity = dict[str, Any]
 """What tells one recipe from another, for keeping in the reference's store the work that all its models share."""
@@ -66,5 +67,5 @@ class ModelKind(Protocol):
 
     def predictor(self, reference: Reference, weights: State, identity: Identity | None) -> Predictor: ...
 
-    def image_network(self, shape_HWC: tuple[int, ...], classes: int, weights: State) -> nn.Module:
+    def image_network(self, shape_HWC: tuple[int, ...], classes: int, weights: State) -> "nn.Module":
         """From images to logits, on the CPU, for the methods that need gradients."""

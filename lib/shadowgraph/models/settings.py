@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
-from shadowgraph.models.engine.hardware import Precision
+from shadowgraph.models.jobs import Precision
 from shadowgraph.settings import Settings
 
 

@@ -145,13 +145,15 @@ class _CopyLoader(SourceFileLoader):
 
 @dataclass(frozen=True)
 class LiveRecipe:
-    """An object from a notebook. It has no source to hash, so its shadows are never reused."""
+    """An object, in place of source text."""
 
     recipe: object
     folder: Path | None = None
+    identity: dict[str, str] | None = None
+    """All that decides what it learns. Without it, as for code in a notebook, its shadows are never reused."""
 
     def fingerprint(self) -> dict[str, str]:
-        return {"never_reused": uuid.uuid4().hex}
+        return self.identity or {"never_reused": uuid.uuid4().hex}
 
     def modules(self) -> set[str]:
         return set()

@@ -4,8 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
-import safetensors.torch
-
 from shadowgraph.models.jobs import Job, State
 from shadowgraph.storage import artifacts
 from shadowgraph.storage.artifacts import Key
@@ -35,10 +33,14 @@ class StoredCheckpoints:
             return None
         for folder in reversed(artifacts.committed_below(self.store, self._folder(job))):
             if artifact := artifacts.find(self.store, folder):
+                import safetensors.torch  # Here, as it imports torch.
+
                 return safetensors.torch.load(artifact.read(_STATE))
         return None
 
     def save(self, job: Job, state: State) -> None:
+        import safetensors.torch
+
         folder = f"{self._folder(job)}/step-{int(state['steps']):012d}"
         artifacts.commit(self.store, folder, {_STATE: safetensors.torch.save(state)}, payload={}, facts={})
         for older in artifacts.committed_below(self.store, self._folder(job)):

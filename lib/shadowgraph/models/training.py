@@ -45,15 +45,9 @@ class TrainingSpec:
         identity = self._identity() if cache else None
         return self._load().trainer(self.reference, examples, threads or usable_cores(), identity)
 
-    def engine(self, examples: Examples) -> Trainer:
-        return self.trainer(examples)
-
     def predictor(self, weights: State) -> Predictor:
         """A model of this recipe that was trained elsewhere. Raises InputError unless `takes_weights`."""
         return self._load().predictor(self.reference, weights, self._identity())
-
-    def check(self) -> None:
-        self._load().try_out(self.reference)
 
     def under(self, key: Key) -> Self:
         """With the dependencies of a key that `current_key` gave."""
@@ -98,7 +92,7 @@ def specify_training(reference: Reference, settings: TrainingSettings, live: Liv
     watch, files = Watch(source.modules()), RecipeFiles(source.folder, Path.cwd())
     with watch.active():
         kind = load_recipe(source, settings)
-        if len(reference.class_names) < 2:
+        if len(reference.class_names) == 1:
             raise InputError("The dataset has only one class, so there is nothing to train.")
         kind.try_out(reference)
     paths = sorted({read.path for read in _data_reads(watch, source) if read.path.exists()})

@@ -1,6 +1,7 @@
 """A run in a few lines: for a terminal, and as Markdown for a CI job's page. Neither names a record."""
 
 import re
+from dataclasses import replace
 
 from shadowgraph.attacks.table import title_of
 from shadowgraph.verdict.checks import percent
@@ -12,6 +13,10 @@ NO_GATE = "No leakage gate was set."
 def terminal_lines(run: RunSummary) -> list[str]:
     """All but the gate's outcome, which the command prints last."""
     lines = [run.verdict.headline, run.verdict.detail]
+    if run.shadow_recipe:
+        lines.append(f"The {run.shadows} shadows are trained as: {run.shadow_recipe}.")
+    if run.records_in_both:
+        lines.append(f"{run.records_in_both:,} test rows are training rows too, and are not counted as non-members.")
     if joined := run.truth_match:
         lines.append(f"{joined.matched:,} of the true membership's {joined.listed:,} ids name an audited record.")
     return [*lines, *([run.change.sentence] if run.change else [])]
@@ -28,7 +33,7 @@ def markdown(run: RunSummary) -> str:
             "Attack": title_of(run.headline_attack),
         } | rows
     table = ["| Figure | Value |", "|---|---|", *(f"| {name} | {value} |" for name, value in rows.items())]
-    headline, *details = terminal_lines(run)
+    headline, *details = terminal_lines(replace(run, shadow_recipe=None))
     paragraphs = [
         f"## Membership audit of {_as_code(run.target)}",
         f"**{run.gate.heading}.** {run.gate.reason}" if run.gate else NO_GATE,

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
-from pydantic import Field, field_validator
+from pydantic import Field
 from threadpoolctl import threadpool_limits
 
 from shadowgraph.attacks.calibration import Calibration, calibrate
@@ -11,7 +11,6 @@ from shadowgraph.attacks.held_out import Observations
 from shadowgraph.attacks.signals import Stat
 from shadowgraph.attacks.suite import Attacked, run_attacks
 from shadowgraph.data.subject import Subject
-from shadowgraph.errors import did_you_mean
 from shadowgraph.metrics.control import Control, run_control
 from shadowgraph.metrics.leakage import Leakage, precision_at_prior
 from shadowgraph.parallel import Starmap, on_threads
@@ -23,7 +22,7 @@ from shadowgraph.scoring.scored import Scored
 from shadowgraph.scoring.shadow_sums import gather
 from shadowgraph.settings import Settings
 from shadowgraph.shadows.shadow_set import ShadowSet
-from shadowgraph.tasks import TASKS, Task
+from shadowgraph.tasks import Task
 from shadowgraph.verdict.checks import reason_to_withhold_flags
 from shadowgraph.verdict.findings import Findings, PrecisionAtPrior, Quality, WhatIf
 
@@ -32,19 +31,11 @@ _DELTA = 1e-5
 
 
 class ScoreSettings(Settings):
-    task: str = "classification"
     fpr: float = Field(default=0.01, gt=0, lt=1)
     prior: float = Field(default=0.1, gt=0, lt=1)
     what_if: bool = True
     truth: str | None = None
     summary_only: bool = False
-
-    @field_validator("task")
-    @classmethod
-    def _is_known(cls, task: str) -> str:
-        if task not in TASKS:
-            raise ValueError(f"there is no task '{task}'. {did_you_mean(task, TASKS)}")
-        return task
 
     @property
     def rates(self) -> list[float]:

@@ -17,6 +17,17 @@ _LEAST_GAIN = 0.02
 _LEAST_PROBABILITY = 1e-12
 
 
+def what_it_learned(model: Predictions, members: Flags) -> dict[str, float | bool]:
+    """Facts for a shadow's manifest. For quantities, the accuracy is R²."""
+    if model.kind == "quantities":
+        quality = 1 - (model.outputs_NC[:, 0] - model.labels) ** 2 / (model.labels.var() or 1)
+    else:
+        quality = model.outputs_NC.argmax(axis=1) == model.labels
+    inside, outside = (float(quality[side].sum() / max(side.sum(), 1)) for side in (members, ~members))
+    learned = inside > _LEAST_GAIN if model.kind == "quantities" else has_learned(model, members)
+    return {"member_accuracy": inside, "non_member_accuracy": outside, "learned": learned}
+
+
 def has_learned(model: Predictions, members: Flags) -> bool:
     """Whether, on its own members, it beats a model that knows only how common each class is."""
     labels, outputs_NC = model.labels[members], model.outputs_NC[members].astype(np.float64)
@@ -42,8 +53,8 @@ def warn_of_dead(shadows: Sequence[Artifact], reference: Reference) -> None:
 
     if dead := [shadow for shadow in shadows if not learned(shadow)]:
         log.warning(
-            "%d of the %d shadows learned nothing: even on their own training records they are right only %.1f%% of "
-            "the time, and do no better than a constant answer. Attacks that use them can't find a leak. Check the "
+            "%d of the %d shadows learned nothing: even on their own training records they score only %.1f%%, "
+            "and do no better than a constant answer. Attacks that use them can't find a leak. Check the "
             "recipe's learning rate and epochs, and the labels.",
             len(dead),
             len(shadows),

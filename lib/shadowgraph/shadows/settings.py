@@ -6,16 +6,26 @@ from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_v
 
 from shadowgraph.models.settings import TrainingSettings
 
+AUTO = "auto"
 MOST_SHADOWS = 4096
-
 MOST_IN_A_BUDGET = 256
+
+_SECONDS_FOR_ALL = 20
+_MOST_BY_COST = 40
+_MOST_FOLDS = 5
 
 
 class ShadowSettings(TrainingSettings):
+    recipe: str = Field(default=AUTO, min_length=1)
+    """By default, the target's own training, or else the stock learner that is most like it."""
     count: int | None = Field(default=None, ge=0, le=MOST_SHADOWS)
     minutes: PositiveFloat | None = None
-    """A time budget. With `count` as well, whichever ends first."""
+    """A time budget. With `count` as well, whichever ends first. With neither, the number follows from the cost."""
     fraction: float = Field(default=0.5, gt=0, lt=1)
+    folds: int | None = Field(default=None, ge=2, le=10)
+    """The shadows in a round, which leaves every record out equally often. Without it, splits are independent."""
+    match_size: bool | None = None
+    """Sets `fraction` and `folds` from the target's share of members. By default, if no recipe is named."""
     pool: str | None = None
     """A dataset to train on in place of the reference, whose records the shadows then never see."""
     workers: PositiveInt | None = None
@@ -27,11 +37,47 @@ class ShadowSettings(TrainingSettings):
 
     @property
     def paired(self) -> bool:
-        return self.fraction == 0.5 and self.pool is None
+        return self.fraction == 0.5 and self.pool is None and self.folds is None
+
+    @property
+    def matches_size(self) -> bool:
+        by_default = self.recipe == AUTO and not self.model_fields_set & {"fraction", "folds", "pool"}
+        return by_default if self.match_size is None else self.match_size
+
+    @property
+    def left_out(self) -> int:
+        """Of how many of a round's shadows each record is."""
+        assert self.folds
+        return min(max(round((1 - self.fraction) * self.folds), 1), self.folds - 1)
 
     @property
     def wanted(self) -> range:
-        return range(MOST_IN_A_BUDGET if self.count is None else self.count)
+        """The most that may be trained."""
+        if self.count is not None:
+            return range(self.count)
+        return range(MOST_IN_A_BUDGET if self.minutes else self.count_for(seconds_each=0))
+
+    @property
+    def fewest_by_cost(self) -> int:
+        """Two rounds, so that a held-out shadow leaves every record a shadow on each side."""
+        return 2 * (self.folds or 2)
+
+    def count_for(self, seconds_each: float) -> int:
+        """A cheap model gets a strong audit. Only whole rounds count."""
+        affordable, size = min(_SECONDS_FOR_ALL / max(seconds_each, 1e-3), _MOST_BY_COST), self.folds or 2
+        return max(int(affordable) // size * size, self.fewest_by_cost)
+
+    def sized_like(self, member_share: float) -> Self:
+        """With the balanced folds that come nearest to that share of the records."""
+        if self.count is not None and self.count < 2 * _MOST_FOLDS:
+            # One round of them all. Holding a shadow out takes a reference from each side, so each needs two.
+            folds, least = max(self.count, 2), 2 if self.count >= 4 else 1
+            designs = [(folds, left_out) for left_out in range(least, folds - least + 1)]
+        else:
+            designs = [(folds, left_out) for folds in range(2, _MOST_FOLDS + 1) for left_out in range(1, folds)]
+        folds, left_out = min(designs, key=lambda design: abs(1 - design[1] / design[0] - member_share))
+        as_pairs = 2 * left_out == folds and not (self.count or 0) % 2
+        return self.model_copy(update={"fraction": 1 - left_out / folds, "folds": None if as_pairs else folds})
 
     @field_validator("gpus_per_worker")
     @classmethod
@@ -42,8 +88,6 @@ class ShadowSettings(TrainingSettings):
 
     @model_validator(mode="after")
     def _has_a_usable_count(self) -> Self:
-        if self.count is None and self.minutes is None:
-            raise ValueError("give a number of shadows, or a time budget in minutes")
-        if self.paired and self.count and self.count % 2:
+        if self.paired and not self.matches_size and self.count and self.count % 2:
             raise ValueError(f"shadows come in complementary pairs, so ask for {self.count + 1}, not {self.count}")
         return self

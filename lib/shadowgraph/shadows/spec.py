@@ -33,6 +33,8 @@ class ShadowSpec:
         payload = {**self.training.payload, "shadow": shadow}
         if not self.settings.paired:
             payload |= {"fraction": self.settings.fraction, "pool": self.pool and self.pool.content_digest}
+        if self.settings.folds:
+            payload["folds"] = self.settings.folds
         return Key("shadows", payload)
 
     def records(self) -> tuple[Examples, Rows]:
@@ -54,6 +56,8 @@ class ShadowSpec:
         seed, members = self.settings.seed, np.zeros(records, dtype=bool)
         if self.settings.paired:
             members[:] = splits.shadow_members(groups, seed, shadow)
+        elif folds := self.settings.folds:
+            members[: len(groups)] = splits.fold_members(groups, seed, shadow, folds, self.settings.left_out)
         else:
             members[: len(groups)] = splits.independent_members(groups, seed, shadow, self.settings.fraction)
         return Job(shadow_name(shadow), members, splits.shadow_seed(seed, shadow))
@@ -73,7 +77,7 @@ def specify_shadows(
 ) -> ShadowSpec:
     pool = None
     if settings.pool and reading:  # The pool is read as the reference was, and takes its classes.
-        changes = {"dataset": settings.pool, "classes": reference.class_names, "sample": None}
+        changes = {"dataset": settings.pool, "classes": reference.class_names, "sample": None, "non_members": None}
         pool = ingest(store, reading.model_copy(update=changes), scratch)
     spec = ShadowSpec(specify_training(reference, settings, live), settings, pool)
     # The first shadow's key stands for them all.

@@ -1,10 +1,12 @@
 """Which records each model trains on, and with what seed."""
 
+from itertools import combinations
+
 import numpy as np
 from numpy.typing import NDArray
 
 # Separate random streams, so that no choice of seeds gives a shadow the practice target's secret half.
-_SHADOW_HALVES, _SHADOW_WEIGHTS, _PRACTICE_HALF, _PRACTICE_WEIGHTS, _INDEPENDENT_SPLITS, _FITTED = range(6)
+_SHADOW_HALVES, _SHADOW_WEIGHTS, _PRACTICE_HALF, _PRACTICE_WEIGHTS, _INDEPENDENT_SPLITS, _FITTED, _FOLDS = range(7)
 
 
 def shadow_members(groups: NDArray[np.intp], seed: int, shadow: int) -> NDArray[np.bool_]:
@@ -20,6 +22,13 @@ def shadow_members(groups: NDArray[np.intp], seed: int, shadow: int) -> NDArray[
 def independent_members(groups: NDArray[np.intp], seed: int, shadow: int, fraction: float) -> NDArray[np.bool_]:
     """For a fraction other than a half, where a partner's split would hint at a shadow's own."""
     return _share(groups, np.random.default_rng([_INDEPENDENT_SPLITS, seed, shadow]), fraction)
+
+
+def fold_members(groups: NDArray[np.intp], seed: int, shadow: int, folds: int, left_out: int) -> NDArray[np.bool_]:
+    """Each round of `folds` shadows leaves every record out of exactly `left_out` of them."""
+    rng, count = np.random.default_rng([_FOLDS, seed, shadow // folds]), int(groups.max()) + 1
+    choices = np.array([[fold in chosen for fold in range(folds)] for chosen in combinations(range(folds), left_out)])
+    return np.asarray(~choices[rng.permutation(count) % len(choices), shadow % folds][groups])
 
 
 def shadow_seed(seed: int, shadow: int) -> int:

@@ -1,8 +1,9 @@
 """Shadow models, each an artifact of its own. They depend on the reference and recipe, not on the target."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -11,6 +12,7 @@ from shadowgraph.data import predictions
 from shadowgraph.errors import AuditError
 from shadowgraph.progress import duration, log
 from shadowgraph.shadows.learning import warn_of_dead
+from shadowgraph.shadows.settings import ShadowSettings
 from shadowgraph.shadows.spec import ShadowSpec, shadow_name
 from shadowgraph.shadows.worker import TABLE
 from shadowgraph.storage import artifacts, parquet
@@ -18,6 +20,7 @@ from shadowgraph.storage.artifacts import Artifact, CorruptError
 from shadowgraph.storage.store import MissingError, Store
 
 _READERS = 4
+_TIMED = 4
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,7 @@ class TrainingOrder:
     """On the monotonic clock. No pair is started that is expected to end after it."""
 
 
-RunTraining = Callable[[TrainingOrder], Iterator[int]]
+RunTraining = Callable[[TrainingOrder], Generator[int, None, None]]
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,22 @@ def _find_unread(store: Store, folder: str, withdraw: bool = True) -> Artifact |
     return artifacts.find(store, folder, withdraw)  # It reports the damage, and withdraws the shadow.
 
 
+def _by_cost(settings: ShadowSettings) -> bool:
+    return settings.count is None and settings.minutes is None
+
+
+def needed_shadows(settings: ShadowSettings, ready: dict[int, Artifact]) -> range:
+    """Where no number is given, the first shadows' stored times decide it, so a rerun wants the same."""
+    if not (_by_cost(settings) and set(range(_TIMED)) <= ready.keys()):
+        return settings.wanted
+    # The least, as a worker's first shadow also pays for its imports.
+    return range(settings.count_for(min(ready[shadow].facts["seconds"] for shadow in range(_TIMED))))
+
+
+def missing_shadows(settings: ShadowSettings, ready: dict[int, Artifact]) -> list[int]:
+    return [shadow for shadow in needed_shadows(settings, ready) if shadow not in ready]
+
+
 def train_shadows(
     store: Store,
     spec: ShadowSpec,
@@ -71,21 +90,28 @@ def train_shadows(
     verify: bool = True,
 ) -> Shadows:
     """Trains only those that the store lacks. `run` yields each shadow once it is committed."""
-    settings, wanted = spec.settings, spec.settings.wanted
+    settings = spec.settings
     deadline = time.monotonic() + 60 * settings.minutes if settings.minutes else None
     ready = find_shadows(store, spec, verify=verify) if stored is None else dict(stored)
-    for shadow, artifact in ready.items():
-        on_ready(shadow, artifact)
-    reused = set(ready)
-    missing = [shadow for shadow in wanted if shadow not in reused]
+    reused, missing = set(ready), missing_shadows(settings, ready)
+    kept = [shadow for shadow in needed_shadows(settings, ready) if shadow in ready]
     to_train = f"as many as fit in {settings.minutes:g} min" if deadline and missing else len(missing)
-    log.info("Shadows: %d reused, %s to train.", len(reused), to_train)
+    log.info(
+        "Shadows: %d reused, %s%s to train.", len(kept), "up to " * (_by_cost(settings) and bool(missing)), to_train
+    )
+    for shadow in kept:
+        on_ready(shadow, ready[shadow])
 
-    for shadow in run(TrainingOrder(store, spec, missing, deadline)) if missing else ():
-        ready[shadow] = artifact = artifacts.read_manifest(store, spec.key(shadow).folder)
-        on_ready(shadow, artifact)
-        log.info("Trained %s %s", shadow_name(shadow), _describe(artifact))
-    whole = [shadow for shadow in sorted(ready) if shadow ^ 1 in ready or not settings.paired]
+    if missing:
+        with closing(run(TrainingOrder(store, spec, missing, deadline))) as committed:
+            for shadow in committed:
+                ready[shadow] = artifact = artifacts.read_manifest(store, spec.key(shadow).folder)
+                on_ready(shadow, artifact)
+                log.info("Trained %s %s", shadow_name(shadow), _describe(artifact, spec.training.reference.task))
+                if _by_cost(settings) and not missing_shadows(settings, ready):
+                    break
+    wanted = needed_shadows(settings, ready)
+    whole = [shadow for shadow in wanted if shadow in ready and (shadow ^ 1 in ready or not settings.paired)]
     if len(whole) < len(wanted) and not (deadline and whole):
         raise AuditError(f"Only {len(ready)} of {len(wanted)} shadows were trained. Run again to finish.")
     found = [ready[shadow] for shadow in whole]
@@ -98,9 +124,10 @@ def read_shadow(artifact: Artifact, class_names: list[str]) -> pa.Table:
     return predictions.with_class_names(parquet.from_bytes(artifact.read(TABLE), artifact.folder), class_names)
 
 
-def _describe(artifact: Artifact) -> str:
+def _describe(artifact: Artifact, task: str) -> str:
     facts = artifact.facts
-    return (
-        f"in {duration(facts['seconds'])} on {facts['device']}: right on "
-        f"{facts['member_accuracy']:.1%} of members and {facts['non_member_accuracy']:.1%} of the rest."
-    )
+    inside, outside = facts["member_accuracy"], facts["non_member_accuracy"]
+    quality = f"right on {inside:.1%} of members and {outside:.1%} of the rest"
+    if task == "regression":
+        quality = f"R² is {inside:.3f} on members and {outside:.3f} on the rest"
+    return f"in {duration(facts['seconds'])} on {facts['device']}: {quality}."

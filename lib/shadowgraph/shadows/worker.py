@@ -7,12 +7,11 @@ from dataclasses import replace
 
 from shadowgraph.data import predictions
 from shadowgraph.models.dependencies import Dependencies, add_to_note
-from shadowgraph.models.engine import hardware
 from shadowgraph.models.file_reads import Watch
 from shadowgraph.models.jobs import Job, Trained
 from shadowgraph.models.stored_checkpoints import StoredCheckpoints
 from shadowgraph.records import Predictions
-from shadowgraph.shadows.learning import has_learned
+from shadowgraph.shadows.learning import what_it_learned
 from shadowgraph.shadows.spec import ShadowSpec, shadow_name
 from shadowgraph.storage import artifacts, parquet
 from shadowgraph.storage.artifacts import Key
@@ -33,7 +32,11 @@ class ShadowWorker:
         self._store, self._spec, self._training = store, spec, spec.training.on_this_worker()
         self._watch = Watch(self._training.source.modules())
         self._noted: Dependencies | None = None
-        self._device = ThreadPoolExecutor(1, initializer=hardware.dedicate_process, initargs=(threads,))
+        self._device = ThreadPoolExecutor(1)
+        if self._training.can_use_gpu:  # Only such kinds of model run on torch, which is slow to import.
+            from shadowgraph.models.engine.hardware import dedicate_process
+
+            self._device.submit(dedicate_process, threads).result()
         examples, self._groups = spec.records()
         self._ids, self._labels, self._class_names = examples.ids, examples.labels, examples.class_names
         with self._watch.active():
@@ -72,14 +75,11 @@ class ShadowWorker:
     def _commit(self, key: Key, trained: Trained) -> None:
         members = trained.job.members
         model = Predictions(self._ids, self._labels, trained.outputs_NC, trained.kind)
-        right = trained.outputs_NC.argmax(axis=1) == self._labels
         facts = {
             "seconds": trained.seconds,
             "device": self._trainer.description,
-            "member_accuracy": float(right[members].sum() / max(members.sum(), 1)),
-            "non_member_accuracy": float(right[~members].sum() / max((~members).sum(), 1)),
             "diverged": trained.job.retries,
-            "learned": has_learned(model, members),
+            **what_it_learned(model, members),
         }
         table = predictions.to_table(model, members).replace_schema_metadata({KEY_IN_METADATA: key.digest})
         data = parquet.to_bytes(predictions.with_class_names(table, self._class_names))

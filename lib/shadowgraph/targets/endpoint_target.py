@@ -112,13 +112,24 @@ class EndpointTarget(RemoteTarget[EndpointSettings]):
 
 
 def _fetch_job(settings: EndpointSettings, reference: Reference) -> FetchJob:
-    shape, names = reference.shape(settings.image_size), reference.artifact.facts.get("feature_names")
+    shape, names = (
+        reference.shape(settings.image_size),
+        reference.column_names or reference.artifact.facts.get("feature_names"),
+    )
+    if (settings.outputs == "quantities") != (reference.task == "regression"):
+        raise InputError('target.outputs = "quantities" and reference.task = "regression" go together.')
+    if reference.kind == "sparse":
+        raise InputError("A sparse matrix can't be sent to an endpoint.")
+    if reference.kind == "table" and not settings.columns:  # Its columns differ in type, so they can only go by name.
+        settings = settings.model_copy(update={"columns": True})
     return settings.fetch_job(
         EndpointFormat(settings, reference.class_names, shape, reference.has_images, settings.secrets(), names)
     )
 
 
 def _probe(outputs: Outputs, asked: Examples, outputs_NC: Floats) -> bool:
+    if outputs == "quantities":  # Their task checks them once all are in.
+        return True
     try:
         check_accuracy(as_predictions(asked.ids, asked.labels, outputs_NC, outputs))
     except AtChanceError as error:

@@ -10,13 +10,14 @@ from shadowgraph.data.predictions import as_classes, check_outputs
 from shadowgraph.records import Floats, OutputKind, Predictions
 from shadowgraph.targets.calls import UnexpectedResponseError
 
-Outputs = Literal["probabilities", "logits", "labels"]
+Outputs = Literal["probabilities", "logits", "labels", "quantities"]
 
 _SCORES_OF_LISTED_CLASSES = ("scores", "score", "confidences", "confidence")
 _USUAL_OUTPUT_NAMES: dict[Outputs, tuple[str, ...]] = {
     "probabilities": ("probabilities", "predict_proba", "probs", "probability", *_SCORES_OF_LISTED_CLASSES),
     "logits": ("logits", "scores", "score"),
     "labels": ("label", "labels", "classes", "class_ids", "predict"),
+    "quantities": ("predict", "prediction", "predictions", "value"),
 }
 _LISTS_OF_CLASSES = ("all_classes", "classes", "labels", "label", "displayNames", "class_ids")
 
@@ -110,6 +111,10 @@ def _from_named_outputs(
 
 
 def as_predictions(ids: list[str], labels: np.ndarray, outputs_NC: Floats, outputs: Outputs) -> Predictions:
+    if outputs == "quantities":
+        if outputs_NC.shape[1] > 1 or not np.isfinite(outputs_NC).all():
+            raise InputError("For a regression, the target must give one finite number for each record.")
+        return Predictions(ids, labels, outputs_NC, "quantities")
     kind: OutputKind = "logits" if outputs == "logits" else "probabilities"
     predictions = Predictions(ids, labels, as_classes(outputs_NC, kind), kind)
     check_outputs(predictions, "The target's answers")

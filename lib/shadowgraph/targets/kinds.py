@@ -8,15 +8,17 @@ from shadowgraph.shadows.settings import ShadowSettings
 from shadowgraph.storage.store import Store
 from shadowgraph.targets.endpoint_target import EndpointSettings
 from shadowgraph.targets.feed_target import FeedSettings
+from shadowgraph.targets.model_target import ModelSettings
 from shadowgraph.targets.predictions_target import PredictionsSettings
 from shadowgraph.targets.target import KindSettings, Observed, Runner, Target
 from shadowgraph.targets.weights_target import WeightsSettings
 
-__all__ = ["KINDS", "Observed", "Target", "TargetSettings", "WeightsSettings", "open_target"]
+__all__ = ["KINDS", "Observed", "Target", "TargetSettings", "open_target"]
 
 KINDS: dict[str, type[KindSettings]] = {
     "predictions": PredictionsSettings,
     "weights": WeightsSettings,
+    "model": ModelSettings,
     "protocol": EndpointSettings,
     "url": FeedSettings,
 }

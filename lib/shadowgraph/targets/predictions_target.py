@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from pydantic import Field
 
-from shadowgraph.data import predictions, tables
+from shadowgraph.data import tables
 from shadowgraph.data.reference import Reference
 from shadowgraph.errors import InputError
 from shadowgraph.records import rows_of
@@ -15,6 +15,7 @@ from shadowgraph.storage.locations import open_file
 from shadowgraph.storage.store import Store
 from shadowgraph.targets.local import FileSettings, FileTarget
 from shadowgraph.targets.target import Observed, Runner, Target, subject_of
+from shadowgraph.tasks import TASKS
 
 
 class PredictionsSettings(FileSettings):
@@ -32,7 +33,7 @@ class PredictionsTarget(FileTarget):
     def observe(self, reference: Reference) -> Observed:
         file, records = open_file(self.location), reference.load().examples
         data = file.read()
-        table = predictions.from_table(tables.parse_table(data, str(file)), str(file), records.class_names)
+        table = TASKS[reference.task].read(tables.parse_table(data, str(file)), str(file), records.class_names)
         target = table.in_order_of(records.class_names).predictions
         rows = rows_of(target.ids, records.ids)
         if len(absent := np.flatnonzero(rows < 0)):
@@ -40,13 +41,13 @@ class PredictionsTarget(FileTarget):
                 f"{len(absent):,} ids of {file} are not in the reference, such as '{target.ids[absent[0]]}'. "
                 f"The reference's look like '{records.ids[0]}'."
             )
-        if target.classes != len(records.class_names):
+        if records.class_names and target.classes != len(records.class_names):
             raise InputError(
                 f"{file} has {target.classes} outputs, but the reference has {len(records.class_names)} classes."
             )
         if not table.labelled:
             target = replace(target, labels=records.labels[rows])
-        elif len(differ := np.flatnonzero(target.labels != records.labels[rows])):
+        elif len(differ := np.flatnonzero(~np.isclose(target.labels, records.labels[rows], 1e-6, 0))):
             raise InputError(f"Record '{target.ids[differ[0]]}' has one label in {file}, and another in the reference.")
         subject = subject_of(target, reference, records, rows)
         return Observed(file.key, f"sha256:{digest(data)}", replace(subject, truth=table.membership or subject.truth))

@@ -17,7 +17,7 @@ from yarl import URL
 from shadowgraph import images
 from shadowgraph.data.examples import Examples
 from shadowgraph.errors import InputError, did_you_mean
-from shadowgraph.inputs import Images, Texts
+from shadowgraph.inputs import Frame, Images, Texts
 from shadowgraph.records import Answer
 from shadowgraph.settings import Names, Settings
 from shadowgraph.targets.calls import Reply, Request, UnexpectedResponseError
@@ -140,6 +140,9 @@ class EndpointFormat:
 
     def _named_columns(self, batch: Examples) -> Columns:
         """Every protocol gets its columns from here. A column of texts has the dtype `object`."""
+        if isinstance(batch.inputs, Frame):
+            given = list(batch.inputs.as_plain_columns().values())
+            return {name: given[place] for name, place in self._places_of_columns().items()}
         table, places = self._encode(batch).reshape(len(batch), -1), self._places_of_columns()
         if self.feature_names is None and len(places) != table.shape[1]:
             raise InputError(f"columns lists {len(places)} names, but each record has {table.shape[1]} values.")

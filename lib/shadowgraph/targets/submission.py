@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import aiohttp
 
 from shadowgraph.errors import AuditError, InputError
-from shadowgraph.targets.endpoint import open_session, read_body, redact, without_secrets
+from shadowgraph.targets.client import open_session, proxy_for, read_body, redact, without_secrets
 
 MAX_BYTES = 128_000
 SECONDS_BETWEEN = 300
@@ -59,8 +59,8 @@ async def post(url: str, headers: dict[str, str], data: bytes) -> Verdict:
     form.add_field("csv", data, filename="submission.csv", content_type="text/csv")
     try:
         async with (
-            open_session(headers, timeout=60) as session,
-            session.post(url, data=form, allow_redirects=False) as response,
+            open_session({}, timeout=60) as session,
+            session.post(url, data=form, headers=headers, proxy=proxy_for(url), allow_redirects=False) as response,
         ):
             body = await read_body(response)
     except (aiohttp.ClientError, TimeoutError) as error:

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 from shadowgraph.data.examples import Examples
 from shadowgraph.data.reference import Reference
 from shadowgraph.data.subject import Subject
+from shadowgraph.models.trained.model import TrainedModel
 from shadowgraph.records import Predictions, Rows
 from shadowgraph.settings import Settings
 from shadowgraph.shadows.settings import ShadowSettings
@@ -74,6 +75,10 @@ class KindSettings(Settings):
     @property
     def input_files(self) -> list[str]:
         return []
+
+    def trained_model(self) -> TrainedModel | None:
+        """Where the target is a model that can say what it takes, and perhaps how it was trained."""
+        return None
 
     @property
     def most_records(self) -> int | None:

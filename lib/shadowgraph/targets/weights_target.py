@@ -8,8 +8,7 @@ from pydantic import Field, PositiveInt
 from shadowgraph.data.reference import Reference
 from shadowgraph.errors import InputError
 from shadowgraph.models.training import RecipeOptions, TrainingSettings, check_recipe, specify_training
-from shadowgraph.models.weights import load_weights
-from shadowgraph.shadows.settings import ShadowSettings
+from shadowgraph.shadows.settings import AUTO, ShadowSettings
 from shadowgraph.storage.artifacts import digest
 from shadowgraph.storage.locations import open_file
 from shadowgraph.storage.store import Store
@@ -35,9 +34,11 @@ class WeightsSettings(FileSettings):
 
     def training(self, shadows: ShadowSettings | None) -> TrainingSettings:
         """What the weights belong to: by default, the shadows' recipe."""
-        recipe = self.recipe or (shadows.recipe if shadows else None)
-        if not recipe:
-            raise InputError("The target's weights need a recipe to build their model: set target.recipe.")
+        recipe = self.recipe or (shadows.recipe if shadows else AUTO)
+        if recipe == AUTO:
+            raise InputError(
+                "The target's weights need a recipe to build their model: set target.recipe, or give --recipe."
+            )
         inherited = shadows.options if shadows and shadows.recipe == recipe else {}
         return TrainingSettings(
             recipe=recipe,
@@ -51,6 +52,8 @@ class WeightsTarget(FileTarget):
     training: TrainingSettings
 
     def observe(self, reference: Reference) -> Observed:
+        from shadowgraph.models.weights import load_weights  # Here, as it imports torch.
+
         file, records = open_file(self.location), reference.load().examples
         data = file.read()
         predictor = specify_training(reference, self.training).predictor(load_weights(data, str(file)))

@@ -91,6 +91,9 @@ class RunSummary(Findings):
     scrape: dict[str, Any] | None = None
     match: dict[str, int] | None = None
     shadows_trained: int = 0
+    shadow_recipe: str | None = None
+    records_in_both: int = 0
+    """Rows of the test file that are in the training file too, and so are not counted as non-members."""
     limits: list[str] = field(default_factory=list)
 
     @property
@@ -129,4 +132,4 @@ def _schema() -> TypeAdapter[Any]:
 def audit_name(config: dict[str, Any]) -> str | None:
     """`config` is without its secrets, as a summary holds it."""
     target = config.get("target", {})
-    return config.get("name") or target.get("url") or target.get("predictions") or target.get("weights")
+    return config.get("name") or next(filter(None, map(target.get, ("url", "predictions", "weights", "model"))), None)

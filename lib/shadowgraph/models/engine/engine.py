@@ -14,12 +14,12 @@ from torch import Tensor
 
 from shadowgraph.errors import AuditError
 from shadowgraph.models.engine.checkpoints import Checkpointer
-from shadowgraph.models.engine.hardware import Precision, best_device, compute_dtype, describe
+from shadowgraph.models.engine.hardware import best_device, compute_dtype, describe
 from shadowgraph.models.engine.learner import Learner, Workload
 from shadowgraph.models.engine.state_dicts import with_weights
 from shadowgraph.models.engine.streams import StreamLearner, StreamPool, allocate_streams
 from shadowgraph.models.engine.trial import fastest_that_runs, trial_job
-from shadowgraph.models.jobs import Checkpoints, Job, Trained
+from shadowgraph.models.jobs import Checkpoints, Job, Precision, Trained
 from shadowgraph.models.recipe import Recipe
 from shadowgraph.progress import Progress, log
 

@@ -4,15 +4,13 @@ import ctypes
 import os
 import platform
 from pathlib import Path
-from typing import Literal
 
 import torch
 
 from shadowgraph.environment import usable_cores
 from shadowgraph.errors import AuditError
+from shadowgraph.models.jobs import Precision
 from shadowgraph.progress import log
-
-Precision = Literal["auto", "fp32", "bf16"]
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 

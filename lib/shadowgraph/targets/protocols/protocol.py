@@ -61,5 +61,6 @@ def as_rows(values: Values) -> list[Any]:
     """For each record, its values, or a map from each column's name to its value."""
     if not isinstance(values, dict):
         return list(values.tolist())
-    rows = zip(*(column.tolist() for column in values.values()), strict=True)
-    return [dict(zip(values, row, strict=True)) for row in rows]
+    # JSON has no NaN, which is the only value that differs from itself.
+    cells = ([cell if cell == cell else None for cell in column.tolist()] for column in values.values())
+    return [dict(zip(values, row, strict=True)) for row in zip(*cells, strict=True)]

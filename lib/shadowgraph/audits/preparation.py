@@ -1,0 +1,97 @@
+"""Settles what a config leaves to the target: how the records are read, and how its shadows are trained."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import scipy.special
+
+from shadowgraph.data.examples import Examples
+from shadowgraph.data.expected import Expected
+from shadowgraph.data.held_out_files import ingest_members_and_others
+from shadowgraph.data.ingest import ReferenceSettings, ingest
+from shadowgraph.data.reference import Reference
+from shadowgraph.data.subject import Subject
+from shadowgraph.data.truth import Truth
+from shadowgraph.models.source import LiveRecipe
+from shadowgraph.models.trained.model import TrainedModel
+from shadowgraph.shadows.settings import AUTO, ShadowSettings
+from shadowgraph.shadows.spec import ShadowSpec, specify_shadows
+from shadowgraph.storage.store import Store
+from shadowgraph.tasks import Task
+
+CLONES = "clones of the target"
+
+
+@dataclass(frozen=True)
+class InMemory:
+    """Objects from Python, in place of the files and the recipe that a config names."""
+
+    train: Any = None
+    test: Any = None
+    recipe: LiveRecipe | None = None
+
+
+def read_reference(
+    store: Store, settings: ReferenceSettings, model: TrainedModel | None, given: InMemory, scratch: Store | None = None
+) -> Reference:
+    """With a `scratch` store, `store` is only read."""
+    train = settings.dataset if given.train is None else given.train
+    test = settings.non_members if given.test is None else given.test
+    if model is None and given.train is None and given.test is None:
+        return ingest(store, settings, scratch)
+    if model and model.task and "task" not in settings.model_fields_set:
+        settings = settings.model_copy(update={"task": model.task})
+    expected = replace(model.expected, loss=partial(_mean_loss, model)) if model else Expected()
+    return ingest_members_and_others(store, train, test, settings, expected, scratch)
+
+
+def _mean_loss(model: TrainedModel, examples: Examples) -> float:
+    given = model.predict(examples)
+    if given.kind == "quantities":
+        return float(np.abs(given.outputs_NC[:, 0] - given.labels).mean())
+    p_NC = scipy.special.softmax(given.outputs_NC, axis=1) if given.kind == "logits" else given.outputs_NC
+    return float(-np.log(p_NC[np.arange(len(given)), given.labels] + 1e-3).mean())
+
+
+@dataclass(frozen=True)
+class ShadowChoice:
+    store: Store
+    reference: Reference
+    settings: ShadowSettings
+    reading: ReferenceSettings
+    truth: Truth | None = None
+    scratch: Store | None = None
+
+    def in_advance(self, model: TrainedModel | None, given: InMemory) -> ShadowSpec | None:
+        """None if the recipe must wait for the target's answers."""
+        if given.recipe or self.settings.recipe != AUTO:
+            return self._specify(self.settings.recipe, given.recipe, self._known_share())
+        own = model.own_recipe() if model else None
+        return self._specify(CLONES, own, self._known_share()) if own else None
+
+    def from_answers(self, subject: Subject, task: Task) -> ShadowSpec:
+        from shadowgraph.scoring.nearest_learner import nearest_learner  # It imports much of scikit-learn.
+
+        share = float(subject.truth.member[subject.truth.known].mean()) if subject.truth else self._known_share()
+        name, recipe = nearest_learner(
+            self.reference, subject, task, min(share, 0.9) if share else self.settings.fraction
+        )
+        return self._specify(f"{name} (the stock learner most like the target)", recipe, share)
+
+    def _known_share(self) -> float | None:
+        """Only the number of members is used, never which they are."""
+        if (known := self.reference.membership()) and known.member.any():
+            return float(known.member.mean())
+        if self.truth is None or not self.settings.matches_size:
+            return None
+        members = self.truth.membership.member.sum() if self.truth.membership else len(self.truth.ids)
+        return float(members / self.reference.records)
+
+    def _sized(self, share: float | None) -> ShadowSettings:
+        return self.settings.sized_like(share or 0.5) if self.settings.matches_size else self.settings
+
+    def _specify(self, name: str, live: LiveRecipe | None, share: float | None) -> ShadowSpec:
+        settings = self._sized(share).model_copy(update={"recipe": name})
+        return specify_shadows(self.store, self.reference, settings, self.reading, live, self.scratch)

@@ -1,0 +1,103 @@
+"""The table of the files and objects that a trained model can be."""
+
+import io
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from shadowgraph.errors import InputError
+from shadowgraph.models.trained import boosters, onnx_models
+from shadowgraph.models.trained.fitted_estimators import FittedEstimator
+from shadowgraph.models.trained.functions import PlainFunction
+from shadowgraph.models.trained.model import Loading, TrainedModel, optional_library
+from shadowgraph.storage.artifacts import digest
+from shadowgraph.storage.locations import open_file
+
+WEIGHTS_SUFFIXES = (".pt", ".pth", ".ckpt", ".safetensors")
+
+_SAFE_LIBRARIES = ("sklearn", "xgboost", "lightgbm")
+_SAFE_TYPES = {"numpy.dtype", "collections.OrderedDict", "collections.defaultdict", "builtins.int", "builtins.float"}
+
+
+def from_object(model: Any, where: str = "The model") -> TrainedModel:
+    if booster := boosters.from_object(model):
+        return booster
+    if hasattr(model, "get_params") and hasattr(model, "fit"):
+        return FittedEstimator.of(model, where)
+    if hasattr(model, "state_dict"):
+        raise InputError(f"{where} is a torch module. Save its state_dict() to a file, and give that with a recipe.")
+    if callable(model):
+        return PlainFunction(model)
+    raise InputError(f"{where} is a {type(model).__name__}, and not an estimator, a booster or a function.")
+
+
+def _from_pickle(data: bytes, where: str, loading: Loading) -> TrainedModel:
+    if not loading.trust_pickle:
+        raise InputError(
+            f"{where} is a pickle, which can run any code when it is loaded. If you trust whoever made it, give "
+            "--trust-pickle (in a config, trust_pickle = true). Otherwise ask for it as a skops or ONNX file."
+        )
+    import joblib
+
+    _import_from_working_directory()
+    return from_object(joblib.load(io.BytesIO(data)), where)
+
+
+def _from_skops(data: bytes, where: str, loading: Loading) -> TrainedModel:
+    skops = optional_library("skops.io", "A .skops file", "skops")
+    named = skops.get_untrusted_types(data=data)
+    if loading.trust_pickle:
+        _import_from_working_directory()
+    elif foreign := [name for name in named if not _is_a_model_class(name)]:
+        raise InputError(
+            f"{where} would run code that is not a model library's own: {', '.join(foreign)}. If you trust whoever "
+            "made it, give --trust-pickle (in a config, trust_pickle = true)."
+        )
+    return from_object(skops.loads(data, trusted=named), where)
+
+
+def _is_a_model_class(name: str) -> bool:
+    """Classes only: a pipeline can be made to call any function that it names."""
+    module, _, attribute = name.rpartition(".")
+    if (library := module.partition(".")[0]) not in _SAFE_LIBRARIES or "__main__" in module:
+        return name in _SAFE_TYPES
+    found = getattr(optional_library(module, "This model", library), attribute, None)
+    return isinstance(found, type) and found.__module__.partition(".")[0] in (*_SAFE_LIBRARIES, "_loss")
+
+
+def _import_from_working_directory() -> None:
+    """As `python train.py` did, so that the model's own transformers are found."""
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+
+
+FILES: dict[tuple[str, ...], Callable[[bytes, str, Loading], TrainedModel]] = {
+    (".skops",): _from_skops,
+    (".joblib", ".pkl", ".pickle", ".sav", ".joblib.gz", ".pkl.gz"): _from_pickle,
+    (".onnx",): onnx_models.load,
+    (".json", ".ubj", ".txt", ".model", ".bst", ".xgb", ".lgb"): boosters.load,
+}
+
+
+def from_location(location: str, loading: Loading) -> tuple[TrainedModel, str]:
+    """Also returns what pins the model down: the SHA-256 of its file."""
+    file = open_file(location)
+    load = next((load for suffixes, load in FILES.items() if file.key.lower().endswith(suffixes)), None)
+    if load is None:
+        known = ", ".join(suffix for suffixes in (*FILES, WEIGHTS_SUFFIXES) for suffix in suffixes)
+        raise InputError(f"{location} is not a known kind of model. Its name must end in one of: {known}.")
+    data = file.read()
+    try:
+        return load(data, location, loading), f"sha256:{digest(data)}"
+    except InputError:
+        raise
+    except Exception as error:  # Each library has errors of its own, and a pickle may raise anything.
+        advice = (
+            "Check that the file is whole, and that the libraries that made it are installed, at the same versions."
+        )
+        if "__main__" in str(error):
+            advice = (
+                "It uses code from the script that made it. Move that into a module, or call shadowgraph.check there."
+            )
+        raise InputError(f"{location} can't be loaded: {type(error).__name__}: {str(error)[:400]}\n{advice}") from None

@@ -1,0 +1,40 @@
+"""What an audit needs of a trained model."""
+
+import importlib
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Protocol
+
+from shadowgraph.data.expected import Expected
+from shadowgraph.errors import InputError
+from shadowgraph.models.protocols import Predictor
+from shadowgraph.models.source import LiveRecipe
+
+
+class TrainedModel(Predictor, Protocol):
+    @property
+    def task(self) -> str | None:
+        """None if it can't say."""
+
+    @property
+    def expected(self) -> Expected:
+        """What it is known to take, so that records can be read as it got them."""
+
+    def own_recipe(self) -> LiveRecipe | None:
+        """How to train another like it, if it says."""
+
+
+@dataclass(frozen=True)
+class Loading:
+    """What the user said about loading a model."""
+
+    trust_pickle: bool = False
+    base: str | None = None
+    """The pretrained model that it was fine-tuned from."""
+
+
+def optional_library(name: str, needed_for: str, install: str) -> ModuleType:
+    try:
+        return importlib.import_module(name)
+    except ImportError:
+        raise InputError(f"{needed_for} needs the {name} package. Install it with `pip install {install}`.") from None

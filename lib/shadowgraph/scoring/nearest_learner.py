@@ -1,0 +1,50 @@
+"""Picks the stock learner whose outputs are most like the target's. It never reads a record's true membership."""
+
+import warnings
+
+import numpy as np
+import scipy.stats
+
+from shadowgraph.attacks.signals import Stat
+from shadowgraph.data.reference import Reference
+from shadowgraph.data.subject import Subject
+from shadowgraph.errors import InputError
+from shadowgraph.metrics.resemblance import confidence_gap
+from shadowgraph.models.estimators import EstimatorTrainer, estimator_inputs
+from shadowgraph.models.jobs import Job
+from shadowgraph.models.source import LiveRecipe
+from shadowgraph.models.stock import stock_learners
+from shadowgraph.models.trained.clones import identity_of
+from shadowgraph.parallel import on_threads
+from shadowgraph.progress import log
+from shadowgraph.records import Predictions, rows_of
+from shadowgraph.shadows import splits
+from shadowgraph.tasks import Task
+
+
+def nearest_learner(reference: Reference, subject: Subject, task: Task, fraction: float) -> tuple[str, LiveRecipe]:
+    """Each learner trains once, on a random `fraction` of the records. Returns the nearest, and its description."""
+    hashed, learners = reference.load(), stock_learners(reference.kind, regression=not reference.class_names)
+    examples, members = hashed.examples, splits.independent_members(hashed.groups, 0, 0, fraction)
+    inputs, rows = estimator_inputs(examples.inputs, reference.shape()), rows_of(subject.ids_in_shadows, examples.ids)
+    target = task.signals(subject.predictions)
+
+    def distance(name: str) -> float:
+        try:
+            (trained,) = EstimatorTrainer(learners[name], inputs, examples, threads=1).train([Job(name, members, 0)])
+        except InputError:
+            return np.inf
+        own = task.signals(Predictions(examples.ids, examples.labels, trained.outputs_NC, trained.kind).take(rows))
+        # Alike in how sure they are, and in which records they are sure of.
+        gap = confidence_gap(target[Stat.CONFIDENCE], own[Stat.CONFIDENCE][None], members[rows][None], fraction)
+        ranks = scipy.stats.rankdata([target[target.modelled], own[own.modelled]], axis=1) / len(rows)
+        return gap + float(np.abs(ranks[0] - ranks[1]).mean())
+
+    log.info("The target doesn't say how it was trained. Trying %d stock learners.", len(learners))
+    with warnings.catch_warnings(action="ignore"):  # Some of them stop before they converge.
+        distances = dict(zip(learners, on_threads(distance, [(name,) for name in learners]), strict=True))
+    name = min(distances, key=distances.__getitem__)
+    if np.isinf(distances[name]):
+        raise InputError("No stock learner can train on these records. Give a recipe.")
+    log.info("The nearest is %s.", name)
+    return name, LiveRecipe(learners[name], identity=identity_of(learners[name]))

@@ -1,0 +1,71 @@
+"""A target that is a trained model, in a file or in memory, which is asked about every record here."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from pydantic import Field, PrivateAttr
+
+from shadowgraph.data.predictions import check_outputs
+from shadowgraph.data.reference import Reference
+from shadowgraph.errors import InputError
+from shadowgraph.models.trained.model import Loading, TrainedModel
+from shadowgraph.shadows.settings import ShadowSettings
+from shadowgraph.storage.store import Store
+from shadowgraph.targets.local import FileSettings, FileTarget
+from shadowgraph.targets.target import Observed, Runner, Target, subject_of
+
+_IN_MEMORY = "in memory"
+
+
+class ModelSettings(FileSettings):
+    model: str = Field(min_length=1)
+    trust_pickle: bool = False
+    base: str | None = None
+
+    _loaded: tuple[TrainedModel, str] | None = PrivateAttr(None)
+
+    @classmethod
+    def in_memory(cls, model: Any) -> Self:
+        from shadowgraph.models.trained.loading import from_object
+
+        settings = cls(model=getattr(model, "__name__", type(model).__name__))
+        settings._loaded = from_object(model), _IN_MEMORY
+        return settings
+
+    @property
+    def input_files(self) -> list[str]:
+        return [] if self._loaded and self._loaded[1] == _IN_MEMORY else [self.model]
+
+    def trained_model(self) -> TrainedModel:
+        return self._load()[0]
+
+    def open(self, shadows: ShadowSettings | None, store: Store, runner: Runner) -> Target:
+        return ModelTarget(self.model, *self._load())
+
+    def _load(self) -> tuple[TrainedModel, str]:
+        from shadowgraph.models.trained.loading import from_location
+
+        if self._loaded is None:
+            self._loaded = from_location(self.model, Loading(self.trust_pickle, self.base))
+        return self._loaded
+
+
+@dataclass(frozen=True)
+class ModelTarget(FileTarget):
+    model: TrainedModel
+    source: str
+
+    def observe(self, reference: Reference) -> Observed:
+        records, name = reference.load().examples, self.location.rstrip("/").rpartition("/")[2]
+        try:
+            given = self.model.predict(records)
+        except InputError:
+            raise
+        except Exception as error:  # The user's model may raise anything.
+            raise InputError(f"{name} fails on these records: {type(error).__name__}: {str(error)[:600]}") from error
+        if given.kind != "quantities":
+            check_outputs(given, f"The outputs of {name}")
+        elif given.classes > 1 or not np.isfinite(given.outputs_NC).all():
+            raise InputError(f"{name} must give one finite number for each record.")
+        return Observed(name, self.source, subject_of(given, reference, records, np.arange(len(records))))

@@ -1,0 +1,160 @@
+"""The tests that every kind of trained model passes: it is read and asked rightly, and its clones are like it."""
+
+from pathlib import Path
+
+import joblib
+import lightgbm
+import numpy as np
+import pandas as pd
+import pytest
+import skl2onnx
+import skops.io
+import xgboost
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+from sklearn.svm import LinearSVC
+from sklearn.tree import DecisionTreeClassifier
+
+from shadowgraph.audits.preparation import InMemory, read_reference
+from shadowgraph.data.settings import ReferenceSettings
+from shadowgraph.models.estimators import EstimatorTrainer, estimator_inputs
+from shadowgraph.models.jobs import Job
+from shadowgraph.models.trained.clones import clone_recipe
+from shadowgraph.models.trained.loading import from_location
+from shadowgraph.models.trained.model import Loading
+from tests.checks.support import FEATURES, NUMBERS, people, pipeline
+
+TRAIN, TEST = (part.fillna(40.0) for part in people(400))
+BOTH = pd.concat([TRAIN, TEST])
+CODES = (TRAIN.band == "low").astype(int)
+ARRAY = BOTH[NUMBERS].to_numpy(np.float32)
+TYPED = BOTH[FEATURES].astype({"job": "category"})
+WORDS = (BOTH.job + " aged " + BOTH.Age.astype(str) + " " + BOTH.hours.astype(str)).rename("note").to_frame()
+STOPPED = {"eval_set": [(TYPED[300:], (TEST.band == "low").astype(int))]}
+
+
+def pickled(model, inputs, labels=TRAIN.band, ask="predict_proba", **how):
+    joblib.dump(model.fit(inputs[:300], labels, **how), "model.joblib")
+    return "model.joblib", inputs, getattr(model, ask)(inputs)
+
+
+def own_file(model, name, labels, ask="predict_proba"):
+    model.fit(TYPED[:300], labels)
+    getattr(model, "booster_", model).save_model(name)
+    return name, TYPED, getattr(model, ask)(TYPED)
+
+
+def in_skops(model, inputs):
+    skops.io.dump(model.fit(inputs[:300], CODES), "model.skops")
+    return "model.skops", inputs, model.predict_proba(inputs)
+
+
+def in_onnx(model, inputs, labels=TRAIN.band, ask="predict_proba", **options):
+    model.fit(inputs[:300], labels)
+    Path("model.onnx").write_bytes(skl2onnx.to_onnx(model, inputs[:1], **options).SerializeToString())
+    return "model.onnx", inputs, getattr(model, ask)(inputs)
+
+
+def logistic():
+    return LogisticRegression(max_iter=2000)
+
+
+def xgb(kind=xgboost.XGBClassifier, **more):
+    return kind(n_estimators=25, max_depth=3, learning_rate=0.15, enable_categorical=True, n_jobs=1, **more)
+
+
+def lgb(kind=lightgbm.LGBMClassifier):
+    return kind(n_estimators=15, num_leaves=6, learning_rate=0.2, min_child_samples=7, verbose=-1, n_jobs=1)
+
+
+MODELS = {
+    "a pipeline": lambda: pickled(pipeline(logistic()), BOTH[FEATURES]),
+    "an estimator of arrays": lambda: pickled(logistic(), ARRAY.astype(float)),
+    "a search": lambda: pickled(
+        GridSearchCV(pipeline(logistic()), {"logisticregression__C": [1e-5, 0.05]}), BOTH[FEATURES]
+    ),
+    "a decision function": lambda: pickled(pipeline(LinearSVC()), BOTH[FEATURES], ask="decision_function"),
+    "a regressor": lambda: pickled(pipeline(Ridge()), BOTH[FEATURES], TRAIN.pay, "predict"),
+    "a text pipeline": lambda: pickled(make_pipeline(TfidfVectorizer(), logistic()), WORDS.note),
+    "boosting in skops": lambda: in_skops(HistGradientBoostingClassifier(max_iter=10), TYPED[NUMBERS]),
+    "boosting by dtype": lambda: pickled(HistGradientBoostingClassifier(max_iter=10), TYPED),
+    "numbers as categories": lambda: pickled(lgb(), TYPED.assign(Age=(TYPED.Age // 10).astype("category"))),
+    "LightGBM in skops": lambda: in_skops(lgb(), TYPED),
+    "XGBoost stopped early": lambda: pickled(xgb(early_stopping_rounds=1), TYPED, CODES, verbose=False, **STOPPED),
+    "XGBoost's JSON": lambda: own_file(xgb(), "model.json", CODES),
+    "XGBoost's UBJSON": lambda: own_file(xgb(xgboost.XGBRegressor), "model.ubj", TRAIN.pay, "predict"),
+    "LightGBM's text": lambda: own_file(lgb(), "model.txt", TRAIN.band),
+    "LightGBM's regression": lambda: own_file(lgb(lightgbm.LGBMRegressor), "model.txt", TRAIN.pay, "predict"),
+    "ONNX with a class map": lambda: in_onnx(RandomForestClassifier(10), ARRAY),
+    "ONNX without one": lambda: in_onnx(logistic(), ARRAY, options={"zipmap": False}),
+    "an ONNX regressor": lambda: in_onnx(Ridge(), ARRAY, TRAIN.pay, "predict"),
+    "ONNX with columns": lambda: in_onnx(
+        pipeline(logistic()), BOTH[FEATURES].astype({"Age": "float32", "hours": "float32", "owner": "int64"})
+    ),
+}
+
+
+def comparable(outputs_NC, kind, like):
+    if kind == "logits":
+        lead = outputs_NC[:, 1] - outputs_NC[:, 0]
+        return lead if like.ndim == 1 else 1 / (1 + np.exp(-np.c_[-lead, lead]))
+    return outputs_NC.reshape(like.shape)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_it_answers_as_it_did_for_its_owner_and_a_clone_on_the_same_records_does_too(
+    name, store, monkeypatch, tmp_path
+):
+    monkeypatch.chdir(tmp_path)
+    path, inputs, own = MODELS[name]()
+    model, _ = from_location(path, Loading(trust_pickle=path.endswith("joblib")))
+    label = "pay" if model.task == "regression" else "band"
+    table = (
+        pd.DataFrame(inputs).set_axis(BOTH.index).assign(**{label: BOTH[label], "key": [f"{n:03}" for n in range(400)]})
+    )
+    table[:300].to_csv("train.csv", index=False)
+    table[300:].to_csv("test.csv", index=False)
+    settings = ReferenceSettings(dataset="train.csv", non_members="test.csv", label=label, id="key")
+    reference = read_reference(store, settings, model, InMemory())
+    examples = reference.load().examples
+    given = model.predict(examples)
+    np.testing.assert_allclose(comparable(given.outputs_NC, given.kind, own), own, rtol=1e-4, atol=1e-4)
+
+    recipe = model.own_recipe()
+    assert (recipe is None) == ("ONNX" in name)
+    if recipe:
+        assert recipe.fingerprint() == from_location(path, Loading(True))[0].own_recipe().fingerprint()
+        trainer = EstimatorTrainer(recipe.recipe, estimator_inputs(examples.inputs, ()), examples, 1)
+        (clone,) = trainer.train([Job("clone", reference.membership().member, 0)])
+        np.testing.assert_allclose(comparable(clone.outputs_NC, clone.kind, own), own, rtol=0.01, atol=0.01)
+
+
+def test_a_clone_remembers_nothing_of_a_frozen_part():
+    tree = DecisionTreeClassifier().fit(ARRAY[:300], CODES)
+    for model in (CalibratedClassifierCV(FrozenEstimator(tree)), make_pipeline(FrozenEstimator(tree))):
+        recipe = clone_recipe(model.fit(ARRAY[:300], CODES)).recipe
+        assert recipe.fit(ARRAY[300:], TEST.band == "low").score(ARRAY[:300], CODES) < 0.9
+
+
+def test_clones_are_reused_only_while_their_parameters_and_code_are_known_to_be_the_same(tmp_path, monkeypatch):
+    def fingerprint(model):
+        return clone_recipe(model.fit(ARRAY[:300], CODES)).fingerprint()
+
+    assert fingerprint(LogisticRegression(random_state=1)) == fingerprint(LogisticRegression(random_state=2))
+    assert fingerprint(LogisticRegression(C=2)) != fingerprint(LogisticRegression())
+    nameless = make_pipeline(FunctionTransformer(lambda rows: rows), logistic())
+    assert fingerprint(nameless) != fingerprint(nameless)
+
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "own_step.py").write_text("def scale(rows):\n    return rows / 2\n")
+    own = make_pipeline(FunctionTransformer(__import__("own_step").scale), logistic())
+    before = fingerprint(own)
+    assert fingerprint(own) == before
+    (tmp_path / "own_step.py").write_text("def scale(rows):\n    return rows / 200\n")
+    assert fingerprint(own) != before

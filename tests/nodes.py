@@ -74,8 +74,8 @@ def _serve(head, *others):
         os.environ["RAY_TMPDIR"] = folder
         cluster = Cluster()
         try:
-            cluster.add_node(**head, **small, include_dashboard=False)
-            workers = [cluster.add_node(**each, **small) for each in others]
+            cluster.add_node(**small | head, include_dashboard=False)
+            workers = [cluster.add_node(**small | each) for each in others]
             reply(cluster.address)
             for action, resources in map(json.loads, sys.stdin):
                 if action == "add":

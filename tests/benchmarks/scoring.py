@@ -1,41 +1,43 @@
-"""The time and memory of `score` as the records and the shadows grow, on made-up outputs of 100 classes."""
+"""The time and memory of `score`, beside the first release's.
 
-import os
-import subprocess
+    python -m tests.benchmarks.scoring [OUTPUTS]
+
+OUTPUTS is a folder with target.parquet and shadows/. Without it, the outputs are made up: 60,000 records of 100
+classes, with 4 shadows and then 20, which gives the cost of one more shadow.
+"""
+
 import sys
 import tempfile
-import time
 from pathlib import Path
 
-from tests.support import World
+from tests.benchmarks import first_release
+from tests.support import World, read_summary
 
-SIZES = [(6000, 6), (6000, 64), (60_000, 6), (60_000, 64)]
 
-
-def measure(records, shadows):
-    with tempfile.TemporaryDirectory() as folder:
-        World(records, classes=100).write(Path(folder), shadows)
-        arguments = ["score", "target.parquet", "--shadows", "shadows", "--out", "out"]
-        started = time.perf_counter()
-        process = subprocess.Popen(
-            [sys.executable, "-m", "shadowgraph", *arguments],
-            cwd=folder,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
+def compare(outputs, scratch, versions):
+    for name, env in versions.items():
+        out = Path(scratch, name)
+        arguments = outputs / "target.parquet", "--shadows", outputs / "shadows", "--out", out
+        seconds, processor, memory = first_release.timed("score", *arguments, env=env)
+        summary = read_summary(out)
+        found = summary["attacks"][summary["default_attack"]]
+        tprs = ", ".join(f"{point['tpr']['value']:.1%} at {point['fpr']:.1%}" for point in found["tpr_at_fpr"])
+        print(
+            f"{name}, {summary['shadows']} shadows: {seconds:.1f} s ({processor:.0f} on the processor), {memory:.2f} GB"
         )
-        _, status, usage = os.wait4(process.pid, 0)
-        assert status == 0
-        return time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e9
+        print(f"  AUC {found['auc']['value']:.3f}, {tprs}", flush=True)
+        yield seconds
 
 
 def main():
-    print(f"{'records':>8}{'shadows':>9}{'seconds':>9}{'ratio':>7}{'peak GB':>9}{'ratio':>7}")
-    smallest = None
-    for records, shadows in SIZES:
-        seconds, memory = measure(records, shadows)
-        smallest = smallest or (seconds, memory)
-        ratios = seconds / smallest[0], memory / smallest[1]
-        print(f"{records:8,}{shadows:9}{seconds:9.0f}{ratios[0]:7.1f}{memory:9.2f}{ratios[1]:7.1f}", flush=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        versions = {"first release": first_release.unpack(scratch), "now": None}
+        for shadows in [None, None] if sys.argv[1:] else [4, 20]:
+            outputs = Path(scratch, "outputs") if shadows else Path(sys.argv[1])
+            if shadows:
+                World(60_000, classes=100).write(outputs, shadows)
+            before, now = compare(outputs, scratch, versions)
+            print(f"{before / now:.2f} times as fast")
 
 
 if __name__ == "__main__":

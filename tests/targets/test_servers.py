@@ -17,11 +17,12 @@ import pyarrow.parquet as pq
 import pytest
 import requests
 from aiohttp import web
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
 
 import shadowgraph
 from shadowgraph.errors import InputError
 from shadowgraph.practice.server import serving
+from tests.checks.support import people, pipeline
 from tests.support import free_port, kill_with_children, port_is_open, wait_until
 
 pytestmark = pytest.mark.usefixtures("local_ray")
@@ -200,3 +201,24 @@ def test_a_server_that_is_starting_is_waited_for_beyond_the_retries(check, serve
         return web.json_response({"predictions": probabilities((await request.json())["instances"]).tolist()})
 
     check(serve(predict), protocol="tfserving", retries=1, startup_timeout=60)
+
+
+def test_a_served_regressor_of_a_mixed_table_gets_named_columns_and_stock_shadows(serve, tmp_path):
+    train, test = people(400)
+    model, features = pipeline(Ridge()).fit(train, train.pay), ["Age", "hours", "job", "owner"]
+
+    async def answer(request):
+        split = json.loads(await request.text(), parse_constant=pytest.fail)["dataframe_split"]
+        return web.json_response(
+            {"predictions": model.predict(pd.DataFrame(**split).astype({"hours": float})).tolist()}
+        )
+
+    for name, part in (("train", train), ("test", test)):
+        part[[*features, "pay"]].to_csv(tmp_path / f"{name}.csv", index=False)
+    files = {"dataset": str(tmp_path / "train.csv"), "non_members": str(tmp_path / "test.csv")}
+    target = {"url": serve(answer), "protocol": "mlflow", "outputs": "quantities", "rate": 50, "actors": 1}
+    reference = {**files, "label": "pay", "task": "regression"}
+    config = {"store": str(tmp_path / "store"), "reference": reference, "target": target, "shadows": {"count": 4}}
+    summary = shadowgraph.audit(config).summary
+    assert summary["quality"]["non_members"] == pytest.approx(model.score(test, test.pay), abs=0.05)
+    assert summary["shadow_recipe"].startswith("a linear model")

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -19,7 +19,7 @@ from shadowgraph.storage.store import Store
 from shadowgraph.targets.client import without_secrets
 from shadowgraph.targets.collected import CollectedAnswers
 from shadowgraph.targets.feed import FeedFields, FeedFormat, Paging
-from shadowgraph.targets.fields import Outputs, as_predictions
+from shadowgraph.targets.fields import as_predictions
 from shadowgraph.targets.jobs import RunScrape, Scraped, ScrapeJob
 from shadowgraph.targets.matches import match
 from shadowgraph.targets.remote import RemoteSettings, RemoteTarget, collect
@@ -30,7 +30,7 @@ from shadowgraph.targets.target import Observed, Runner, Target, subject_of
 
 class FeedSettings(RemoteSettings):
     coverage: float | None = Field(default=None, gt=0, le=1)
-    outputs: Outputs = "probabilities"
+    outputs: Literal["probabilities", "logits", "labels"] = "probabilities"
     fields: FeedFields = FeedFields()
     paging: Paging | None = None
 

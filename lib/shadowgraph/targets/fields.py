@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import AfterValidator
 
 from shadowgraph.data.predictions import as_classes, check_outputs
+from shadowgraph.errors import InputError
 from shadowgraph.records import Floats, OutputKind, Predictions
 from shadowgraph.targets.calls import UnexpectedResponseError
 

@@ -75,7 +75,7 @@ class KServe(ServerProtocol):
         outputs = field(body, "outputs")
         by_name = {str(field(each, "name")): each for each in outputs} if isinstance(outputs, list) else {}
         data = field(by_name[choose_output(list(by_name), self.outputs, self.output_name)], "data")
-        if list(by_name) == ["predict"] and not self.output_name and self.outputs != "labels":
+        if list(by_name) == ["predict"] and not self.output_name and self.outputs in ("probabilities", "logits"):
             _refuse_labels(data, records)
         return data
 

@@ -113,9 +113,7 @@ def main():
         base, whole = (json.loads(Path(f"{folder}/{name}.json").read_text()) for name in ("few", "three"))
         before, now = (some - few) / (SOME - FEW), (whole - base) / (SHADOWS - FEW)
         print(f"The driver's processor time for each shadow: {1000 * now:.1f} ms, against {1000 * before:.0f} ms.")
-        print(
-            f"That is {before / now:.0f} times less. Its whole time: {whole:.1f} s, and {base:.1f} s with {FEW} shadows."
-        )
+        print(f"That is {before / now:.0f} times less. In all: {whole:.1f} s, and {base:.1f} s with {FEW} shadows.")
 
 
 if __name__ == "__main__":

@@ -3,8 +3,8 @@
     python -m tests.benchmarks.gate DATA KEPT [DRAW]
 
 DATA holds adult/, cifar100/ and mnist/. KEPT is a folder for the models' outputs and the audits' summaries, so a run
-that is cut short resumes. DRAW picks the targets, their records and their wrong shadows. The thresholds of the
-resemblance check were chosen on draw 0, so the default is 1.
+that is cut short resumes. DRAW picks the targets, their records and their wrong shadows. The gate's thresholds were
+chosen on draws 0 and 1, so the default is 2.
 """
 
 import json
@@ -87,7 +87,7 @@ def audits(data, kept, draw):
 
 
 def main():
-    data, kept, draw = sys.argv[1], sys.argv[2], int(sys.argv[3]) if sys.argv[3:] else 1
+    data, kept, draw = sys.argv[1], sys.argv[2], int(sys.argv[3]) if sys.argv[3:] else 2
     outcomes, sound, count = defaultdict(lambda: defaultdict(int)), [], 0
     for name, leak, case, run in audits(data, kept, draw):
         count += 1

@@ -9,7 +9,8 @@ FEWEST_SHADOWS = 4
 
 _MOST_UNCOVERED = 0.1
 _AUC_NEAR_CHANCE = 0.02
-_FLAGS_OFF_BY = 2
+_FLAGS_OFF_BY, _FLAGS_NEAR_ENOUGH = 1.5, 2
+ENOUGH_SHADOWS, _GAIN_FROM_MORE_SHADOWS = 16, 0.1
 _NON_MEMBERS_OVER_THRESHOLD = 15  # The upper limit of a sound model's TPR is then about three times the rate.
 _RETRAIN = "Train them with the target's own recipe, on about as many records."
 _UNLIKE = {
@@ -90,10 +91,16 @@ def reason_to_withhold_flags(findings: Findings) -> str | None:
     asked, found = findings.fpr, findings.flags_true_fpr
     if found and _flags_are_off(findings):
         return f"they would name {percent(found.value)} of the known non-members, where {percent(asked)} was asked"
-    confirmed = found is not None and found.high <= _FLAGS_OFF_BY * asked
+    confirmed = found is not None and found.high <= _FLAGS_NEAR_ENOUGH * asked
     if not confirmed and unlike_shadows(findings):
         return f"with these shadows, nothing shows that they would keep to {percent(asked)} of the non-members"
     return None
+
+
+def with_more_shadows(figure: Estimate, chance: float, shadows: int) -> float:
+    """How high the upper limit could go with plenty of shadows. docs/methods.md has the gains that were measured."""
+    gain = _GAIN_FROM_MORE_SHADOWS * max(ENOUGH_SHADOWS / shadows - 1, 0)
+    return min(figure.high + gain * max(figure.value - chance, 0) * (1 - figure.value), 1)
 
 
 def records_to_add(findings: Findings, figure: Estimate | None, chance: float, ceiling: float) -> str:

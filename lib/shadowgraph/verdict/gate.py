@@ -102,10 +102,12 @@ def _judge_ceiling(ceiling: _Ceiling, named: str | None, run: RunSummary) -> Gat
     if highest.high > ceiling.limit:
         advice = checks.records_to_add(run, highest, ceiling.chance, ceiling.limit)
         return GateResult("undecided", f"{ceiling.describe(name, highest)}, which may be over {ceiling}. {advice}")
+    own = found[leading]
+    if not named and checks.with_more_shadows(own, ceiling.chance, run.shadows) > ceiling.limit:
+        near = f"{ceiling.describe(leading, own)}, so near {ceiling} that more shadows could cross it."
+        return GateResult("undecided", f"{near} Give {checks.ENOUGH_SHADOWS} shadows, in place of {run.shadows}.")
     whose = "its" if named else "every attack's"
-    return GateResult(
-        "passed", f"{ceiling.describe(leading, found[leading])}, and {whose} upper limit is under {ceiling}."
-    )
+    return GateResult("passed", f"{ceiling.describe(leading, own)}, and {whose} upper limit is under {ceiling}.")
 
 
 def _judge_rise(limit: float, named: str | None, run: RunSummary, sets_baseline: bool) -> GateResult:

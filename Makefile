@@ -3,8 +3,10 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 # A folder of CIFAR-100 Parquet files, for the benchmarks that can use real images.
 CIFAR100 ?=
+# A folder that holds adult/, housing/, cifar100/ and mnist/, for the benchmarks of the gate and of `check`.
+DATA ?=
 
-.PHONY: install demo test test-faults lint bench bench-cluster bench-others test-gpu
+.PHONY: install demo test test-faults lint bench bench-cluster bench-others bench-gate bench-check test-gpu
 
 install: $(INSTALLED)
 
@@ -39,6 +41,14 @@ bench-others: install
 
 bench-cluster: install
 	$(BIN)/python -m tests.benchmarks.cluster
+	$(BIN)/python -m tests.benchmarks.cluster_scoring
+
+bench-gate: install
+	$(BIN)/python -m tests.benchmarks.gate $(DATA) build/gate
+
+bench-check: install
+	$(BIN)/python -m tests.benchmarks.check_power $(DATA)
+	$(BIN)/python -m tests.benchmarks.check_cost $(DATA)
 
 # Checks and times the GPU path. It needs only torch, numpy and pytest, so it installs nothing.
 GPU_PYTHON = $(if $(wildcard $(INSTALLED)),$(BIN)/python,$(PYTHON))

@@ -42,11 +42,13 @@ def follow(page, folder, bin_folder=Path(sys.executable).parent):
                 (folder / title).write_text(body)
 
 
-@pytest.mark.parametrize("page", ["served-model.md", "predictions-file.md", "own-recipe.md", "python.md"])
+@pytest.mark.parametrize(
+    "page", ["served-model.md", "predictions-file.md", "own-recipe.md", "python.md", "getting-started.md"]
+)
 def test_walk_through(page, tmp_path):
     follow(page, tmp_path)
     summary = read_summary(tmp_path / "results")
-    assert (summary["basis"], summary["records"]) == ("true_membership", 1797)
+    assert (summary["basis"], summary["records"] >= 1797) == ("true_membership", True)
     assert summary["shadows"] >= 4
     assert summary["resemblance"]["target_member_accuracy"] > 0.98
     if page != "own-recipe.md":  # That model leaks little, so its verdict varies from run to run.

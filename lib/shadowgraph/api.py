@@ -126,6 +126,7 @@ def check(
     base: str | None = None,
     shadows: int | None = None,
     recipe: object = None,
+    options: Mapping[str, Any] | None = None,
     epochs: int | None = None,
     seed: int = 0,
     fpr: float = 0.01,
@@ -145,23 +146,24 @@ def check(
     `model` is a fitted estimator, a function or a file. `train` and `test` are each a DataFrame, a file, or a pair of
     inputs and labels. The options are the command's. Without a `store`, nothing is kept for reuse.
     """
-    options = {option: value for option, value in locals().items() if option not in ("model", "train", "test")}
+    chosen = {option: value for option, value in locals().items() if option not in ("model", "train", "test")}
     from shadowgraph.audits.audit import audit
     from shadowgraph.audits.check import check_config
     from shadowgraph.audits.preparation import InMemory
     from shadowgraph.models.source import LiveRecipe
+    from shadowgraph.models.trained.clones import identity_of
     from shadowgraph.targets.model_target import ModelSettings
 
     def named(given: object, otherwise: str) -> str:
         return os.fspath(given) if isinstance(given, str | os.PathLike) else otherwise
 
-    live = None if recipe is None or isinstance(recipe, str) else LiveRecipe(recipe)
+    live = None if recipe is None or isinstance(recipe, str) else LiveRecipe(recipe, identity=identity_of(recipe))
     train, test = (named(each, "") or each for each in (train, test))
     with tempfile.TemporaryDirectory(prefix="shadowgraph-") as scratch:
-        options |= {"store": named(store, scratch), "recipe": type(recipe).__name__ if live else recipe}
+        chosen |= {"store": named(store, scratch), "recipe": type(recipe).__name__ if live else recipe}
         with _settings_explained():
             target = named(model, "") or ModelSettings.in_memory(model)
-            config = check_config(target, named(train, "(in memory)"), named(test, "(in memory)"), **options)
+            config = check_config(target, named(train, "(in memory)"), named(test, "(in memory)"), **chosen)
         folder = None if out is None else open_store(os.fspath(out))
         return Result(audit(config, folder, set_baseline, InMemory(train, test, live))[0])
 

@@ -1,7 +1,9 @@
 """What every kind of target must do. Each kind here stands for the same model and the same records."""
 
 import base64
+from functools import partial
 
+import joblib
 import numpy as np
 import pytest
 import safetensors.torch
@@ -42,6 +44,10 @@ def logits(model, pixels):
     return model(torch.tensor(pixels).float()).detach().numpy()
 
 
+def logits_of_rows(model, rows):
+    return logits(model, rows.reshape(-1, 6, 6, 3).transpose(0, 3, 1, 2).copy())
+
+
 @pytest.fixture
 def reference(store, tmp_path):
     return ingest(store, ReferenceSettings(dataset=str(write_dataset(tmp_path / "d.parquet", PHOTOS, LABELS, IDS))))
@@ -71,11 +77,13 @@ def server(model):
 def settings(request, model, server, tmp_path, monkeypatch):
     monkeypatch.setenv("TOKEN", "s3cret")
     safetensors.torch.save_file(model.state_dict(), tmp_path / "m.safetensors")
+    joblib.dump(partial(logits_of_rows, model), tmp_path / "m.joblib")
     table = Predictions(IDS, LABELS, logits(model, PIXELS), "logits").take(np.arange(40)[::-1])
     remote = {"url": f"{server[0]}/?key=s3cret", "rate": 50, "actors": 1, "outputs": "logits", "token_env": "TOKEN"}
     sections = {
         "predictions": {"predictions": str(write_predictions(tmp_path / "p.parquet", table))},
         "weights": {"weights": str(tmp_path / "m.safetensors"), "recipe": "two-layer"},
+        "model": {"model": str(tmp_path / "m.joblib"), "trust_pickle": True},
         "protocol": remote | {"protocol": "tfserving", "layout": "NCHW", "scale": "0..1"},
         "url": remote | {"records": 40},
     }

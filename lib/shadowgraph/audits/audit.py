@@ -31,7 +31,7 @@ from shadowgraph.storage.store import Store
 from shadowgraph.targets.kinds import Observed, Target, open_target
 from shadowgraph.targets.submit import submit
 from shadowgraph.tasks import TASKS, Task
-from shadowgraph.verdict.summary import audit_name
+from shadowgraph.verdict.summary import RunSummary, audit_name
 
 
 def audit(
@@ -66,8 +66,8 @@ def audit(
     folders = [store.below(run_folder(summary.run_id)), *([copy_to] if copy_to else [])]
     for folder in folders:
         run.write(folder)
-    if sets_baseline and (summary.gate is None or summary.gate.outcome == "passed"):
-        set_baseline(store, summary)
+    if sets_baseline:
+        _set_baseline(store, summary)
     if observed.scraped:
         observed.scraped.snapshot.close(f"run {summary.run_id} finished")
     if config.submission and (judge := config.submission.post_to):
@@ -150,6 +150,14 @@ def _target_files(observed: Observed) -> dict[str, bytes]:
     subject = observed.subject
     answers = predictions.with_class_names(predictions.to_table(subject.predictions), subject.class_names)
     return {PREDICTIONS: parquet.to_bytes(answers)} | ({MATCHES: observed.match_table} if observed.match_table else {})
+
+
+def _set_baseline(store: Store, run: RunSummary) -> None:
+    if run.gate and run.gate.outcome != "passed":
+        log.warning("The baseline is unchanged, as the gate did not pass. `shadowgraph baseline` sets one regardless.")
+    else:
+        set_baseline(store, run)
+        log.info("Run %s is now the baseline.", run.run_id)
 
 
 def _post(run: Run, judge: str, headers: dict[str, str], store: Store, folders: list[Store]) -> None:

@@ -86,13 +86,13 @@ def _measure(
 ) -> Findings:
     curves = {name: known.roc(name) for name in known.scores}
     attacks = {name: Leakage.of(roc, settings.rates) for name, roc in curves.items()}
-    default, labels, truth = attacks.get(attacked.default), subject.predictions.labels, subject.truth
+    labels, truth = subject.predictions.labels, subject.truth
     flags = calibration.flagged if calibration else None
     flagged = None if flags is None else int(flags.sum())
     quality = Quality(task.quality_name, float(seen.target[Stat.QUALITY].mean()), *quality_by_side(seen.target, truth))
     held_out = seen.held_out
     has_classes = subject.labelled and bool(subject.class_names)
-    return Findings(
+    findings = Findings(
         task=task.name,
         basis=known.basis,
         records=len(labels),
@@ -117,24 +117,25 @@ def _measure(
         records_never_out=int((seen.sums.outside.count == 0).sum()) if seen.sums else 0,
         attacks=attacks,
         better_than_chance=[name for name, roc in curves.items() if roc.beats_chance(tries=len(curves))],
-        precision_at_prior=[
-            PrecisionAtPrior(prior, precision_at_prior(default.at(settings.fpr), prior))
-            for prior in sorted({0.5, settings.prior}, reverse=True)
-            if default
-        ],
-        epsilon_lower_bound=curves[attacked.default].epsilon(_DELTA) if default else None,
+        precision_at_prior=[],
+        epsilon_lower_bound=None,
         delta=_DELTA,
         flags_true_fpr=assessment.true_fpr(calibration, truth),
-        by_class=(
-            assessment.by_class(known, attacked.default, labels, subject.class_names, flags, settings.fpr)
-            if has_classes
-            else []
-        ),
+        by_class=[],
         what_if=[],
         control=_control(subject, known) if known.basis == "true_membership" else None,
         resemblance=compare_with_shadows(seen.target, held_out.shadows, truth, seen.on_pool) if held_out else None,
         run_to_run=assessment.run_to_run(attacked, settings.fpr),
     )
+    attack, leading = findings.headline_attack, findings.leading
+    if has_classes:
+        by_class = assessment.by_class(known, attack, labels, subject.class_names, flags, settings.fpr)
+        findings = replace(findings, by_class=by_class)
+    if leading is None:
+        return findings
+    priors = sorted({0.5, settings.prior}, reverse=True)
+    precision = [PrecisionAtPrior(prior, precision_at_prior(leading.at(settings.fpr), prior)) for prior in priors]
+    return replace(findings, precision_at_prior=precision, epsilon_lower_bound=curves[attack].epsilon(_DELTA))
 
 
 def _control(subject: Subject, known: KnownScores) -> Control | None:

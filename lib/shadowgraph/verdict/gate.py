@@ -14,7 +14,7 @@ from shadowgraph.verdict import checks
 from shadowgraph.verdict.checks import percent
 from shadowgraph.verdict.summary import GateResult, RunSummary
 
-_HOW_TO_ACCEPT = "To make a run the baseline, give `audit` --set-baseline, or use `shadowgraph baseline`."
+_HOW_TO_ACCEPT = "To make a run the baseline, give it --set-baseline, or use `shadowgraph baseline`."
 _MOST_NOISE = 0.1
 
 

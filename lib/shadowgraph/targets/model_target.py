@@ -1,5 +1,6 @@
 """A target that is a trained model, in a file or in memory, which is asked about every record here."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -13,7 +14,7 @@ from shadowgraph.models.trained.model import Loading, TrainedModel
 from shadowgraph.shadows.settings import ShadowSettings
 from shadowgraph.storage.store import Store
 from shadowgraph.targets.local import FileSettings, FileTarget
-from shadowgraph.targets.target import Observed, Runner, Target, subject_of
+from shadowgraph.targets.target import Forecast, Observed, Runner, Target, subject_of
 
 _IN_MEMORY = "in memory"
 
@@ -41,13 +42,19 @@ class ModelSettings(FileSettings):
         return self._load()[0]
 
     def open(self, shadows: ShadowSettings | None, store: Store, runner: Runner) -> Target:
-        return ModelTarget(self.model, *self._load())
+        return ModelTarget(self.model, *self._load(shadows))
 
-    def _load(self) -> tuple[TrainedModel, str]:
+    def forecast(self, store: Store, reference: Reference, last_scrape: Mapping[str, Any] | None) -> Forecast:
+        """Loading it is the proof that it exists, as it may be a folder or a name on a hub."""
+        self._load()
+        return Forecast([f"Target: read {self.model}. No requests."], 0.0)
+
+    def _load(self, shadows: ShadowSettings | None = None) -> tuple[TrainedModel, str]:
         from shadowgraph.models.trained.loading import from_location
 
         if self._loaded is None:
-            self._loaded = from_location(self.model, Loading(self.trust_pickle, self.base))
+            loading = Loading(self.trust_pickle, self.base, shadows.options if shadows else {})
+            self._loaded = from_location(self.model, loading)
         return self._loaded
 
 

@@ -1,14 +1,14 @@
 """What an audit needs of a trained model."""
 
 import importlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Protocol
 
 from shadowgraph.data.expected import Expected
 from shadowgraph.errors import InputError
 from shadowgraph.models.protocols import Predictor
-from shadowgraph.models.source import LiveRecipe
+from shadowgraph.models.source import LiveRecipe, Options
 
 
 class TrainedModel(Predictor, Protocol):
@@ -31,6 +31,8 @@ class Loading:
     trust_pickle: bool = False
     base: str | None = None
     """The pretrained model that it was fine-tuned from."""
+    options: Options = field(default_factory=dict)
+    """The shadows'. Those that decide how a record is read apply to the target too."""
 
 
 def optional_library(name: str, needed_for: str, install: str) -> ModuleType:

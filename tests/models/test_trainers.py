@@ -1,4 +1,4 @@
-"""What every kind of model must do. A new kind needs only a line in RECIPES."""
+"""What every kind of model must do. A new kind needs only a line in RECIPES, or in `recipes`."""
 
 from dataclasses import replace
 from functools import partial
@@ -15,14 +15,18 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from shadowgraph import InputError, Recipe
 from shadowgraph.data import ingest
 from shadowgraph.data.examples import Examples
-from shadowgraph.inputs import Numbers
+from shadowgraph.inputs import Numbers, Texts
+from shadowgraph.models.hugging_face.hyperparameters import Hyperparameters
 from shadowgraph.models.jobs import Job
 from shadowgraph.models.kinds import kinds
 from shadowgraph.models.source import LiveRecipe
+from shadowgraph.models.trained.loading import from_location
+from shadowgraph.models.trained.model import Loading
 from shadowgraph.models.training import TrainingSettings, specify_training
 from shadowgraph.records import Predictions
 from shadowgraph.shadows.learning import has_learned
 from shadowgraph.storage.artifacts import Key
+from tests.tiny_transformers import fine_tune, save_bert
 
 
 def own_loop(model, inputs, labels, epochs):
@@ -58,23 +62,40 @@ EXAMPLES = Examples([f"{row:03d}" for row in range(121)], Numbers(FEATURES), LAB
 MEMBERS = np.arange(121) % 2 == 1
 
 
-def specify(store, recipe):
-    reference = ingest.keep(store, Key("datasets", {}), EXAMPLES)
+def in_words(examples):
+    """Each record's largest feature, as its letter said six or seven times."""
+    texts = [" ".join("abcd"[row.argmax()] * (6 + int(row.sum() > 4))) for row in examples.inputs.values]
+    return replace(examples, inputs=Texts.of(texts))
+
+
+@pytest.fixture(scope="module")
+def recipes(tmp_path_factory):
+    base, tuned = save_bert(tmp_path_factory.mktemp("base")), tmp_path_factory.mktemp("tuned")
+    fine_tune(base, tuned, ["a"], [0], num_labels=4)
+    own = from_location(str(tuned), Loading(base=str(base)))[0].own_recipe().recipe
+    return RECIPES | {
+        "fine-tuning": replace(own, hyperparameters=Hyperparameters(learning_rate=0.01, epochs=20, batch_size=60))
+    }
+
+
+def specify(store, recipe, examples=EXAMPLES):
+    reference = ingest.keep(store, Key("datasets", {}), examples)
     return specify_training(reference, TrainingSettings(recipe="given", precision="fp32"), LiveRecipe(recipe))
 
 
-@pytest.fixture(params=RECIPES)
-def spec(request, store):
-    return specify(store, RECIPES[request.param])
+@pytest.fixture(params=[*RECIPES, "fine-tuning"])
+def spec(request, store, recipes):
+    return specify(store, recipes[request.param], EXAMPLES if request.param in RECIPES else in_words(EXAMPLES))
 
 
 def train(spec, *seeds, examples=EXAMPLES, **options):
+    examples = in_words(examples) if spec.reference.kind == "texts" else examples
     trained = spec.trainer(examples, **options).train([Job(str(seed), MEMBERS, seed) for seed in seeds])
     return sorted(trained, key=lambda each: seeds.index(each.job.seed))
 
 
-def test_every_kind_is_tested():
-    assert all(any(map(kind.accepts, RECIPES.values())) for kind in kinds())
+def test_every_kind_is_tested(recipes):
+    assert all(any(map(kind.accepts, recipes.values())) for kind in kinds())
 
 
 def test_it_predicts_every_record_with_each_class_in_its_column(spec):
@@ -103,7 +124,7 @@ def test_it_learns_nothing_from_records_that_are_not_members(spec):
 def test_its_weights_give_its_outputs_again_or_are_refused(spec):
     (trained,) = train(spec, 1)
     if not spec.takes_weights:
-        with pytest.raises(InputError, match="audit a file of its predictions"):
+        with pytest.raises(InputError, match="Weights need a torch recipe"):
             spec.predictor(trained.weights)
         return
     rows = np.arange(100, 0, -7)

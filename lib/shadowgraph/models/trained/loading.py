@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from shadowgraph.errors import InputError
+from shadowgraph.models.hugging_face.folders import find_folder
 from shadowgraph.models.trained import boosters, onnx_models
 from shadowgraph.models.trained.fitted_estimators import FittedEstimator
 from shadowgraph.models.trained.functions import PlainFunction
@@ -25,6 +26,8 @@ def from_object(model: Any, where: str = "The model") -> TrainedModel:
         return booster
     if hasattr(model, "get_params") and hasattr(model, "fit"):
         return FittedEstimator.of(model, where)
+    if hasattr(model, "save_pretrained"):
+        raise InputError(f"{where} is a Hugging Face model. Save it and its tokeniser to a folder, and give that.")
     if hasattr(model, "state_dict"):
         raise InputError(f"{where} is a torch module. Save its state_dict() to a file, and give that with a recipe.")
     if callable(model):
@@ -80,10 +83,19 @@ FILES: dict[tuple[str, ...], Callable[[bytes, str, Loading], TrainedModel]] = {
 }
 
 
+def _from_hugging_face(location: str, loading: Loading) -> tuple[TrainedModel, str]:
+    folder = find_folder(location)
+    from shadowgraph.models.trained.transformer_models import TransformerModel  # It imports torch, which is slow.
+
+    return TransformerModel.load(folder, loading), f"sha256:{folder.digest}"
+
+
 def from_location(location: str, loading: Loading) -> tuple[TrainedModel, str]:
-    """Also returns what pins the model down: the SHA-256 of its file."""
+    """Also returns what pins the model down: the SHA-256 of its file, or of those in its folder."""
     file = open_file(location)
     load = next((load for suffixes, load in FILES.items() if file.key.lower().endswith(suffixes)), None)
+    if Path(location).expanduser().is_dir() or (load is None and not (file.key and file.store.exists(file.key))):
+        return _from_hugging_face(location, loading)
     if load is None:
         known = ", ".join(suffix for suffixes in (*FILES, WEIGHTS_SUFFIXES) for suffix in suffixes)
         raise InputError(f"{location} is not a known kind of model. Its name must end in one of: {known}.")

@@ -1,0 +1,118 @@
+"""The folder that `save_pretrained` writes, found on disk, in S3 or on the Hugging Face hub."""
+
+import json
+import os
+import re
+import tempfile
+from collections.abc import Iterable
+from dataclasses import dataclass
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import Any
+
+from shadowgraph.errors import AuditError, InputError
+from shadowgraph.models.file_reads import digest_of_file
+from shadowgraph.models.source import scratch_folder
+from shadowgraph.progress import log
+from shadowgraph.storage.artifacts import digest
+from shadowgraph.storage.locations import File, open_store
+
+CONFIG, CARD, TRAINING_ARGUMENTS = "config.json", "README.md", "training_args.bin"
+
+_SMALL_FILES = ("*.json", "*.txt", "*.model", "*.codes", CARD, TRAINING_ARGUMENTS)
+_WEIGHTS = ("*.safetensors", "pytorch_model*.bin")
+_HUB_NAME = re.compile(r"\w[\w-]*|\w[\w.-]*/\w[\w.-]*")
+
+
+@dataclass(frozen=True)
+class ModelFolder:
+    """A handle that is cheap to send to a worker."""
+
+    name: str
+    """As the user gave it."""
+    path: Path
+    digest: str
+    """Of the config and the weights."""
+    commit: str | None = None
+    """For a model from the hub."""
+
+    def read_json(self, name: str) -> dict[str, Any]:
+        """Empty if there is no such file."""
+        try:
+            return dict(json.loads((self.path / name).read_bytes())) if (self.path / name).is_file() else {}
+        except (ValueError, TypeError) as error:
+            raise InputError(f"{name} in {self.name} is damaged: {error}") from None
+
+    def on_this_node(self) -> "ModelFolder":
+        if _digest_of_model(self.path) == self.digest:
+            return self
+        if self.commit or self.name.startswith("s3://"):
+            fetched = find_folder(self.name, self.commit)
+            if fetched.digest == self.digest:
+                return fetched
+        raise InputError(
+            f"A trainer can't find {self.name} as it was when the run began. Give it as a name on the Hugging Face hub "
+            f"or as an s3:// folder, or put the same files at {self.path} on every node."
+        )
+
+
+def find_folder(name: str, commit: str | None = None) -> ModelFolder:
+    """A folder on disk wins over a model of that name on the hub."""
+    path = Path(name).expanduser().absolute()
+    if "://" in name:
+        path = _copy_from_store(name)
+    elif not path.exists():
+        if not _HUB_NAME.fullmatch(name) or ("/" in name and path.parent.is_dir()):
+            raise InputError(f"{name} does not exist. Check the path.")
+        path = _download(name, commit)
+        commit = path.name
+    if not (path / CONFIG).is_file() or not _weights_among(file.name for file in path.iterdir()):
+        advice = "Give the folder that save_pretrained or Trainer.save_model wrote."
+        if (path / "adapter_config.json").is_file():
+            advice = "It holds an adapter. Save the result of merge_and_unload(), and give that folder."
+        elif inner := sorted(path.glob(f"*/{CONFIG}"), key=lambda file: file.stat().st_mtime):
+            advice = f"Did you mean {Path(name) / inner[-1].parent.name}?"
+        raise InputError(f"{name} is not a Hugging Face model, which has a {CONFIG} and a file of weights. {advice}")
+    return ModelFolder(name, path, _digest_of_model(path), commit)
+
+
+def _weights_among(names: Iterable[str]) -> list[str]:
+    """In the first of the formats that is there, as transformers chooses."""
+    names = sorted(names)
+    return next(filter(None, ([name for name in names if fnmatch(name, pattern)] for pattern in _WEIGHTS)), [])
+
+
+def _digest_of_model(path: Path) -> str:
+    names = [CONFIG, *_weights_among(file.name for file in path.glob("*"))]
+    return digest(" ".join(digest_of_file(path / name) for name in names).encode())
+
+
+def _copy_from_store(location: str) -> Path:
+    store, path = open_store(location), Path(tempfile.mkdtemp(dir=scratch_folder()))
+    if not (keys := store.keys()):
+        raise InputError(f"{location} does not exist, or is empty.")
+    names = [key for key in keys if "/" not in key]
+    small = [name for name in names if any(fnmatch(name, pattern) for pattern in _SMALL_FILES)]
+    for name in small + _weights_among(names):
+        (path / name).write_bytes(File(store, name).read())
+    return path
+
+
+def _download(name: str, commit: str | None) -> Path:
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    from huggingface_hub import errors, snapshot_download
+
+    log.info("Looking for %s on the Hugging Face hub.", name)
+    try:
+        for weights in _WEIGHTS:
+            wanted = [*_SMALL_FILES, weights]
+            path = Path(snapshot_download(name, revision=commit, allow_patterns=wanted, ignore_patterns="*/*"))
+            if any(path.glob(weights)):
+                break
+        return path
+    except Exception as error:  # The hub's client raises its HTTP library's errors as well as its own.
+        is_wrong = isinstance(error, errors.RepositoryNotFoundError | errors.HFValidationError)
+        raise (InputError if is_wrong else AuditError)(
+            f"{name} does not exist here, and the Hugging Face hub does not give it ({type(error).__name__}). Check "
+            "the path or the name. For a private model, set HF_TOKEN. Without a connection, give a folder."
+        ) from None

@@ -1,0 +1,75 @@
+"""Loads what a folder holds through transformers, without running any code that came with it."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+
+from shadowgraph.errors import AuditError, InputError
+from shadowgraph.models.hugging_face.folders import CONFIG, ModelFolder
+from shadowgraph.models.trained.model import optional_library
+
+LOCAL_AND_INERT = {"trust_remote_code": False, "local_files_only": True}
+
+# Besides its own classes, a config can name kernels on the hub, which transformers would fetch and run.
+_ASKS_FOR_CODE = re.compile(r'"(auto_map|quantization_config)": \{|"\w*_implementation\w*": ("[^"]*|\{[^}]*)/')
+
+
+def transformers() -> Any:
+    return optional_library("transformers", "A Hugging Face model", "'shadowgraph[hf]'")
+
+
+@contextmanager
+def loading(folder: ModelFolder) -> Iterator[Any]:
+    """Yields the library, silenced: it would report the new head of every shadow."""
+    logging = transformers().logging
+    verbosity, has_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield transformers()
+    except AuditError:
+        raise
+    except Exception as error:  # Each format's reader has errors of its own.
+        cause = " ".join(str(error).split())[:400]
+        if "weights_only" in str(error):
+            cause = "its weights are a pickle that holds more than tensors, and could run code."
+        raise InputError(
+            f"{folder.name} can't be loaded: {type(error).__name__}: {cause}\n"
+            "Check that its files are whole, or save it again with save_pretrained."
+        ) from None
+    finally:
+        logging.set_verbosity(verbosity)
+        if has_bars:
+            logging.enable_progress_bar()
+
+
+def load_config(folder: ModelFolder) -> Any:
+    if _ASKS_FOR_CODE.search(json.dumps(folder.read_json(CONFIG))):
+        raise InputError(
+            f"{folder.name} is quantised or needs code of its own, which is never run. Serve it and audit the "
+            "endpoint, or audit a file of its predictions."
+        )
+    with loading(folder) as library:
+        return library.AutoConfig.from_pretrained(folder.path, **LOCAL_AND_INERT)
+
+
+def load_classifier(folder: ModelFolder, config: Any, takes: str) -> tuple[Any, set[str]]:
+    """Also returns the names of the weights that are random, since the folder has none of their shape."""
+    with loading(folder) as library:
+        auto = (
+            library.AutoModelForImageClassification if takes == "images" else library.AutoModelForSequenceClassification
+        )
+        network, found = auto.from_pretrained(
+            folder.path,
+            config=config,
+            dtype=torch.float32,
+            weights_only=True,
+            ignore_mismatched_sizes=True,
+            output_loading_info=True,
+            **LOCAL_AND_INERT,
+        )
+    return network, {*found["missing_keys"], *(name for name, *_ in found["mismatched_keys"])}

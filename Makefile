@@ -19,8 +19,9 @@ $(INSTALLED): pyproject.toml constraints.txt
 demo: install
 	$(BIN)/shadowgraph demo --out demo-run
 
+# Two files at a time, with one thread each: idle threads of the maths libraries would spin.
 test: install
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 test-faults: install
 	$(BIN)/pytest -m slow

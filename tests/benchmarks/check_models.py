@@ -20,7 +20,7 @@ LEARNERS = {
     ("adult", "forest"): RandomForestClassifier,
     ("adult", "LightGBM"): lambda **more: LGBMClassifier(n_estimators=200, verbose=-1, **more),
     ("housing", "forest"): RandomForestRegressor,
-    ("housing", "LightGBM"): lambda **more: LGBMRegressor(verbose=-1, **more),
+    ("housing", "LightGBM"): lambda **more: LGBMRegressor(n_estimators=200, verbose=-1, **more),
 }
 
 

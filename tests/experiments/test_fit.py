@@ -133,6 +133,7 @@ def test_a_classes_name_never_names_another_file():
 
 
 @needs_real_data
+@pytest.mark.slow
 def test_wild_hair_on_the_real_punks(cli):
     assert cli("fit", REAL_DATA / "cpunks", "--recipe", "dense", "--label", "Wild Hair", "--out", "out").code == 0
     summary = json.loads(Path("out/summary.json").read_text())

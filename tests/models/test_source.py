@@ -61,7 +61,7 @@ def test_the_fingerprint_follows_the_code_and_its_local_imports_but_not_its_comm
         ("r.py:mine", "def mine(:", "not valid Python"),
         ("r.py:mine", "import no_such_library", "ModuleNotFoundError"),
         ("r.py:mnie", "mine = 1", "Did you mean 'mine'"),
-        ("r.py:mine", "mine = 1", "must be a Recipe"),
+        ("r.py:mine", "mine = 1", "must be .*a Recipe"),
     ],
 )
 def test_a_faulty_recipe_is_refused_with_its_cause(tmp_path, monkeypatch, name, text, message):

@@ -220,5 +220,5 @@ def test_a_served_regressor_of_a_mixed_table_gets_named_columns_and_stock_shadow
     reference = {**files, "label": "pay", "task": "regression"}
     config = {"store": str(tmp_path / "store"), "reference": reference, "target": target, "shadows": {"count": 4}}
     summary = shadowgraph.audit(config).summary
-    assert summary["quality"]["non_members"] == pytest.approx(model.score(test, test.pay), abs=0.05)
+    assert summary["quality"]["non_members"] == pytest.approx(model.score(test, test.pay))
     assert summary["shadow_recipe"].startswith("a linear model")

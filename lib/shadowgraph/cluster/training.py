@@ -32,7 +32,7 @@ _MOST_CRASHES = 3
 
 
 @ray.remote
-class _WorkerActor:
+class _TrainerActor:
     def start(self, store: Store, spec: ShadowSpec, placement: Placement) -> tuple[str, int]:
         """Not the constructor, where Ray would report a recipe's error as the actor's death."""
         log_to_stderr()
@@ -77,7 +77,7 @@ class _WorkerPool:
     def _add_worker(self) -> None:
         placement = self._placement
         # Two calls at once, so that one commits its shadows while the next has the device.
-        actor = _WorkerActor.options(num_cpus=placement.cpus, num_gpus=placement.gpus, max_concurrency=2).remote()  # type: ignore[attr-defined]
+        actor = _TrainerActor.options(num_cpus=placement.cpus, num_gpus=placement.gpus, max_concurrency=2).remote()  # type: ignore[attr-defined]
         # It gets no shadow until it has started, so that none waits on a node that may never come.
         started = actor.start.remote(self._order.store, self._order.spec, placement)
         self.workers.append(_Worker(actor, {started: []}))

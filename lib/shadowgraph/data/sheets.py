@@ -174,7 +174,7 @@ def strays(sheets: Sequence[Sheet], found: Mapping[Any, pd.Series], sure: bool) 
         with_unit = bool(re.fullmatch(r"\W{0,3}\d[\d., ]*(\W{0,2}|\s*[a-zA-Z]{1,3})", column.iloc[row].strip()))
         nearly_all = share >= _MOSTLY and column.nunique() > _MOST_CODES
         if nearly_all or (garbled and share) or (not sure and (share >= 0.5 or with_unit)):
-            kind = "date" if cells.look_like_dates(column.iloc[row : row + 1]) else "number"
+            kind = "date" if not garbled and cells.look_like_dates(column.iloc[row : row + 1]) else "number"
             if kind == "date":  # Then the numbers are at fault, as where a spreadsheet wrote its count of days.
                 row = int(pd.to_numeric(column, errors="coerce").notna().argmax())
             where, own_row = place_of(row, sheets)

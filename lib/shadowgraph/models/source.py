@@ -162,6 +162,8 @@ class LiveRecipe:
         return set()
 
     def load(self, options: Options | None = None) -> Any:
+        if options and hasattr(self.recipe, "get_params"):
+            raise InputError("These shadows take no options. To train them another way, give a recipe of your own.")
         return self.recipe
 
 

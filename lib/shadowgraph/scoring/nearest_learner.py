@@ -21,6 +21,8 @@ from shadowgraph.records import Predictions, rows_of
 from shadowgraph.shadows import splits
 from shadowgraph.tasks import Task
 
+_TIE_BREAK = 0.03
+
 
 def nearest_learner(reference: Reference, subject: Subject, task: Task, fraction: float) -> tuple[str, LiveRecipe]:
     """Each learner trains once, on a random `fraction` of the records. Returns the nearest, and its description."""
@@ -38,7 +40,12 @@ def nearest_learner(reference: Reference, subject: Subject, task: Task, fraction
         # Alike in how sure they are, and in which records they are sure of.
         gap = confidence_gap(target[Stat.CONFIDENCE], own[Stat.CONFIDENCE][None], members[rows][None], fraction)
         ranks = scipy.stats.rankdata([target[target.modelled], own[own.modelled]], axis=1) / len(rows)
-        return gap + float(np.abs(ranks[0] - ranks[1]).mean())
+        # A forest's votes take few values, and a booster's outputs many. Rounding hides that, so it only breaks ties.
+        variety = [
+            len(np.unique(each[:, -1])) / len(rows)
+            for each in (subject.predictions.outputs_NC, trained.outputs_NC[rows])
+        ]
+        return gap + float(np.abs(ranks[0] - ranks[1]).mean()) + _TIE_BREAK * abs(variety[0] - variety[1])
 
     log.info("The target doesn't say how it was trained. Trying %d stock learners.", len(learners))
     with warnings.catch_warnings(action="ignore"):  # Some of them stop before they converge.

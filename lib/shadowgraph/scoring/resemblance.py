@@ -10,6 +10,7 @@ from shadowgraph.metrics import resemblance
 from shadowgraph.metrics.resemblance import Fault, Resemblance
 from shadowgraph.metrics.roc import Roc
 from shadowgraph.records import Membership, has_both_sides
+from shadowgraph.verdict.findings import Quality
 
 _LEAST_AGREEMENT = 0.3
 _MOST_DISTANCE_RATIO = 1.15
@@ -17,7 +18,7 @@ _MOST_EXTRA_AUC = 0.02
 
 
 def compare_with_shadows(
-    target: Signals, shadows: ShadowSignals, truth: Membership | None, on_pool: bool
+    target: Signals, shadows: ShadowSignals, truth: Membership | None, on_pool: bool, quality: Quality
 ) -> Resemblance:
     """On a pool, the shadows' records are not the target's, so only their distributions can be compared."""
     has_truth = truth is not None and truth.known.any()
@@ -47,14 +48,5 @@ def compare_with_shadows(
     fault = next((name for name, found in faults.items() if found), None)
     sides = shadows.sums.inside, shadows.sums.outside
     on_members, on_others = (side.overall_mean(Stat.QUALITY) if side.count.any() else None for side in sides)
-    own = quality_by_side(target, truth)
+    own = quality.members, quality.non_members
     return Resemblance(fault is None, gap, tolerated, on_members, on_others, *own, ratio, agreement, extra, fault)
-
-
-def quality_by_side(target: Signals, truth: Membership | None) -> tuple[float | None, float | None]:
-    """The target's test score on its members, and on the others."""
-    if truth is None:
-        return None, None
-    sides = truth.member, truth.known & ~truth.member
-    members, others = (float(target[Stat.QUALITY][side].mean()) if side.any() else None for side in sides)
-    return members, others

@@ -8,16 +8,16 @@ from threadpoolctl import threadpool_limits
 
 from shadowgraph.attacks.calibration import Calibration, calibrate
 from shadowgraph.attacks.held_out import Observations
-from shadowgraph.attacks.signals import Stat
 from shadowgraph.attacks.suite import Attacked, run_attacks
 from shadowgraph.data.subject import Subject
 from shadowgraph.metrics.control import Control, run_control
 from shadowgraph.metrics.leakage import Leakage, precision_at_prior
 from shadowgraph.parallel import Starmap, on_threads
 from shadowgraph.progress import log
+from shadowgraph.records import Flags
 from shadowgraph.scoring import assessment
 from shadowgraph.scoring.assessment import KnownScores
-from shadowgraph.scoring.resemblance import compare_with_shadows, quality_by_side
+from shadowgraph.scoring.resemblance import compare_with_shadows
 from shadowgraph.scoring.scored import Scored
 from shadowgraph.scoring.shadow_sums import gather
 from shadowgraph.settings import Settings
@@ -89,7 +89,7 @@ def _measure(
     labels, truth = subject.predictions.labels, subject.truth
     flags = calibration.flagged if calibration else None
     flagged = None if flags is None else int(flags.sum())
-    quality = Quality(task.quality_name, float(seen.target[Stat.QUALITY].mean()), *quality_by_side(seen.target, truth))
+    quality = _quality(subject, task)
     held_out = seen.held_out
     has_classes = subject.labelled and bool(subject.class_names)
     findings = Findings(
@@ -124,7 +124,9 @@ def _measure(
         by_class=[],
         what_if=[],
         control=_control(subject, known) if known.basis == "true_membership" else None,
-        resemblance=compare_with_shadows(seen.target, held_out.shadows, truth, seen.on_pool) if held_out else None,
+        resemblance=compare_with_shadows(seen.target, held_out.shadows, truth, seen.on_pool, quality)
+        if held_out
+        else None,
         run_to_run=assessment.run_to_run(attacked, settings.fpr),
     )
     attack, leading = findings.headline_attack, findings.leading
@@ -144,3 +146,12 @@ def _control(subject: Subject, known: KnownScores) -> Control | None:
     if not subject.labelled:  # Its labels are the model's answers, which the control must not see.
         return None
     return run_control(known.labels, inputs.rough_features() if inputs else None, known.members)
+
+
+def _quality(subject: Subject, task: Task) -> Quality:
+    def on(rows: Flags) -> float | None:
+        return task.quality(subject.predictions.take(np.flatnonzero(rows))) if rows.any() else None
+
+    truth = subject.truth
+    members, others = (on(truth.member), on(truth.known & ~truth.member)) if truth else (None, None)
+    return Quality(task.quality_name, task.quality(subject.predictions), members, others)

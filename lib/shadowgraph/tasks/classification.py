@@ -42,6 +42,9 @@ class Classification:
     def outputs(self) -> str:
         return str(self.output_format)
 
+    def quality(self, predictions: Predictions) -> float:
+        return float((predictions.outputs_NC.argmax(axis=1) == predictions.labels).mean())
+
     def what_ifs(self) -> list[Self]:
         # Without labels, a predicted class alone says nothing.
         cuts = [cut for cut in _WHAT_IFS if self.labelled or not cut.label_only]

@@ -45,7 +45,7 @@ class Regression:
     def of(cls, subject: Subject) -> Self:
         labels, outputs = subject.predictions.labels, subject.predictions.outputs_NC[:, 0]
         task = cls(float(labels.std()) or 1.0)
-        r2 = float(task.signals(subject.predictions)[Stat.QUALITY].mean())
+        r2 = task.quality(subject.predictions)
         log.info("The target's R² is %.3f on %s records.", r2, f"{len(labels):,}")
         if len(labels) < FEWEST_TO_JUDGE or not np.ptp(labels):
             return task
@@ -57,6 +57,10 @@ class Regression:
                 f"both are {cause}. An audit of these outputs would miss any leak."
             )
         return task
+
+    def quality(self, predictions: Predictions) -> float:
+        labels = predictions.labels
+        return float(1 - ((predictions.outputs_NC[:, 0] - labels) ** 2).mean() / (labels.var() or self.spread**2))
 
     def what_ifs(self) -> list[Self]:
         return []

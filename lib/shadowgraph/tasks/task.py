@@ -17,7 +17,7 @@ class Task(Protocol):
 
     name: ClassVar[str]
     quality_name: ClassVar[str]
-    """What the mean of `Stat.QUALITY` is called."""
+    """What its usual test score is called."""
 
     @staticmethod
     def read(table: pa.Table, where: str, classes: list[str] | None, needs_ids: bool = True) -> PredictionTable:
@@ -34,6 +34,9 @@ class Task(Protocol):
     @property
     def outputs(self) -> str:
         """What the target returns, in words."""
+
+    def quality(self, predictions: Predictions) -> float:
+        """That score, on these records."""
 
     def what_ifs(self) -> Sequence[Self]:
         """This task with its outputs cut down in each way that an API could."""

@@ -91,3 +91,11 @@ def test_a_new_attack_needs_only_its_line_in_the_table(cli, monkeypatch, tmp_pat
     assert cli("score", "target.parquet", "--shadows", "shadows", "--out", "out", "--no-what-if").code == 0
     assert "new_0" in read_summary("out")["attacks"]
     assert "Newcomer 0" in (tmp_path / "out/report.html").read_text()
+
+
+def test_outputs_too_large_for_one_pass_give_the_same_what_ifs(monkeypatch):
+    subject, task, _, tables = made_up(200, 2)
+    together = score(subject, task, tables, ScoreSettings()).findings
+    monkeypatch.setattr("shadowgraph.scoring.score._MOST_OUTPUTS_FOR_ONE_PASS", 100)
+    assert len(together.what_if) == 3
+    assert score(subject, task, tables, ScoreSettings()).findings == together

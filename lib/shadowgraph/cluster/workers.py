@@ -83,6 +83,8 @@ class Workers(ExitStack):
     def for_scoring(self, only_here: bool, outputs: int) -> Starmap:
         """Ray's tasks on a cluster. On one machine, only if Ray is up and the shadows' `outputs` repay new workers."""
         if not (joins_a_cluster() or (self._connected and outputs >= _OUTPUTS_WORTH_NEW_WORKERS)):
+            self.close()  # A Ray that was started here has no more to do, and its memory is better used by scoring.
+            self._connected = False
             return on_threads
         self._connect()
         from shadowgraph.cluster.tasks import starmap

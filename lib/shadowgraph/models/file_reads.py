@@ -6,7 +6,7 @@ import os
 import sys
 import time
 from collections.abc import Callable, Collection, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import cache, lru_cache, wraps
 from itertools import pairwise
@@ -53,7 +53,8 @@ class Watch:
     @contextmanager
     def active(self) -> Iterator[None]:
         _add_hook()
-        with _native_readers_wrapped():
+        # A recipe that is an object has no modules to watch, and wrapping would import torch for nothing.
+        with _native_readers_wrapped() if self.modules else nullcontext():
             _active.append(self)
             try:
                 yield

@@ -28,6 +28,8 @@ from shadowgraph.verdict.findings import Findings, PrecisionAtPrior, Quality, Wh
 
 _ALWAYS_REPORTED_FPRS = (0.001, 0.01)
 _DELTA = 1e-5
+# Past this, the what-ifs don't fit in memory together, and each reads the shadows for itself.
+_MOST_OUTPUTS_FOR_ONE_PASS = 10_000_000
 
 
 class ScoreSettings(Settings):
@@ -56,9 +58,14 @@ def score(
     what_ifs = task.what_ifs() if settings.what_if and (shadows or subject.truth) else []
     records = f"{len(subject.predictions):,}"
     log.info("Scoring %s records against %d shadows. Outputs: %s.", records, len(shadows), task.outputs)
+    at_once = len(what_ifs) if subject.predictions.outputs_NC.size <= _MOST_OUTPUTS_FOR_ONE_PASS else 0
     with threadpool_limits(1):
-        gathered = gather(subject, [task, *what_ifs], shadows.tables, target_digest, starmap)
-        attacked = run_attacks(gathered.variants, starmap)
+        attacked = [
+            run_attacks(gather(subject, [each], shadows.tables, target_digest, starmap).variants, starmap)[0]
+            for each in what_ifs[at_once:]
+        ]
+        gathered = gather(subject, [task, *what_ifs[:at_once]], shadows.tables, target_digest, starmap)
+        attacked = run_attacks(gathered.variants, starmap) + attacked
         labels = subject.predictions.labels, gathered.held_out_records.labels
         known = [assessment.known_scores(each, *labels, subject.truth) for each in attacked]
         calibration = calibrate(attacked[0].scores[attacked[0].default], attacked[0].members_HN, settings.fpr)

@@ -19,13 +19,15 @@ from tests.benchmarks.check_models import adult, fitted, split
 from tests.support import read_summary
 
 
-def run(model, train, test, label, watch_memory=False):
+def run(model, train, test, label, more="", watch_memory=False):
     """Returns the summary, the seconds of the command and of its fits, and the peak GB of all its processes."""
     with tempfile.TemporaryDirectory() as folder:
         joblib.dump(model, f"{folder}/model.joblib")
         train.to_csv(f"{folder}/train.csv", index=False)
         test.to_csv(f"{folder}/test.csv", index=False)
-        options = f"model.joblib --trust-pickle --train train.csv --test test.csv --label {label} --out out".split()
+        options = (
+            f"model.joblib --trust-pickle --train train.csv --test test.csv --label {label} --out out {more}".split()
+        )
         started, peak = time.perf_counter(), 0
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         command = psutil.Popen([sys.executable, "-m", "shadowgraph", "check", *options], cwd=folder, **quiet)

@@ -26,10 +26,13 @@ def main():
     encoder, forest = fitted("adult", "forest", parts[0], 0)
     sides = [(encoder.transform(part), (part.income == ">50K").to_numpy(int)) for part in parts]
     forest.set_params(n_jobs=None).fit(*sides[0])
-    tables = (pd.DataFrame(rows).add_prefix("x").assign(income=labels) for rows, labels in sides)
-    summary, seconds, _, _ = check_cost.run(forest, *tables, "income")
-    auc, tpr = (summary["headline"][figure]["value"] for figure in ("auc", "tpr"))
-    print(f"check, {summary['shadows']} shadows: {seconds:.0f} s, AUC {auc:.3f}, TPR {tpr:.1%}")
+    tables = [pd.DataFrame(rows).add_prefix("x").assign(income=labels) for rows, labels in sides]
+    for options in ("", "--shadows 15 --no-what-if"):  # Neither peer computes what-ifs.
+        summary, seconds, _, _ = check_cost.run(forest, *tables, "income", options)
+        auc, tpr = (summary["headline"][figure]["value"] for figure in ("auc", "tpr"))
+        print(
+            f"check {options}: {summary['shadows']} shadows, {seconds:.1f} s, AUC {auc:.3f}, TPR {tpr:.1%}", flush=True
+        )
 
     with tempfile.TemporaryDirectory() as folder:
         joblib.dump((forest, *sides), f"{folder}/forest.joblib")

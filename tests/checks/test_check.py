@@ -123,3 +123,23 @@ def test_folds_are_of_the_targets_size_and_put_every_record_on_each_side_twice(s
 def test_cheap_shadows_are_many():
     settings = ShadowSettings().sized_like(0.8)
     assert [settings.count_for(seconds) for seconds in (0.01, 0.9, 600)] == [40, 20, 10]
+
+
+def test_clones_are_trained_again_when_a_file_that_their_own_step_reads_changes(cli, local_ray, tmp_path, monkeypatch):
+    train, test = people(200)
+    options = *write_files(train, test), "--label", "band", "--out", "out", "--shadows", 2, "--no-what-if"
+    unit = tmp_path / "unit.txt"
+    Path("own_scale.py").write_text(f"def scale(rows):\n    return rows / float(open({str(unit)!r}).read())\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    trained = []
+    for size in ("2", "2", "30"):
+        if not unit.exists() or unit.read_text() != size:
+            unit.write_text(size)
+        model = pipeline(
+            make_pipeline(FunctionTransformer(__import__("own_scale").scale), LogisticRegression(max_iter=500))
+        )
+        joblib.dump(model.fit(train[FEATURES], train.band), "model.joblib")
+        done = cli("check", "model.joblib", "--trust-pickle", *options)
+        assert done.code == 0, done.err
+        trained.append(read_summary("out")["shadows_trained"])
+    assert trained == [2, 0, 2]

@@ -15,18 +15,20 @@ from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassif
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
-from sklearn.svm import LinearSVC
+from sklearn.svm import SVC, LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
 from shadowgraph.audits.preparation import InMemory, read_reference
+from shadowgraph.data.examples import Examples
 from shadowgraph.data.settings import ReferenceSettings
+from shadowgraph.inputs import Numbers
 from shadowgraph.models.estimators import EstimatorTrainer, estimator_inputs
 from shadowgraph.models.jobs import Job
 from shadowgraph.models.trained.clones import clone_recipe
-from shadowgraph.models.trained.loading import from_location
+from shadowgraph.models.trained.loading import from_location, from_object
 from shadowgraph.models.trained.model import Loading
 from tests.checks.support import FEATURES, NUMBERS, people, pipeline
 
@@ -135,6 +137,16 @@ def test_it_answers_as_it_did_for_its_owner_and_a_clone_on_the_same_records_does
         np.testing.assert_allclose(comparable(clone.outputs_NC, clone.kind, own), own, rtol=0.01, atol=0.01)
 
 
+def test_pairwise_scores_and_listed_folds_are_not_taken_as_they_are():
+    labels = TRAIN.job.factorize(sort=True)[0]
+    rows = np.eye(3)[labels] + ARRAY[:300, :1] / 1000
+    examples = Examples(list(map(str, range(300))), Numbers(rows), labels, ["0", "1", "2"])
+    pairwise = from_object(SVC(decision_function_shape="ovo").fit(rows, labels))
+    assert (pairwise.predict(examples).outputs_NC.argmax(axis=1) == labels).all()
+    listed = CalibratedClassifierCV(LinearSVC(), cv=list(KFold(3).split(rows))).fit(rows, labels)
+    assert clone_recipe(listed).recipe.fit(rows[:100], labels[:100]).score(rows, labels) == 1
+
+
 def test_a_clone_remembers_nothing_of_a_frozen_part():
     tree = DecisionTreeClassifier().fit(ARRAY[:300], CODES)
     for model in (CalibratedClassifierCV(FrozenEstimator(tree)), make_pipeline(FrozenEstimator(tree))):
@@ -152,9 +164,10 @@ def test_clones_are_reused_only_while_their_parameters_and_code_are_known_to_be_
     assert fingerprint(nameless) != fingerprint(nameless)
 
     monkeypatch.syspath_prepend(tmp_path)
-    (tmp_path / "own_step.py").write_text("def scale(rows):\n    return rows / 2\n")
+    (tmp_path / "own_step.py").write_text("import own_unit\ndef scale(rows):\n    return rows / own_unit.SIZE\n")
+    (tmp_path / "own_unit.py").write_text("SIZE = 2")
     own = make_pipeline(FunctionTransformer(__import__("own_step").scale), logistic())
     before = fingerprint(own)
     assert fingerprint(own) == before
-    (tmp_path / "own_step.py").write_text("def scale(rows):\n    return rows / 200\n")
+    (tmp_path / "own_unit.py").write_text("SIZE = 200")
     assert fingerprint(own) != before

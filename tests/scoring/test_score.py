@@ -84,9 +84,9 @@ def test_a_sharper_target_is_attacked_as_well(score, tmp_path):
     assert not summary["resemblance"]["resembles"]
 
 
-@pytest.mark.parametrize("shadows", [2, 4])
-def test_a_target_that_trained_on_none_of_the_records(score, tmp_path, shadows):
-    world = World(3000)
+@pytest.mark.parametrize(("shadows", "classes"), [(2, 5), (4, 5), (4, 2)])
+def test_a_target_that_trained_on_none_of_the_records(score, tmp_path, shadows, classes):
+    world = World(3000, classes)
     write_shadows(tmp_path, world.shadows(shadows))
     stranger = world.model(world.half(0))
     write_predictions(tmp_path / "target.parquet", stranger)

@@ -45,8 +45,8 @@ def run(learned=None, loss=None, **changes):
         (run(), "passed", "none_found"),
         (run(shadows=2), "undecided", "inconclusive"),
         (run(labelled=False), "undecided", "inconclusive"),
-        (run(records_never_in=3000), "undecided", "inconclusive"),
-        (run(records_never_out=600), "undecided", "inconclusive"),
+        (run(uncovered_share=0.2), "undecided", "inconclusive"),
+        (run(useless_shadows=1), "undecided", "inconclusive"),
         (run(basis="held_out_shadows"), "undecided", "inconclusive"),
         (run(resemblance=replace(ALIKE, resembles=False)), "undecided", "inconclusive"),
         (run(control=Control("labels", Estimate(0.7, 0.6, 0.8), False)), "undecided", "inconclusive"),
@@ -82,6 +82,9 @@ def test_a_rise_is_judged_only_against_a_baseline_that_compares():
     for change in ({"reproduce": {"dataset_digest": "other"}}, {"records": 9000}, {"shadows": 16}, {"fpr": 0.1}):
         assert rise(run(**change), run()) == "undecided"
     assert rise(run(attacks={"loss": leakage()}, default_attack="loss", shadows=0), run()) == "undecided"
+    blind = {"basis": "held_out_shadows", "flagged": 30, "better_than_chance": ["learned"]}
+    assert rise(run(**blind), run(**blind)) == "passed"
+    assert rise(run(**blind), run(**blind, estimated_member_share=Estimate(0.01, 0, 0.05))) == "undecided"
     noisy = leakage((0.1, 0.0, 0.4), (0.5, 0.3, 0.7))
     assert rise(run(noisy, noisy), run(noisy, noisy)) == "undecided"
 

@@ -39,7 +39,7 @@ def test_a_sound_model_with_enough_evidence_passes_and_the_last_line_says_so(sco
     assert score().last_line == "No leakage gate was set."
 
 
-@pytest.mark.parametrize("shadows", ["none", "dead", "of another recipe", "two"])
+@pytest.mark.parametrize("shadows", ["none", "dead", "of another recipe", "two", "two twice", "two live and two dead"])
 def test_attacks_that_could_miss_the_leak_pass_no_ceiling(score, tmp_path, shadows):
     world = World(3000, leak=2.0)
     world.write(tmp_path, shadows=0)
@@ -53,6 +53,12 @@ def test_attacks_that_could_miss_the_leak_pass_no_ceiling(score, tmp_path, shado
         write_shadows(other.shadows(4))
     elif shadows == "two":
         write_shadows(world.shadows(2))
+    elif shadows == "two twice":
+        half = world.half()
+        write_shadows((world.model(members), members) for members in [half, ~half] * 2)
+    elif shadows == "two live and two dead":
+        dead = [(replace(m, outputs_NC=world.rng.permutation(m.outputs_NC)), s) for m, s in world.shadows(2)]
+        write_shadows([*world.shadows(2), *dead])
     done = score("--max-tpr", 0.7)
     assert done.code == 1
     assert "can't be judged" in done.last_line

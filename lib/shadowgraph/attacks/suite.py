@@ -4,8 +4,11 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from shadowgraph.attacks.held_out import Observations, Scores
 from shadowgraph.attacks.table import ATTACKS
+from shadowgraph.errors import AuditError
 from shadowgraph.metrics.roc import Roc
 from shadowgraph.parallel import Starmap
 from shadowgraph.records import Flags, has_both_sides
@@ -37,7 +40,10 @@ def run_attacks(variants: Sequence[Observations], starmap: Starmap = itertools.s
 
 
 def _run(seen: Observations, name: str) -> Scores | None:
-    return ATTACKS[name].run(seen)
+    scores = ATTACKS[name].run(seen)
+    if scores and not np.isfinite(scores.target).all():  # They would all tie, which reads as no leak.
+        raise AuditError(f"The {name} attack gave scores that are not finite.")
+    return scores
 
 
 def _default(scores: dict[str, Scores], seen: Observations) -> str:

@@ -4,11 +4,12 @@ import ast
 import importlib
 import importlib.util
 import inspect
+import pickle
 import sys
 import tempfile
 import uuid
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cache, partial
 from importlib.machinery import FileFinder, PathFinder, SourceFileLoader
@@ -30,6 +31,9 @@ BUILT_IN = {
     "two-layer": "shadowgraph.models.recipes.two_layer",
     "vgg16-transfer": "shadowgraph.experiments.vgg16_transfer",
 }
+
+OWN_CODE = "code:"
+"""Starts the keys of a LiveRecipe's identity that name a file of the user's code."""
 
 # A file's own name may clash with a library's, or not be a module name at all.
 _FILE_MODULE = "shadowgraph_recipe"
@@ -62,8 +66,7 @@ class RecipeSource:
 
     def modules(self) -> set[str]:
         """The names of all the modules that the fingerprint covers."""
-        paths = self.files | self.elsewhere | self._ours()
-        return {path.removesuffix(".py").removesuffix("/__init__").replace("/", ".") for path in paths}
+        return _module_names(self.files | self.elsewhere | self._ours())
 
     def strings(self) -> set[str]:
         """Every string that is written in that code."""
@@ -155,8 +158,19 @@ class LiveRecipe:
     def fingerprint(self) -> dict[str, str]:
         return self.identity or {"never_reused": uuid.uuid4().hex}
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The user's own modules travel with it, as a worker may not have them."""
+        import cloudpickle
+
+        own = [sys.modules[name] for name in self.modules() if name in sys.modules]
+        with ExitStack() as undo:
+            for module in own:
+                cloudpickle.register_pickle_by_value(module)
+                undo.callback(cloudpickle.unregister_pickle_by_value, module)
+            return _received, (cloudpickle.dumps(self.recipe), self.folder, self.identity)
+
     def modules(self) -> set[str]:
-        return set()
+        return _module_names(key.removeprefix(OWN_CODE) for key in self.identity or () if key.startswith(OWN_CODE))
 
     def strings(self) -> set[str]:
         return set()
@@ -165,6 +179,14 @@ class LiveRecipe:
         if options and hasattr(self.recipe, "get_params"):
             raise InputError("These shadows take no options. To train them another way, give a recipe of your own.")
         return self.recipe
+
+
+def _received(pickled: bytes, folder: Path | None, identity: dict[str, str] | None) -> LiveRecipe:
+    return LiveRecipe(pickle.loads(pickled), folder, identity)
+
+
+def _module_names(paths: Iterable[str]) -> set[str]:
+    return {path.removesuffix(".py").removesuffix("/__init__").replace("/", ".") for path in paths}
 
 
 def _check_options(found: object, options: Options, name: str) -> None:

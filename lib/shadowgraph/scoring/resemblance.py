@@ -5,14 +5,14 @@ import math
 import numpy as np
 
 from shadowgraph.attacks.signals import Signals, Stat
-from shadowgraph.attacks.sums import ShadowSignals
+from shadowgraph.attacks.sums import Shadow, ShadowSignals
 from shadowgraph.metrics import resemblance
 from shadowgraph.metrics.resemblance import Fault, Resemblance
 from shadowgraph.metrics.roc import Roc
 from shadowgraph.records import Membership, has_both_sides
 from shadowgraph.verdict.findings import Quality
 
-_LEAST_AGREEMENT = 0.3
+_LEAST_AGREEMENT, _CLEAR_AGREEMENT = 0.3, 0.2
 _MOST_DISTANCE_RATIO = 1.15
 _MOST_EXTRA_AUC = 0.02
 
@@ -50,3 +50,17 @@ def compare_with_shadows(
     on_members, on_others = (side.overall_mean(Stat.QUALITY) if side.count.any() else None for side in sides)
     own = quality.members, quality.non_members
     return Resemblance(fault is None, gap, tolerated, on_members, on_others, *own, ratio, agreement, extra, fault)
+
+
+def count_useless(target: Signals, shadows: list[Shadow]) -> int:
+    """Averages over the shadows would hide a few that add nothing to an attack."""
+    agreements = [
+        resemblance.agreement(target[Stat.CONFIDENCE], each.signals[Stat.CONFIDENCE][None]) for each in shadows
+    ]
+    least = max(agreements) / 3 if max(agreements) > _CLEAR_AGREEMENT else -1
+    splits = {
+        shadow.members.tobytes()
+        for shadow, agreement in zip(shadows, agreements, strict=True)
+        if has_both_sides(shadow.members) and agreement >= least
+    }
+    return len(shadows) - len(splits)

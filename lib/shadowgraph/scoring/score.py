@@ -9,15 +9,16 @@ from threadpoolctl import threadpool_limits
 from shadowgraph.attacks.calibration import Calibration, calibrate
 from shadowgraph.attacks.held_out import Observations
 from shadowgraph.attacks.suite import Attacked, run_attacks
+from shadowgraph.attacks.sums import ShadowSums
 from shadowgraph.data.subject import Subject
 from shadowgraph.metrics.control import Control, run_control
 from shadowgraph.metrics.leakage import Leakage, precision_at_prior
 from shadowgraph.parallel import Starmap, on_threads
 from shadowgraph.progress import log
-from shadowgraph.records import Flags
+from shadowgraph.records import Flags, Membership
 from shadowgraph.scoring import assessment
 from shadowgraph.scoring.assessment import KnownScores
-from shadowgraph.scoring.resemblance import compare_with_shadows
+from shadowgraph.scoring.resemblance import compare_with_shadows, count_useless
 from shadowgraph.scoring.scored import Scored
 from shadowgraph.scoring.shadow_sums import gather
 from shadowgraph.settings import Settings
@@ -122,6 +123,10 @@ def _measure(
         one_sided_truth=truth is not None and known.basis != "true_membership",
         records_never_in=int((seen.sums.inside.count == 0).sum()) if seen.sums else 0,
         records_never_out=int((seen.sums.outside.count == 0).sum()) if seen.sums else 0,
+        uncovered_share=_uncovered_share(seen.sums, truth if known.basis == "true_membership" else None)
+        if seen.sums
+        else 0.0,
+        useless_shadows=count_useless(seen.target, held_out.shadows.kept) if held_out and not seen.on_pool else 0,
         attacks=attacks,
         better_than_chance=[name for name, roc in curves.items() if roc.beats_chance(tries=len(curves))],
         precision_at_prior=[],
@@ -145,6 +150,11 @@ def _measure(
     priors = sorted({0.5, settings.prior}, reverse=True)
     precision = [PrecisionAtPrior(prior, precision_at_prior(leading.at(settings.fpr), prior)) for prior in priors]
     return replace(findings, precision_at_prior=precision, epsilon_lower_bound=curves[attack].epsilon(_DELTA))
+
+
+def _uncovered_share(sums: ShadowSums, truth: Membership | None) -> float:
+    uncovered = (sums.inside.count == 0) | (sums.outside.count == 0)
+    return float(uncovered[truth.known].mean() if truth else uncovered.mean())
 
 
 def _control(subject: Subject, known: KnownScores) -> Control | None:

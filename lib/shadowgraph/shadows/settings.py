@@ -90,4 +90,6 @@ class ShadowSettings(TrainingSettings):
     def _has_a_usable_count(self) -> Self:
         if self.paired and not self.matches_size and self.count and self.count % 2:
             raise ValueError(f"shadows come in complementary pairs, so ask for {self.count + 1}, not {self.count}")
+        if self.folds and abs(1 - self.left_out / self.folds - self.fraction) > 0.01:
+            raise ValueError(f"with {self.folds} folds, fraction must be a multiple of 1/{self.folds}")
         return self

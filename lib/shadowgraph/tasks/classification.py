@@ -14,6 +14,7 @@ from shadowgraph.metrics.sanity import Accuracy, check_accuracy
 from shadowgraph.records import Predictions
 from shadowgraph.tasks.output_formats import OutputFormat, recognise
 
+_USUAL_BINARY_MARGIN = 3.0
 _WHAT_IFS = (OutputFormat(decimals=2), OutputFormat(top=5), OutputFormat(label_only=True))
 
 
@@ -80,7 +81,8 @@ def _class_signals(predictions: Predictions, output_format: OutputFormat, with_o
     spread = np.sqrt(np.einsum("nc,nc->n", wrong_NC, wrong_NC) / (classes - 1))
     # Dividing by the model's overall sharpness makes a longer or wider training comparable. The wrong
     # classes hardly depend on membership, so neither does this, however many records are members.
-    scale = float(spread.mean() if classes > 2 else np.abs(margin).mean()) or 1.0
+    # Two classes have only the margin, which does depend on it, so their scale is fixed.
+    scale = float(spread.mean() or 1.0) if classes > 2 else _USUAL_BINARY_MARGIN
     divisor = 1.0 if output_format.reduced else scale  # Reduced outputs are not linear in sharpness.
     margin, height, spread = margin / divisor, height / divisor, spread / divisor
     steadied = spread + (0.25 * spread.mean() if classes > 2 and spread.any() else 1)

@@ -13,7 +13,10 @@ from shadowgraph.records import Predictions
 
 
 class Task(Protocol):
-    """An instance suits one target, and treats its shadows alike. It is sent to workers, so it must pickle."""
+    """An instance suits one target, and treats its shadows alike. It is sent to workers, so it must pickle.
+
+    A label is one number: a position among the classes, or a quantity. The outputs may be of any width.
+    """
 
     name: ClassVar[str]
     quality_name: ClassVar[str]

@@ -66,12 +66,16 @@ def weak_attack(findings: Findings) -> str | None:
         return unlike
     if _flags_are_off(findings):  # As when shadows train on a sample, and the target on much more.
         return f"The shadows misjudge how the target treats non-members. {_RETRAIN}"
-    for count, side in ((findings.records_never_in, "trained on"), (findings.records_never_out, "left out")):
-        if count > _MOST_UNCOVERED * findings.records:
-            return (
-                f"No shadow {side} {count:,} of the records, so the strongest attacks can't judge those. Train more "
-                "shadows, on the audited records."
-            )
+    if findings.uncovered_share > _MOST_UNCOVERED:
+        return (
+            f"For {percent(findings.uncovered_share)} of the records, no shadow trained on the record or none left it "
+            "out, so the strongest attacks can't judge them. Train more shadows, on the audited records."
+        )
+    if findings.shadows - findings.useless_shadows < FEWEST_SHADOWS:
+        return (
+            f"{findings.useless_shadows} of the shadows repeat another's split, train on all the records or none, or "
+            f"have learned nothing. Give {wanted}, each on its own random part of the records."
+        )
     return None
 
 

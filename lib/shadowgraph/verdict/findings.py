@@ -90,6 +90,10 @@ class Findings:
     one_sided_truth: bool
     records_never_in: int
     records_never_out: int
+    uncovered_share: float = 0.0
+    """Of the records that the figures are measured on, those that lack an IN or an OUT shadow."""
+    useless_shadows: int = 0
+    """Those that repeat another's split, train on all the records or none, or have learned nothing."""
 
     attacks: dict[str, Leakage]
     better_than_chance: list[str]

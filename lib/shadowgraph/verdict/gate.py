@@ -114,13 +114,15 @@ def _judge_rise(limit: float, named: str | None, run: RunSummary, sets_baseline:
     change = run.change if run.change and run.change.since_baseline and not sets_baseline else None
     # These figures describe the target itself, so a rise counts even where the shadows no longer fit it.
     for each in change.differences if change else ():
-        if each.rise > max(each.noise, limit):
+        counts = named is None or run.basis != "true_membership" or f"({named})" in each.figure
+        if counts and each.rise > max(each.noise, limit):
             return GateResult("crossed", f"The leak has grown since the baseline. {each} {_HOW_TO_ACCEPT}")
+    sees_no_members = run.verdict.level == "no_members_seen"
     if run.basis != "true_membership" and not run.flags_resolvable:
         return GateResult("undecided", "No figure of the target can be followed. Give shadows, or the true membership.")
     if lack := _lack_of_evidence(named, run):
         return GateResult("undecided", lack)
-    if run.basis != "true_membership" and (run.exceeds_shadows or checks.unlike_shadows(run)):
+    if run.basis != "true_membership" and (run.exceeds_shadows or checks.unlike_shadows(run) or sees_no_members):
         return GateResult("undecided", f"{run.verdict.headline} {run.verdict.detail}")
     if sets_baseline:
         return GateResult("passed", "This run is now the baseline.")

@@ -25,6 +25,7 @@ _LIGHTGBM_PARAMETERS = {
     **{"lambda_l1": "reg_alpha", "lambda_l2": "reg_lambda", "min_sum_hessian_in_leaf": "min_child_weight"},
     **{name: name for name in ("learning_rate", "num_leaves", "max_depth", "max_bin", "extra_trees", "path_smooth")},
     **{name: name for name in ("scale_pos_weight", "is_unbalance", "linear_tree", "cat_smooth", "cat_l2", "objective")},
+    **{name: name for name in ("alpha", "tweedie_variance_power", "fair_c", "sigmoid", "feature_fraction_bynode")},
 }
 
 
@@ -36,6 +37,7 @@ class Booster:
     task: str
     expected: Expected
     estimator: Any
+    """None if the file does not say enough about its training."""
     kind: OutputKind | None = None
 
     def predict(self, examples: Examples) -> Predictions:
@@ -43,8 +45,8 @@ class Booster:
             examples, self.ask(estimator_inputs(examples.inputs, natural_shape(examples))), kind=self.kind
         )
 
-    def own_recipe(self) -> LiveRecipe:
-        return LiveRecipe(self.estimator, identity=identity_of(self.estimator))
+    def own_recipe(self) -> LiveRecipe | None:
+        return None if self.estimator is None else LiveRecipe(self.estimator, identity=identity_of(self.estimator))
 
 
 def load(data: bytes, where: str, loading: Loading) -> Booster:
@@ -72,13 +74,19 @@ def _of_lightgbm(booster: Any) -> Booster:
 
     saved = lightgbm.Booster(model_str=booster.model_to_string()).params
     parameters = {name: saved[own] for own, name in _LIGHTGBM_PARAMETERS.items() if own in saved}
-    classes = 2 if saved["objective"] == "binary" else saved["num_class"] * saved["objective"].startswith("multiclass")
+    classes = (
+        2
+        if saved["objective"] in ("binary", "cross_entropy")
+        else saved["num_class"] * saved["objective"].startswith("multiclass")
+    )
     kind = lightgbm.LGBMClassifier if classes else lightgbm.LGBMRegressor
     estimator = kind(
         n_estimators=booster.best_iteration if booster.best_iteration > 0 else booster.current_iteration(),
         verbose=-1,
         **parameters,
     )
+    if saved["objective"] == "custom":
+        raise InputError("This LightGBM model has an objective of its own. Give `check` a function that applies it.")
     expected = _expected(booster, booster.feature_name(), booster.num_feature(), classes)
     return Booster(booster.predict, "classification" if classes else "regression", expected, estimator)
 
@@ -95,6 +103,8 @@ def _of_xgboost(booster: Any) -> Booster:
     estimator = kind(n_estimators=rounds, enable_categorical=True, **_settings_from_trees(trees))
     if not classes:
         estimator.set_params(objective=objective)
+    if len(trees) != booster.num_boosted_rounds() * (classes if classes > 2 else 1):  # A forest, or another booster.
+        estimator = None
 
     def ask(inputs: Any) -> Any:
         # As margins, which every objective of a classifier gives.

@@ -13,7 +13,7 @@ from sklearn.frozen import FrozenEstimator
 
 from shadowgraph.models.file_reads import LIBRARY_FOLDERS
 from shadowgraph.models.fingerprints import digest_of_code
-from shadowgraph.models.source import LiveRecipe
+from shadowgraph.models.source import OWN_CODE, LiveRecipe, find_recipe
 
 _EARLY_STOPPING = ("early_stopping_rounds", "early_stopping_round", "early_stopping", "n_iter_no_change", "callbacks")
 
@@ -25,6 +25,8 @@ def clone_recipe(fitted: Any) -> LiveRecipe:
     for path, value in fresh.get_params().items():
         if path.endswith("class_weight") and isinstance(value, dict):
             fresh.set_params(**{path: {place.get(label, label): weight for label, weight in value.items()}})
+        elif path.rpartition("__")[2] == "cv" and isinstance(value, list):  # Its rows are the target's.
+            fresh.set_params(**{path: max(len(value), 2)})
         elif path.endswith("random_state"):  # Each shadow gets its own, so a new seed needs no new shadows.
             fresh.set_params(**{path: None})
     return LiveRecipe(fresh, identity=identity_of(fresh))
@@ -78,11 +80,14 @@ def identity_of(estimator: Any) -> dict[str, str] | None:
         return None
     identity = {"estimator": type(estimator).__name__, "parameters": joblib.hash(estimator, "sha1")}
     for name in sorted(finder.modules):
-        if name.partition(".")[0] in sys.stdlib_module_names:
+        if name.partition(".")[0] in (*sys.stdlib_module_names, "shadowgraph"):
             continue
         path = getattr(sys.modules.get(name), "__file__", None)
         if name == "__main__" or not path:
             return None
         if not set(Path(path).parts) & set(LIBRARY_FOLDERS):
-            identity[name] = digest_of_code(inspect.getsource(sys.modules[name]))
+            code = find_recipe(f"{name}:_")  # With the local modules that it imports.
+            identity |= {
+                f"{OWN_CODE}{file}": digest_of_code(text) for file, text in (code.files | code.elsewhere).items()
+            }
     return identity

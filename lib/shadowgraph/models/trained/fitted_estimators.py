@@ -1,5 +1,6 @@
 """A fitted estimator with scikit-learn's interface, which XGBoost and LightGBM have too."""
 
+import copy
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -34,7 +35,10 @@ class FittedEstimator:
             raise InputError(f"{where} must be {EstimatorKind.title}, and is a {type(estimator).__name__}.")
         if np.ndim(getattr(estimator, "classes_", [0])[0]):
             raise InputError(f"{where} predicts several labels for each record. An audit takes one.")
-        return cls(estimator)
+        pairwise = {
+            path: "ovr" for path, value in estimator.get_params().items() if isinstance(value, str) and value == "ovo"
+        }
+        return cls(copy.deepcopy(estimator).set_params(**pairwise) if pairwise else estimator)
 
     @property
     def task(self) -> str:

@@ -11,13 +11,14 @@ import skl2onnx
 import skops.io
 import xgboost
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier, VotingClassifier
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 from sklearn.svm import SVC, LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
@@ -38,6 +39,11 @@ CODES = (TRAIN.band == "low").astype(int)
 ARRAY = BOTH[NUMBERS].to_numpy(np.float32)
 TYPED = BOTH[FEATURES].astype({"job": "category"})
 WORDS = (BOTH.job + " aged " + BOTH.Age.astype(str) + " " + BOTH.hours.astype(str)).rename("note").to_frame()
+# A CSV file shows neither that these codes are text, nor that "None" is a value and not an empty cell.
+CODED = TYPED.assign(
+    area=(TYPED.Age // 5).astype(int).map("{:03}".format).astype("category"),
+    shift=pd.Categorical(np.where(TYPED.hours > TYPED.hours.median(), "None", "late")),
+)[["area", "shift", "job"]]
 STOPPED = {"eval_set": [(TYPED[300:], (TEST.band == "low").astype(int))]}
 
 
@@ -46,10 +52,10 @@ def pickled(model, inputs, labels=TRAIN.band, ask="predict_proba", **how):
     return "model.joblib", inputs, getattr(model, ask)(inputs)
 
 
-def own_file(model, name, labels, ask="predict_proba"):
-    model.fit(TYPED[:300], labels)
+def own_file(model, name, labels, ask="predict_proba", inputs=TYPED):
+    model.fit(inputs[:300], labels)
     getattr(model, "booster_", model).save_model(name)
-    return name, TYPED, getattr(model, ask)(TYPED)
+    return name, inputs, getattr(model, ask)(inputs)
 
 
 def in_skops(model, inputs):
@@ -61,6 +67,10 @@ def in_onnx(model, inputs, labels=TRAIN.band, ask="predict_proba", **options):
     model.fit(inputs[:300], labels)
     Path("model.onnx").write_bytes(skl2onnx.to_onnx(model, inputs[:1], **options).SerializeToString())
     return "model.onnx", inputs, getattr(model, ask)(inputs)
+
+
+def banded(rows):
+    return rows.assign(Age=pd.cut(rows.Age, [0, 40, 200], labels=["young", "old"]))
 
 
 def logistic():
@@ -93,6 +103,22 @@ MODELS = {
     "XGBoost's UBJSON": lambda: own_file(xgb(xgboost.XGBRegressor), "model.ubj", TRAIN.pay, "predict"),
     "LightGBM's text": lambda: own_file(lgb(), "model.txt", TRAIN.band),
     "LightGBM's regression": lambda: own_file(lgb(lightgbm.LGBMRegressor), "model.txt", TRAIN.pay, "predict"),
+    "codes in LightGBM": lambda: pickled(lgb(), CODED),
+    "codes in LightGBM's text": lambda: own_file(lgb(), "model.txt", TRAIN.band, inputs=CODED),
+    "codes in XGBoost": lambda: pickled(xgb(), CODED, CODES),
+    "codes in XGBoost's JSON": lambda: own_file(xgb(), "model.json", CODES, inputs=CODED),
+    "codes in boosting by dtype": lambda: pickled(HistGradientBoostingClassifier(max_iter=10), CODED),
+    "codes after another step": lambda: pickled(make_pipeline(FunctionTransformer(), lgb()), CODED),
+    "codes within a wrapper": lambda: pickled(
+        TransformedTargetRegressor(make_pipeline(OneHotEncoder(handle_unknown="ignore"), Ridge())),
+        CODED.astype(str),
+        TRAIN.pay,
+        "predict",
+    ),
+    "codes within an ensemble": lambda: pickled(VotingClassifier([("a", lgb()), ("b", xgb())], voting="soft"), CODED),
+    "a column that a step turns into categories": lambda: pickled(
+        make_pipeline(FunctionTransformer(banded), lgb()), TYPED[NUMBERS]
+    ),
     "ONNX with a class map": lambda: in_onnx(RandomForestClassifier(10), ARRAY),
     "ONNX without one": lambda: in_onnx(logistic(), ARRAY, options={"zipmap": False}),
     "an ONNX regressor": lambda: in_onnx(Ridge(), ARRAY, TRAIN.pay, "predict"),

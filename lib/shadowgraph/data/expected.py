@@ -16,6 +16,8 @@ class Expected:
     """As text, in the order of its outputs."""
     categories: dict[str, list[object]] = field(default_factory=dict)
     """The values that it knows in some columns, in its order. Without names, a column is '0', '1' and so on."""
+    possible_categories: dict[str, list[object]] = field(default_factory=dict)
+    """The same, from after steps that may have changed a column. They count if most of its cells are among them."""
     category_columns: list[str] = field(default_factory=list)
     """Those that had pandas' category type. A fitted model may take them as text, though a new fit would not."""
     texts: bool = False

@@ -44,6 +44,7 @@ def read_inputs(found: Sequence[Sheet], expected: Expected, examples_of: Callabl
         for place, name in enumerate(names)
     }
     known = {name: expected.categories[each] for name, each in called.items() if each in expected.categories}
+    known |= _borne_out(found, {name: each for name, each in expected.possible_categories.items() if name not in known})
     as_given = sheets.pooled(found, verbatim=[name for name, values in known.items() if categories.are_text(values)])
     plain = as_given | {name: categories.spelled(as_given[name], values, name) for name, values in known.items()}
     text = [name for name in names if name not in known and cells.is_text(plain[name])]
@@ -77,6 +78,12 @@ def read_inputs(found: Sequence[Sheet], expected: Expected, examples_of: Callabl
             f"The model can't take these records.{cause} Give them as its `fit` got them, after any step that is "
             f"not part of the model. It says: {refusal}"
         ) from None
+
+
+def _borne_out(found: Sequence[Sheet], possible: dict[Any, list[object]]) -> dict[Any, list[object]]:
+    text = {name: each for name, each in possible.items() if name in found[0].columns and categories.are_text(each)}
+    written = sheets.pooled(found, verbatim=text) if text else {}
+    return {name: each for name, each in text.items() if written[name].dropna().isin(each).mean() > 0.5}
 
 
 def _first_cells(found: Sequence[Sheet], flags: Columns, what: str) -> list[str]:

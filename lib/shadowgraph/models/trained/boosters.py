@@ -13,8 +13,9 @@ from shadowgraph.errors import InputError
 from shadowgraph.models.estimators import estimator_inputs
 from shadowgraph.models.source import LiveRecipe
 from shadowgraph.models.trained.clones import identity_of
-from shadowgraph.models.trained.fitted_estimators import category_columns, natural_shape
+from shadowgraph.models.trained.fitted_estimators import natural_shape
 from shadowgraph.models.trained.functions import as_predictions
+from shadowgraph.models.trained.known_columns import category_columns, known_categories
 from shadowgraph.models.trained.model import Loading, optional_library
 from shadowgraph.records import OutputKind, Predictions
 
@@ -65,8 +66,8 @@ def from_object(model: Any) -> Booster | None:
 
 def _expected(booster: Any, names: list[str] | None, count: int, classes: int) -> Expected:
     named = names if names and not names[0].startswith("Column_") else None
-    listed = category_columns(booster, named or [])
-    return Expected(named, None if named else count, numbered(classes) or None, category_columns=listed)
+    known, listed = known_categories(booster, named or []), category_columns(booster, named or [])
+    return Expected(named, None if named else count, numbered(classes) or None, known, category_columns=listed)
 
 
 def _of_lightgbm(booster: Any) -> Booster:

@@ -1,8 +1,6 @@
 """A fitted estimator with scikit-learn's interface, which XGBoost and LightGBM have too."""
 
 import copy
-import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -17,6 +15,12 @@ from shadowgraph.errors import InputError
 from shadowgraph.models.estimators import EstimatorKind, ask, estimator_inputs, is_a_regressor
 from shadowgraph.models.source import LiveRecipe
 from shadowgraph.models.trained.clones import clone_recipe
+from shadowgraph.models.trained.known_columns import (
+    category_columns,
+    feature_names,
+    known_categories,
+    possible_categories,
+)
 from shadowgraph.records import Predictions
 
 
@@ -58,7 +62,8 @@ class FittedEstimator:
             columns=columns,
             feature_count=None if columns else getattr(self.estimator, "n_features_in_", None),
             classes=self._classes or None,
-            categories=dict(_known_categories(self.estimator)),
+            categories=known_categories(self.estimator, columns or []),
+            possible_categories=possible_categories(self.estimator),
             category_columns=category_columns(self.estimator, columns or []),
             texts=hasattr(first, "build_analyzer"),
         )
@@ -82,47 +87,3 @@ def natural_shape(examples: Examples) -> tuple[int, ...]:
 
 def class_name(value: Any) -> str:
     return str(int(value)) if isinstance(value, float | np.floating) and value.is_integer() else str(value)
-
-
-def feature_names(estimator: Any) -> list[str] | None:
-    names = [str(name) for name in getattr(estimator, "feature_names_in_", ())]
-    made_up = names == [f"Column_{number}" for number in range(len(names))]  # By LightGBM, for an array.
-    return None if made_up else names
-
-
-def category_columns(model: Any, names: list[str]) -> list[str]:
-    """Those that had pandas' category type. A fitted model may take them without it, though a new fit would differ."""
-    if hasattr(model, "get_booster") or hasattr(model, "booster_"):
-        model = model.get_booster() if hasattr(model, "get_booster") else model.booster_
-    if steps := getattr(model, "steps", None):
-        return category_columns(steps[0][1], names)
-    if hasattr(model, "transformers_"):
-        pairs = zip(model.transformers, model.transformers_, strict=False)
-        return [name for asked, found in pairs if _selects_only_categories(asked[2]) for name in found[2]]
-    if getattr(model, "pandas_categorical", None):  # LightGBM lists their places in its text.
-        places = re.search(r"\[categorical_feature: ([\d,]*)\]", model.model_to_string(num_iteration=1))
-        flags = [str(place) in (places[1].split(",") if places else ()) for place in range(len(names))]
-    elif str(getattr(model, "categorical_features", None)) == "from_dtype":
-        flags = [] if model.is_categorical_ is None else model.is_categorical_
-    else:
-        flags = [kind == "c" for kind in getattr(model, "feature_types", None) or ()]
-    return [name for name, flag in zip(names, flags, strict=False) if flag]
-
-
-def _selects_only_categories(selector: Any) -> bool:
-    return list(map(str, np.atleast_1d(np.array(getattr(selector, "dtype_include", None), dtype=object)))) == [
-        "category"
-    ]
-
-
-def _known_categories(estimator: Any) -> Iterator[tuple[str, list[object]]]:
-    """From the encoders within it, which may ignore a value that is spelt another way."""
-    if names := feature_names(estimator):
-        for step in [step for _, step in getattr(estimator, "steps", ())] or [estimator]:
-            # After an imputer, an encoder sees the same columns without their names.
-            own = feature_names(step) or names
-            if isinstance(found := getattr(step, "categories_", None), list) and len(found) == len(own):
-                yield from ((name, values.tolist()) for name, values in zip(own, found, strict=True))
-    inner = [*getattr(estimator, "steps", ()), *getattr(estimator, "transformers_", ())]
-    for _, part, *_ in inner:
-        yield from _known_categories(part)

@@ -107,6 +107,13 @@ MODELS = {
     "codes in LightGBM's text": lambda: own_file(lgb(), "model.txt", TRAIN.band, inputs=CODED),
     "codes in XGBoost": lambda: pickled(xgb(), CODED, CODES),
     "codes in XGBoost's JSON": lambda: own_file(xgb(), "model.json", CODES, inputs=CODED),
+    "accents in XGBoost": lambda: pickled(
+        xgb(),
+        CODED.assign(
+            shift=CODED["shift"].cat.rename_categories(["None", "Été"]).cat.reorder_categories(["Été", "None"])
+        ),
+        CODES,
+    ),
     "codes in boosting by dtype": lambda: pickled(HistGradientBoostingClassifier(max_iter=10), CODED),
     "codes after another step": lambda: pickled(make_pipeline(FunctionTransformer(), lgb()), CODED),
     "codes within a wrapper": lambda: pickled(

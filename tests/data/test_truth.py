@@ -58,6 +58,9 @@ def write(path, lines):
         ("=a", "'=a"),
         ("a", '"a",'),
         ("77", "tensor(77)"),
+        ("3-14", "14-Mar"),
+        ("Dec-52", "12-52"),
+        ("SEPT2", "2026-09-02"),
     ],
 )
 def test_an_id_in_another_spelling_stops_the_run_and_is_named(tmp_path, form, ours, theirs):

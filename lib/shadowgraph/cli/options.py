@@ -28,7 +28,9 @@ Text = Annotated[str | None, Option(metavar="COLUMN", help="The column that hold
 Fpr = Annotated[float, Option(help="The false-positive rate to flag at, as a fraction.")]
 SetBaseline = Annotated[bool, Option("--set-baseline", help="Make this run the one that later runs are compared with.")]
 MaxAuc = Annotated[float | None, Option(help="A gate: exit 0 only if the AUC is shown to be lower.")]
-MaxTpr = Annotated[float | None, Option(help="A gate: exit 0 only if the TPR at --fpr is shown to be lower.")]
+MaxTpr = Annotated[
+    float | None, Option(help="A gate: exit 0 only if the TPR at --fpr is shown to be lower, such as 0.05.")
+]
 GateAttack = Annotated[str | None, Option(metavar="NAME", help="Judge the gate by this attack alone, however weak.")]
 ConfigFile = Annotated[str, Argument(metavar="CONFIG.toml")]
 ConfigStore = Annotated[str | None, Option(metavar="URI", help="A folder or s3://, in place of the config's.")]

@@ -14,6 +14,8 @@ from shadowgraph.data import cells
 from shadowgraph.errors import InputError
 from shadowgraph.progress import log
 
+LOST = "\0"
+"""Stands for each last letter of a known value that the model's library did not keep."""
 _TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014\u2212", "''\"\"---")
 _RARE_SHARE = 0.1
 _FEWEST_TO_JUDGE = 20
@@ -28,6 +30,21 @@ def filled(known: Sequence[Any]) -> list[Any]:
 
 def are_text(known: Sequence[Any]) -> bool:
     return any(isinstance(each, str) for each in known)
+
+
+def are_cut(known: Sequence[Any]) -> bool:
+    return any(isinstance(each, str) and each.endswith(LOST) for each in known)
+
+
+def completed(known: Sequence[Any], column: pd.Series) -> list[Any]:
+    """Each value that has lost letters becomes the column's first that fits it."""
+    values, spare = list(known), sorted(set(map(str, column.dropna().unique())) - set(known))
+    for place, cut in enumerate(known):
+        if cut.endswith(LOST):
+            fitting = (each for each in spare if len(each) == len(cut) and each.startswith(cut.rstrip(LOST)))
+            values[place] = next(fitting, cut)
+            spare = [each for each in spare if each != values[place]]
+    return values
 
 
 def _spaced(value: Any) -> str:

@@ -46,6 +46,9 @@ def read_inputs(found: Sequence[Sheet], expected: Expected, examples_of: Callabl
     known = {name: expected.categories[each] for name, each in called.items() if each in expected.categories}
     known |= _borne_out(found, {name: each for name, each in expected.possible_categories.items() if name not in known})
     as_given = sheets.pooled(found, verbatim=[name for name, values in known.items() if categories.are_text(values)])
+    known |= {
+        name: categories.completed(each, as_given[name]) for name, each in known.items() if categories.are_cut(each)
+    }
     plain = as_given | {name: categories.spelled(as_given[name], values, name) for name, values in known.items()}
     text = [name for name in names if name not in known and cells.is_text(plain[name])]
     from_csv = [name for name in text if not isinstance(found[0].columns[name], pd.Series)]

@@ -16,6 +16,12 @@ _GROUPED = re.compile(r"\d{1,3}([,' ]\d{3})+|\d{1,3}(\.\d{3}){2,}")
 _DECIMAL = re.compile(r"-?\d+([.,]\d*)?(e[+-]?\d{1,3})?")
 _SCIENTIFIC = re.compile(r"\d([.,]\d+)?e\+\d+", re.IGNORECASE)
 _LONG_NUMBER = re.compile(r"[0-9]{16,40}")
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
+_SHOWN_AS_A_DATE = re.compile(
+    rf"\d\d?[-. ]+{_MONTH}([- ]\d+)?|{_MONTH}[- ]\d+|\d\d?[./]\d\d?[./]\d{{4}}|\d{{4}}-\d\d-\d\d( 00:00:00)?",
+    re.IGNORECASE,
+)
+_TAKEN_FOR_A_DATE = re.compile(rf"\d{{1,4}}([-/]\d{{1,4}}){{1,2}}|{_MONTH}[a-z]*-?\d{{1,4}}", re.IGNORECASE)
 _ROUNDINGS: tuple[Callable[[str], str], ...] = (
     lambda digits: digits[:15].ljust(len(digits), "0"),  # A spreadsheet's.
     lambda digits: str(int(float(digits))),
@@ -87,4 +93,11 @@ def rounded(ids: list[str], unmatched: list[str], others_unmatched: list[str]) -
             for other in filter(_LONG_NUMBER.fullmatch, others_unmatched):
                 if rounding(other) in long:
                     return rounding(other)
+    return None
+
+
+def turned_into_a_date(unmatched: list[str], others_unmatched: list[str]) -> str | None:
+    """One that a spreadsheet may have made of one of the others, as it makes 14-Mar of 3-14."""
+    if any(_TAKEN_FOR_A_DATE.fullmatch(id_) and not _SHOWN_AS_A_DATE.fullmatch(id_) for id_ in others_unmatched):
+        return next(filter(_SHOWN_AS_A_DATE.fullmatch, unmatched), None)
     return None

@@ -92,6 +92,11 @@ class Truth:
                 f"{self.where} can't be joined to the records: the id '{lossy}' is a number that was rounded, as a "
                 "spreadsheet or a float does to long ids. Export the ids again, as text."
             )
+        elif date := spelling.turned_into_a_date(unused, unnamed) or spelling.turned_into_a_date(unnamed, unused):
+            fault = (
+                f"{self.where} can't be joined to the records: the id '{date}' has the spelling of a date, which a "
+                "spreadsheet gives to ids such as 3-14. Export the ids again, as text."
+            )
         return _Join(rows, fault)
 
 

@@ -12,7 +12,7 @@ _AUC_NEAR_CHANCE = 0.02
 _FLAGS_OFF_BY, _FLAGS_NEAR_ENOUGH = 1.5, 2
 ENOUGH_SHADOWS, _GAIN_FROM_MORE_SHADOWS = 16, 0.1
 _NON_MEMBERS_OVER_THRESHOLD = 15  # The upper limit of a sound model's TPR is then about three times the rate.
-_RETRAIN = "Train them with the target's own recipe, on about as many records."
+_RETRAIN = "Train them with the target's own recipe, on about as many records. Check that it saw no non-member."
 _UNLIKE = {
     "learned_nothing": "they have learned nothing",
     "other_confidence": "their confidence is distributed differently",

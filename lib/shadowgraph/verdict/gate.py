@@ -129,7 +129,7 @@ def _judge_rise(limit: float, named: str | None, run: RunSummary, sets_baseline:
     if change is None:
         return GateResult("undecided", f"This audit has no baseline in the store. {_HOW_TO_ACCEPT}")
     if change.outcome == "incomparable":
-        return GateResult("undecided", f"{change.sentence} {_HOW_TO_ACCEPT}")
+        return GateResult("undecided", f"{change.sentence} Run it as that one was run. {_HOW_TO_ACCEPT}")
     attack = named or run.headline_attack
     if run.basis == "true_membership" and not any(f"({attack})" in each.figure for each in change.differences):
         return GateResult("undecided", f"The baseline has no figures of the {attack} attack. {_HOW_TO_ACCEPT}")

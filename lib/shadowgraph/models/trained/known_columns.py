@@ -1,12 +1,16 @@
 """What a fitted model remembers of its columns. Many take a category that is spelt another way for an unknown one."""
 
+import functools
+import itertools
 import re
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 
-from shadowgraph.data.categories import are_text
+from shadowgraph.data.categories import LOST, are_text
 
 Categories = dict[str, list[object]]
 
@@ -106,6 +110,24 @@ def _of_learner(model: Any, names: list[str]) -> Iterator[tuple[str, list[object
             yield from zip(listed, map(list, lists), strict=True)
     elif hasattr(booster, "get_categories") and "c" in (booster.feature_types or ()):
         found = booster.get_categories(export_to_arrow=True).to_arrow() or []
-        yield from ((name, values.to_pylist()) for name, values in found if values is not None)
+        yield from ((name, _xgboost_values(values)) for name, values in found if values is not None)
     elif getattr(model, "is_categorical_", None) is not None:
         yield from _of_encoders(getattr(model, "_preprocessor", None))
+
+
+def _xgboost_values(values: pa.Array) -> list[Any]:
+    if not pa.types.is_string(values.type) or not _xgboost_cuts_text():
+        return list(values.to_pylist())
+    _, offsets, data = values.buffers()
+    text, ends = data.to_pybytes().decode(errors="ignore"), np.frombuffer(offsets, np.int32, len(values) + 1)
+    return [text[start:end].ljust(end - start, LOST) for start, end in itertools.pairwise(ends)]
+
+
+@functools.cache
+def _xgboost_cuts_text() -> bool:
+    """Some versions count characters and store that many bytes, so an accent costs a list of values its last letter."""
+    import xgboost
+
+    matrix = xgboost.DMatrix(pd.DataFrame({"probe": pd.Categorical(["\u00e9"])}), enable_categorical=True)
+    found: Any = matrix.get_categories(export_to_arrow=True).to_arrow()
+    return bool(found[0][1].buffers()[-1].size == 1)

@@ -4,7 +4,6 @@ It needs MinIO or moto, and the repository's history for the first release's fig
 """
 
 import json
-import os
 import subprocess
 import sys
 import tempfile
@@ -31,7 +30,8 @@ def drive(count, out):
     """The driver. It is `score`, but each read of a shadow is noted with its node."""
 
     def noted(source):
-        node = sys.modules["ray"].get_runtime_context().get_node_id() if "RAY_ADDRESS" in os.environ else "alone"
+        ray = sys.modules.get("ray")
+        node = ray.get_runtime_context().get_node_id() if ray and ray.is_initialized() else "alone"
         with Path(f"{out}.reads").open("a") as file:
             print(source.title, node, file=file)
         return source.read()

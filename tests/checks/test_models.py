@@ -11,7 +11,7 @@ import skl2onnx
 import skops.io
 import xgboost
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.compose import TransformedTargetRegressor
+from sklearn.compose import TransformedTargetRegressor, make_column_selector, make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier, VotingClassifier
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.frozen import FrozenEstimator
@@ -95,6 +95,17 @@ MODELS = {
     "a regressor": lambda: pickled(pipeline(Ridge()), BOTH[FEATURES], TRAIN.pay, "predict"),
     "a text pipeline": lambda: pickled(make_pipeline(TfidfVectorizer(), logistic()), WORDS.note),
     "boosting in skops": lambda: in_skops(HistGradientBoostingClassifier(max_iter=10), TYPED[NUMBERS]),
+    "columns by type in skops": lambda: in_skops(
+        make_pipeline(
+            make_column_transformer(
+                ("passthrough", make_column_selector(dtype_include=[np.number, bool])),
+                (OneHotEncoder(), make_column_selector(dtype_exclude=[np.number, bool])),
+                ("drop", make_column_selector(dtype_include=object)),
+            ),
+            logistic(),
+        ),
+        BOTH[FEATURES],
+    ),
     "boosting by dtype": lambda: pickled(HistGradientBoostingClassifier(max_iter=10), TYPED),
     "numbers as categories": lambda: pickled(lgb(), TYPED.assign(Age=(TYPED.Age // 10).astype("category"))),
     "LightGBM in skops": lambda: in_skops(lgb(), TYPED),

@@ -18,7 +18,12 @@ from shadowgraph.storage.locations import open_file
 WEIGHTS_SUFFIXES = (".pt", ".pth", ".ckpt", ".safetensors")
 
 _SAFE_LIBRARIES = ("sklearn", "xgboost", "lightgbm")
-_SAFE_TYPES = {"numpy.dtype", "collections.OrderedDict", "collections.defaultdict", "builtins.int", "builtins.float"}
+_SAFE_TYPES = {
+    *("numpy.dtype", "collections.OrderedDict", "collections.defaultdict"),
+    # A pipeline names these to choose columns by their type.
+    *(f"builtins.{name}" for name in ("int", "float", "bool", "str", "object")),
+    *(f"numpy.{name}" for name in ("number", "integer", "floating")),
+}
 
 
 def from_object(model: Any, where: str = "The model") -> TrainedModel:

@@ -42,9 +42,12 @@ def follow(page, folder, bin_folder=Path(sys.executable).parent):
                 (folder / title).write_text(body)
 
 
-@pytest.mark.parametrize(
-    "page", ["served-model.md", "predictions-file.md", "own-recipe.md", "python.md", "getting-started.md"]
-)
+SLOW_PAGES = [
+    pytest.param(page, marks=pytest.mark.slow) for page in ("predictions-file.md", "own-recipe.md", "python.md")
+]
+
+
+@pytest.mark.parametrize("page", ["served-model.md", "getting-started.md", *SLOW_PAGES])
 def test_walk_through(page, tmp_path):
     follow(page, tmp_path)
     summary = read_summary(tmp_path / "results")

@@ -56,7 +56,8 @@ class Measuring:
         attacked, held_out, quality = judged.attacked, seen.held_out, self._quality()
         people, truth, aside = self.counting.people, self.counting.truth, self.counting.aside
         own_held_out = None if seen.on_pool else held_out
-        flagged = None if judged.flagged is None else int(judged.flagged.sum())
+        followed = judged.flagged_by_shadows if aside is None else judged.flagged
+        flagged, over_threshold = (None if each is None else int(each.sum()) for each in (judged.flagged, followed))
         return Findings(
             task=task.name,
             basis=known.basis,
@@ -76,7 +77,7 @@ class Measuring:
             rmia_a=attacked.scores["rmia_offline"].tuned if "rmia_offline" in attacked.scores else None,
             fpr=self.settings.fpr,
             flagged=flagged,
-            over_threshold=flagged,
+            over_threshold=over_threshold,
             flags_resolvable=judged.resolvable,
             estimated_member_share=judged.member_share,
             exceeds_shadows=judged.exceeds_shadows,

@@ -89,7 +89,7 @@ class Findings:
     fpr: float
     flagged: int | None
     over_threshold: int | None = None
-    """The records that scored above the flags' threshold, even if the flags were then withheld."""
+    """What reruns follow, even if the flags are withheld. It makes no allowance for noise, which grows with a leak."""
     flags_withheld: str | None = None
     """Why, if they were."""
     flags_resolvable: bool | None

@@ -1,6 +1,7 @@
 """Whole audits of a language model, from its folder and through a server."""
 
 import re
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -31,7 +32,10 @@ def test_one_command_finds_the_leak_and_a_second_reuses_the_tables(cli, tiny, tm
     assert max(repeats["The base", "the riskiest members"], repeats["This model", "all non-members"]) < 0.1
     assert re.search(r"<mark> w\d+ w\d+", page)
 
+    shutil.copytree(tmp_path / "full", tmp_path / "shared")
     ran = cli(*command, "--out", "shared", "--summary-only", "--name", "again")
+    assert [(tmp_path / each / "answers.parquet").exists() for each in ("full", "shared")] == [True, False]
+    assert summary["language"]["base_is_proven"]
     assert ran.err.count("Reused the token table") == 2
     for name in ("shared/report.html", "full/summary.json", "full/summary.md"):
         assert not re.search(r"w\d+ w\d+", (tmp_path / name).read_text())

@@ -1,6 +1,7 @@
 """Token tables, through `score`."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -12,8 +13,11 @@ from shadowgraph.attacks import token_scores
 from shadowgraph.data.predictions import to_table
 from shadowgraph.data.tokens import Tokens, check_against_base, from_table
 from shadowgraph.errors import InputError
+from shadowgraph.verdict import plainly
 from shadowgraph.verdict.change import obstacle_to_comparing
+from shadowgraph.verdict.gate import GateSettings, judge_gate
 from shadowgraph.verdict.language import LanguageFindings
+from shadowgraph.verdict.summary import RunSummary
 from tests.support import TokenWorld, read_summary, write_predictions
 from tests.verdict.test_gate import run
 
@@ -90,6 +94,26 @@ def test_the_base_as_its_own_target_shows_no_leak_but_passes_no_gate():
     )
     assert (result.verdict.level, result.summary["gate"]["outcome"]) == ("none_found", "undecided")
     assert "same outputs as its base" in result.verdict.detail
+    summary = RunSummary.from_dict(result.summary)
+    assert "no fine-tuning was audited" in plainly.failed_checks(summary)[0]
+    assert plainly.what_to_change(summary)[0].startswith("First settle the audit")
+    assert plainly.filing(summary, names_records=False)[0].startswith("Not as a finding")
+
+
+def test_a_wrong_base_neither_passes_an_attack_that_needs_it_nor_shrinks_the_leak():
+    world = TokenWorld(1500)
+    members = world.half()
+    target = to_table(world.model(members), members)
+    other = with_lists(to_table(world.base), lambda each: np.array(each) - RNG.gamma(1, 3, len(each)))
+    right, wrong = (
+        RunSummary.from_dict(shadowgraph.score(target, base=base, max_tpr=0.08, gate_attack="ez_mia").summary)
+        for base in (to_table(world.base), other)
+    )
+    assert (right.gate.outcome, wrong.gate.outcome) == ("crossed", "undecided")
+    assert "fails with a wrong base" in wrong.gate.reason
+    assert obstacle_to_comparing(right, wrong) == "it had another base"
+    proven = replace(wrong, language=replace(wrong.language, base_is_proven=True))
+    assert judge_gate(GateSettings(max_tpr=0.08, attack="ez_mia"), proven).outcome == "passed"
 
 
 def test_a_base_that_saw_the_members_or_members_of_another_length_are_inconclusive():

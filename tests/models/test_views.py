@@ -2,6 +2,7 @@
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import torch
 
@@ -65,6 +66,12 @@ def test_weights_that_trained_with_augmentation_get_views_unasked(store, recipe,
     assert found == {"views": count}
 
 
+@pytest.mark.parametrize(("recipe", "augments"), [("small-resnet", True), ("two-layer", False)])
+def test_a_recipe_is_known_to_train_on_views_even_if_none_is_asked_about(store, recipe, augments):
+    spec = specify_shadows(store, reference_of(store, 4, 8), ShadowSettings(recipe=recipe, views=1), None)
+    assert spec.training.trains_on_views == augments
+
+
 def test_views_in_tables_strengthen_the_attack_and_are_used_only_if_the_shadows_have_them():
     world = World(1200, leak=0.8)
 
@@ -80,6 +87,51 @@ def test_views_in_tables_strengthen_the_attack_and_are_used_only_if_the_shadows_
     assert four["headline"]["auc"]["low"] > one["headline"]["auc"]["high"]
     with pytest.raises(InputError, match="5 outputs for each record, but 3 in 'view_1'"):
         shadowgraph.score(target.drop_columns("view_1").append_column("view_1", pa.array([[0.0, 1.0, 2.0]] * 1200)))
+
+
+def viewed(world, members, trained_on):
+    """A table with a view for each flag. On one that it did not train on, a model is unsure and remembers nothing."""
+    models = [world.model(members) if seen else world.model(members & False, 0.3, 8) for seen in trained_on]
+    return predictions.to_table(views.with_views(models[0], [each.outputs_NC for each in models]), members)
+
+
+def viewed_shadows(world, trained_on):
+    return [viewed(world, side, trained_on) for half in (world.half(), world.half()) for side in (half, ~half)]
+
+
+def test_views_that_the_target_never_trained_on_weaken_no_attack():
+    world, trained_on = World(1200, leak=1.5), [True, False, False, False]
+    target, shadows = viewed(world, world.half(), trained_on), viewed_shadows(world, trained_on)
+    one, four = (
+        shadowgraph.score(table, shadows, what_if=False).summary["attacks"]
+        for table in (target.drop_columns(["view_1", "view_2", "view_3"]), target)
+    )
+    for name in one:
+        assert four[name]["auc"]["value"] > one[name]["auc"]["value"] - 0.02, name
+
+
+def test_a_gap_in_the_views_is_refused():
+    world = World(100)
+    with pytest.raises(InputError, match="'view_3' but no 'view_2'"):
+        shadowgraph.score(viewed(world, world.half(), [True] * 4).drop_columns("view_2"))
+
+
+def test_a_ceiling_that_the_shadows_views_would_cross_does_not_pass_without_them(cli, tmp_path):
+    world = World(3000, leak=0.6)
+    (tmp_path / "shadows").mkdir()
+    for number, table in enumerate(viewed_shadows(world, [True] * 2)):
+        pq.write_table(table, tmp_path / f"shadows/{number}.parquet")
+    both = viewed(world, world.half(), [True] * 2)
+
+    def gate(table, ceiling):
+        pq.write_table(table, tmp_path / "target.parquet")
+        options = "--shadows", tmp_path / "shadows", "--no-what-if", "--max-auc", ceiling, "--out", tmp_path / "out"
+        return cli("score", tmp_path / "target.parquet", *options)
+
+    assert gate(both, 0.71).code == 3
+    near = gate(both.drop_columns("view_1"), 0.71)
+    assert (near.code, "views of each record could cross it" in near.out + near.err) == (1, True)
+    assert gate(both.drop_columns("view_1"), 0.85).code == 0
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ scores by how far it stands above that.
 import numpy as np
 import scipy.special
 import scipy.stats
+from threadpoolctl import threadpool_limits
 
 from shadowgraph.attacks.held_out import Observations, Scores
 from shadowgraph.attacks.signals import Stat
@@ -43,5 +44,6 @@ def _regressed(features_NF: Floats, values: Floats, known: Flags, leaf: int = 10
         model = HistGradientBoostingRegressor(
             max_leaf_nodes=15, min_samples_leaf=int(leaf), max_features=0.3, random_state=0
         )
-        predicted[own] = model.fit(features_NF[known & ~own], values[known & ~own]).predict(features_NF[own])
+        with threadpool_limits(1):  # Its threads spin on a busy machine. A limit from before the import missed them.
+            predicted[own] = model.fit(features_NF[known & ~own], values[known & ~own]).predict(features_NF[own])
     return predicted

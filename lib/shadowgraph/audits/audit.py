@@ -38,7 +38,7 @@ def audit(
     past = Past.of(store, audit_name(config.without_secrets()) or observed.name)
     summary = summarise(scored, found.context, config.gate, past, sets_baseline)
     files = render_files(summary, scored, config.score.summary_only, config.submission_ids, past.runs)
-    run = Run(summary, files | _target_files(observed), places_among(config.input_files()))
+    run = Run(summary, files | _target_files(observed, config.score.summary_only), places_among(config.input_files()))
     folders = [store.below(run_folder(summary.run_id)), *([copy_to] if copy_to else [])]
     for folder in folders:
         run.write(folder)
@@ -51,8 +51,10 @@ def audit(
     return run, folders[-1]
 
 
-def _target_files(observed: Observed) -> dict[str, bytes]:
+def _target_files(observed: Observed, summary_only: bool) -> dict[str, bytes]:
     subject = observed.subject
+    if summary_only and subject.predictions.kind == "tokens":  # Whoever has the model can rebuild the texts from them.
+        return {}
     answers = predictions.with_class_names(predictions.to_table(subject.predictions), subject.class_names)
     return {PREDICTIONS: parquet.to_bytes(answers)} | ({MATCHES: observed.match_table} if observed.match_table else {})
 

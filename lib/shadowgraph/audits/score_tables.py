@@ -50,11 +50,12 @@ def score_tables(
     elif is_scraped and shadows:
         raise InputError(f"{target.where} is a scrape table. Run `shadowgraph match` on it, and give --matches.")
     table = kind.read(given, target.where, classes, needs_ids=bool(shadows or truth))
+    their_views = 1
     if shadows:  # They may have a class that the target never saw.
         shadows, first = shadows.with_first_read()
         theirs = kind.read(first, shadows.tables[0].where, table.class_names)
-        table = table.with_classes_of(theirs)
-        table = replace(table, predictions=with_at_most(table.predictions, len(each_view(theirs.predictions))))
+        table, their_views = table.with_classes_of(theirs), len(each_view(theirs.predictions))
+        table = replace(table, predictions=with_at_most(table.predictions, their_views))
     ids = reference_ids or table.predictions.ids
     subject = Subject(table.predictions, table.class_names, ids, table.membership, labelled=table.labelled)
     subject = replace(subject, traits=read_traits(given, wanted, target.where)).with_truth(truth)
@@ -81,5 +82,6 @@ def score_tables(
         **({"base_sha256": base.read()[1]} if base else {}),
         "shadows_sha256": scored.shadow_digests,
     }
-    summary = summarise(scored, RunContext(target=target.title, reproduce=reproduce, **sign_off or {}), gate)
+    context = RunContext(target=target.title, reproduce=reproduce, shadows_use_views=their_views > 1, **sign_off or {})
+    summary = summarise(scored, context, gate)
     return Run(summary, render_files(summary, scored, settings.summary_only, submission_ids))

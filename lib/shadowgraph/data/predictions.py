@@ -131,7 +131,8 @@ def from_table(
             + advice_on_classes(count, len(names))
         )
     found = number_labels(labels, numbered(count) if by_position else every, ids, where)
-    outputs = [outputs_NC, *(_read_view(table, name, ids, kind, count, where) for name in views.columns_in(table))]
+    further = [_read_view(table, name, ids, kind, count, where) for name in views.columns_in(table, where)]
+    outputs = [outputs_NC, *further]
     if every != names:
         outputs = [_spread(each, kind, positions(names, every), len(every)) for each in outputs]
         lacking = ", ".join([name for name in every if name not in names][:12])

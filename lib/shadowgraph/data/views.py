@@ -1,5 +1,6 @@
 """A classifier's outputs on further views of each record, such as its mirror image."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import count, takewhile
@@ -9,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from shadowgraph.errors import InputError
 from shadowgraph.records import Floats, Predictions, Rows
 from shadowgraph.storage import parquet
 
@@ -38,8 +40,13 @@ class Views:
         return {f"view_{number}": parquet.matrix_column(each) for number, each in enumerate(self.outputs_VNC, 1)}
 
 
-def columns_in(table: pa.Table) -> list[str]:
-    return list(takewhile(table.column_names.__contains__, (f"view_{number}" for number in count(1))))
+def columns_in(table: pa.Table, where: str) -> list[str]:
+    names = list(takewhile(table.column_names.__contains__, (f"view_{number}" for number in count(1))))
+    if later := [name for name in table.column_names if re.fullmatch(r"view_[1-9]\d*", name) and name not in names]:
+        raise InputError(
+            f"{where} has '{later[0]}' but no 'view_{len(names) + 1}'. Views must run from 1, with no gap."
+        )
+    return names
 
 
 def each_view(predictions: Predictions) -> list[Predictions]:

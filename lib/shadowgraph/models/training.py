@@ -41,6 +41,7 @@ class TrainingSpec:
     can_use_gpu: bool
     takes_weights: bool
     family: str | None
+    trains_on_views: bool
 
     def trainer(self, examples: Examples, threads: int | None = None, cache: bool = True) -> Trainer:
         """`cache` keeps in the store what all the models share, such as the outputs of frozen layers."""
@@ -120,7 +121,7 @@ def specify_training(reference: Reference, settings: TrainingSettings, live: Liv
         **({IN_KEY: depends_on} if depends_on else {}),
         **kind.key_fields(),
     }
-    abilities = kind.can_use_gpu, kind.takes_weights, kind.tunable().family
+    abilities = kind.can_use_gpu, kind.takes_weights, kind.tunable().family, kind.usual_views(reference) > 1
     return TrainingSpec(reference, source, settings, payload, files, depends_on, *abilities)
 
 

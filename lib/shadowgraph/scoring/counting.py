@@ -43,7 +43,8 @@ class Counting:
         if not truth or settings.fpr * (len(chosen) + 1) < 1:
             raise InputError(
                 f"set_aside takes {len(chosen):,} of the {len(others):,} known non-members, and a threshold for a "
-                f"rate of {settings.fpr:g} needs {np.ceil(1 / settings.fpr - 1):,.0f}. Give more, or leave it out."
+                f"rate of {settings.fpr:g} needs {np.ceil(1 / settings.fpr - 1):,.0f}. Mark more with a `member` of "
+                "false, or in the true membership, or leave it out."
             )
         aside = np.isin(np.arange(len(truth.known)), chosen)
         return cls(people, of_record, Membership(truth.member, truth.known & ~aside), aside)

@@ -22,11 +22,13 @@ def language_findings(subject: Subject, target: Signals, judged: Judged) -> Lang
     left_out = (
         subject.spelling.left_out(map(inputs.__getitem__, range(len(inputs)))) if subject.spelling and inputs else []
     )
-    gain, same = None, False
+    gain, same, fit = None, False, None
     if base:
         gain = float(target[TokenStat.GAIN][truth.member if truth and truth.member.any() else slice(None)].mean())
         same = bool(np.abs(own.own_T - base.own_T).mean() < _ROUNDING)
-    return LanguageFindings(len(own.own_T), gain, same, _repeats(subject, own, base, judged), left_out)
+        fit = float(base.own_T.mean(dtype=np.float64))
+    repeats = _repeats(subject, own, base, judged)
+    return LanguageFindings(len(own.own_T), gain, same, repeats, left_out, fit, subject.base_is_proven)
 
 
 def repeated_share(model: Tokens) -> Floats:

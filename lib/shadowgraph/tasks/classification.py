@@ -1,6 +1,7 @@
 """A model that gives each of some classes a probability."""
 
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import ClassVar, Self
 
 import numpy as np
@@ -14,10 +15,12 @@ from shadowgraph.data.subject import Subject
 from shadowgraph.data.views import each_view
 from shadowgraph.errors import InputError
 from shadowgraph.metrics.sanity import Accuracy, check_accuracy
+from shadowgraph.progress import log
 from shadowgraph.records import Predictions
 from shadowgraph.tasks.output_formats import OutputFormat, recognise
 
 _USUAL_BINARY_MARGIN = 3.0
+_MOST_DROP = 0.15  # In a familiar view's mean confidence, in standard deviations of the records' own.
 _FLOOR_OF_VOTES = -100.0  # Where a probability of 0 goes, without swamping the others.
 _WHAT_IFS = (OutputFormat(decimals=2), OutputFormat(top=5), OutputFormat(label_only=True))
 
@@ -29,7 +32,8 @@ class Classification:
     accuracy: Accuracy | None = None
     labelled: bool = True
     is_what_if: bool = False
-    views: int = 1
+    familiar_views: tuple[bool, ...] = (True,)
+    """For each view that the target was asked about, whether it seems to have trained on such."""
 
     name: ClassVar[str] = "classification"
     quality_name: ClassVar[str] = "accuracy"
@@ -42,9 +46,18 @@ class Classification:
     def of(cls, subject: Subject) -> Self:
         predictions = subject.predictions
         accuracy = check_accuracy(predictions) if subject.labelled else None
-        return cls(
-            predictions.classes, recognise(predictions), accuracy, subject.labelled, views=len(each_view(predictions))
-        )
+        task = cls(predictions.classes, recognise(predictions), accuracy, subject.labelled)
+        return replace(task, familiar_views=task._familiar(each_view(predictions)))
+
+    def _familiar(self, views: list[Predictions]) -> tuple[bool, ...]:
+        """A model is about as sure of a view that it trained on as of the record, whoever its members are."""
+        if len(views) == 1:
+            return (True,)
+        confidence_VN = np.stack([self._of_one_view(each, is_first=False)[Stat.CONFIDENCE] for each in views])
+        familiar = confidence_VN[0].mean() - confidence_VN.mean(axis=1) <= _MOST_DROP * confidence_VN[0].std()
+        if others := int((~familiar).sum()):
+            log.info("The target is less sure of %d of the views, so only the learned attack uses those.", others)
+        return tuple(familiar.tolist())
 
     @property
     def outputs(self) -> str:
@@ -68,11 +81,12 @@ class Classification:
         return replace(self, output_format=OutputFormat(floor=_FLOOR_OF_VOTES))
 
     def signals(self, predictions: Predictions) -> Signals:
-        given = each_view(predictions)[: self.views]
-        if len(given) < self.views:
-            raise InputError(f"A shadow has {len(given)} views of each record, and another has {self.views}.")
-        first, *others = (self._of_one_view(each, is_first=each is given[0]) for each in given)
-        return _over_views(first, others) if others else first
+        wanted = len(self.familiar_views)
+        given = each_view(predictions)[:wanted]
+        if len(given) < wanted:
+            raise InputError(f"A shadow has {len(given)} views of each record, and another has {wanted}.")
+        every = [self._of_one_view(each, is_first=each is given[0]) for each in given]
+        return _over_views(every, self.familiar_views) if wanted > 1 else every[0]
 
     def _of_one_view(self, predictions: Predictions, is_first: bool) -> Signals:
         if self.labelled:
@@ -83,16 +97,17 @@ class Classification:
         return Signals(signals.stats_NS[:, : len(Stat)], signals.log_likelihood)
 
 
-def _over_views(first: Signals, others: list[Signals]) -> Signals:
-    """Their mean, which is steadier than any one. A model that never trained on such views shows it beside that."""
-    every = [first, *others]
-    stats_VNS = np.stack([each.stats_NS for each in every])
-    mean_NS, stat = stats_VNS.mean(axis=0), ClassStat.MARGIN if first.classes else Stat.CONFIDENCE
+def _over_views(every: list[Signals], familiar: tuple[bool, ...]) -> Signals:
+    """The familiar views' mean, which is steadier than any one. The others would drown what those show."""
+    first, averaged = every[0], list(compress(every, familiar))
+    mean_NS = np.mean([each.stats_NS for each in averaged], axis=0)
     mean_NS[:, Stat.QUALITY] = first[Stat.QUALITY]
+    lead_VN = np.stack([each[ClassStat.MARGIN if first.classes else Stat.CONFIDENCE] for each in every])
     # Every other view is mirrored, which a model of digits or text never trains on.
-    further = [first[stat], stats_VNS[::2, :, stat].mean(axis=0), stats_VNS[:, :, stat].std(axis=0)]
-    classes = first.classes and replace(first.classes, wrong_NC=np.mean([each.wrong_NC for each in every], axis=0))
-    likelihood, width = np.mean([each.log_likelihood for each in every], axis=0), mean_NS.shape[1]
+    further = [lead_VN[0], lead_VN[::2].mean(axis=0), lead_VN.std(axis=0)]
+    further += [] if all(familiar) else [lead_VN.mean(axis=0)]
+    classes = first.classes and replace(first.classes, wrong_NC=np.mean([each.wrong_NC for each in averaged], axis=0))
+    likelihood, width = np.mean([each.log_likelihood for each in averaged], axis=0), mean_NS.shape[1]
     places = tuple(range(width, width + len(further)))
     return Signals(np.column_stack([mean_NS, *further]), likelihood, classes=classes, further=places)
 

@@ -17,6 +17,7 @@ from shadowgraph.verdict.findings import RunToRun
 from shadowgraph.verdict.summary import Change, Difference, RunSummary
 
 _FALSE_ALARMS = 0.01
+_ROUNDING_OF_A_BASE = 0.005
 _SETUP: dict[str, Callable[[RunSummary], object]] = {
     "the number of shadows": lambda run: run.shadows,
     "the shadows' training": lambda run: (run.reproduce.get("first_shadow_key") or {}) | {"dataset": None},
@@ -77,6 +78,7 @@ def obstacle_to_comparing(earlier: RunSummary, run: RunSummary) -> str | None:
         f"it counted {earlier.unit}, and this run counts {run.unit}": earlier.unit != run.unit,
         f"it had {earlier.views} views of each record, and this run has {run.views}": run.views < earlier.views,
         "it scored other tokens of the records": _tokens(earlier) != _tokens(run),
+        "it had another base": abs(_base_fit(earlier) - _base_fit(run)) > _ROUNDING_OF_A_BASE,
         f"it was at {percent(earlier.fpr)} FPR": earlier.fpr != run.fpr,
         "only one of the two has the true membership": (
             (earlier.basis == "true_membership") != (run.basis == "true_membership")
@@ -91,6 +93,10 @@ def obstacle_to_comparing(earlier: RunSummary, run: RunSummary) -> str | None:
 
 def _tokens(run: RunSummary) -> int | None:
     return run.language.tokens if run.language else None
+
+
+def _base_fit(run: RunSummary) -> float:
+    return (run.language and run.language.base_fit) or 0.0
 
 
 def latest_comparable(earlier: Sequence[RunSummary], run: RunSummary) -> RunSummary | None:

@@ -14,6 +14,7 @@ _MOST_UNCOVERED = _MOST_POOLED = 0.1
 _AUC_NEAR_CHANCE = 0.02
 _FLAGS_OFF_BY, _FLAGS_NEAR_ENOUGH = 1.5, 2
 ENOUGH_SHADOWS, _GAIN_FROM_MORE_SHADOWS = 16, 0.1
+_GAIN_FROM_VIEWS = 0.5
 _NON_MEMBERS_OVER_THRESHOLD = 15  # The upper limit of a sound model's TPR is then about three times the rate.
 _RETRAIN = (
     "Train them with the target's own recipe, on about as many records. Check that it saw no non-member. If both hold, "
@@ -178,6 +179,11 @@ def with_more_shadows(figure: Estimate, chance: float, shadows: int) -> float:
     """How high the upper limit could go with plenty of shadows. docs/methods.md has the gains that were measured."""
     gain = _GAIN_FROM_MORE_SHADOWS * max(ENOUGH_SHADOWS / shadows - 1, 0)
     return min(figure.high + gain * max(figure.value - chance, 0) * (1 - figure.value), 1)
+
+
+def with_views(figure: Estimate, chance: float) -> float:
+    """How high the upper limit could go if a model that trained on views were asked about them."""
+    return min(figure.high + _GAIN_FROM_VIEWS * max(figure.value - chance, 0), 1)
 
 
 def records_to_add(findings: Findings, figure: Estimate | None, chance: float, ceiling: float) -> str:

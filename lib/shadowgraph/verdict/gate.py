@@ -6,7 +6,7 @@ from typing import Self
 
 from pydantic import Field, field_validator, model_validator
 
-from shadowgraph.attacks.table import ATTACKS
+from shadowgraph.attacks.table import ATTACKS, base_model
 from shadowgraph.errors import did_you_mean
 from shadowgraph.metrics.intervals import Estimate
 from shadowgraph.settings import Settings
@@ -95,7 +95,23 @@ def _lack_of_evidence(named: str | None, run: RunSummary) -> str | None:
     if named is None:
         weak = checks.weak_attack(run)
         return weak and f"{weak} To judge by a weak attack anyway, name it in gate.attack, or with --gate-attack."
-    return None if named in run.attacks else f"The {named} attack has no figures. These have: {', '.join(run.attacks)}."
+    if named in run.attacks:
+        on_trust = base_model in ATTACKS[named].needs and run.language and not run.language.base_is_proven
+        weak = checks.weak_attack(run) if on_trust else None
+        return (
+            weak and f"The {named} attack fails with a wrong base, and only weights or shadows can confirm one. {weak}"
+        )
+    advice = " It needs known non-members: see `set_aside`." if named == "quantile" else ""
+    return f"The {named} attack has no figures.{advice} These have: {', '.join(run.attacks)}."
+
+
+def _stronger_attack(figures: list[Estimate], chance: float, limit: float, run: RunSummary) -> str | None:
+    """What could still take a figure over the limit, and how to find out."""
+    if run.shadows_use_views and run.views == 1 and any(checks.with_views(each, chance) > limit for each in figures):
+        return "asking about more views of each record could cross it. Set `views`, or give a table's view columns."
+    if any(checks.with_more_shadows(each, chance, run.shadows) > limit for each in figures):
+        return f"more shadows could cross it. Give {checks.ENOUGH_SHADOWS} shadows, in place of {run.shadows}."
+    return None
 
 
 def _judge_ceiling(ceiling: _Ceiling, named: str | None, run: RunSummary) -> GateResult:
@@ -116,9 +132,8 @@ def _judge_ceiling(ceiling: _Ceiling, named: str | None, run: RunSummary) -> Gat
         advice = checks.records_to_add(run, highest, ceiling.chance, ceiling.limit)
         return GateResult("undecided", f"{ceiling.describe(name, highest)}, which may be over {ceiling}. {advice}")
     own = found[leading]
-    if not named and checks.with_more_shadows(own, ceiling.chance, run.shadows) > ceiling.limit:
-        near = f"{ceiling.describe(leading, own)}, so near {ceiling} that more shadows could cross it."
-        return GateResult("undecided", f"{near} Give {checks.ENOUGH_SHADOWS} shadows, in place of {run.shadows}.")
+    if not named and (stronger := _stronger_attack([own], ceiling.chance, ceiling.limit, run)):
+        return GateResult("undecided", f"{ceiling.describe(leading, own)}, so near {ceiling} that {stronger}")
     whose = "its" if named else "every attack's"
     return GateResult("passed", f"{ceiling.describe(leading, own)}, and {whose} upper limit is under {ceiling}.")
 
@@ -144,9 +159,8 @@ def _judge_groups(limit: float, named: str | None, run: RunSummary) -> GateResul
     if highest.tpr.high > limit:
         advice = "Audit more of that group, or merge it with another."
         return GateResult("undecided", f"{describe(highest)}, which may be over {ceiling}. {advice}")
-    if not named and any(checks.with_more_shadows(each.tpr, run.fpr, run.shadows) > limit for each in judged):
-        near = f"{describe(highest)}, so near {ceiling} that more shadows could cross it."
-        return GateResult("undecided", f"{near} Give {checks.ENOUGH_SHADOWS} shadows, in place of {run.shadows}.")
+    if not named and (stronger := _stronger_attack([each.tpr for each in judged], run.fpr, limit, run)):
+        return GateResult("undecided", f"{describe(highest)}, so near {ceiling} that {stronger}")
     return GateResult("passed", f"{describe(highest)}, and no group's upper limit is over {ceiling}.")
 
 

@@ -27,3 +27,7 @@ class LanguageFindings:
     repeats: list[Repeats] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
     """A sentence on each part of the records that was not scored."""
+    base_fit: float | None = None
+    """The base's mean log-probability of a token. On the same tokens, it tells one base from another."""
+    base_is_proven: bool = False
+    """Whether the base's weights were compared with the target's."""

@@ -23,6 +23,7 @@ def share(fraction: float) -> str:
 
 def failed_checks(run: RunSummary) -> list[str]:
     faults = {
+        "The model answers just as its base does, so no fine-tuning was audited.": checks.is_untuned(run),
         "The training records differ from the others even without the model, so the figures may not be its doing.": (
             checks.failed_control(run)
         ),
@@ -41,11 +42,15 @@ def failed_checks(run: RunSummary) -> list[str]:
     return [words for words, fault in faults.items() if fault]
 
 
+def _is_a_finding(run: RunSummary) -> bool:
+    return run.verdict.figures_hold and not checks.is_untuned(run)
+
+
 def who_is_exposed(run: RunSummary) -> list[Paragraph]:
+    if not _is_a_finding(run):
+        return [Paragraph("This audit can't say, for the reason above. Do not take that to mean no one.")]
     if run.verdict.level == "none_found":
         return [Paragraph("These attacks could not pick out anyone better than guessing does."), *_groups(run)]
-    if not run.verdict.figures_hold:
-        return [Paragraph("This audit can't say, for the reason above. Do not take that to mean no one.")]
     if (risk := run.risk) is None or not risk.borne_out:
         cannot = "This audit can't rank who is most at risk. That needs shadow models that are like this model."
         return [Paragraph(cannot), *_groups(run)]
@@ -92,10 +97,10 @@ def _of_the_rest(group: GroupLeakage, run: RunSummary) -> str:
 
 
 def what_to_change(run: RunSummary) -> list[str]:
+    if not _is_a_finding(run):
+        return ["First settle the audit, as the verdict above says, and run it again."]
     if run.verdict.level == "none_found":
         return ["These findings call for no change. Audit the model again whenever it is retrained."]
-    if not run.verdict.figures_hold:
-        return ["First settle the audit, as the verdict above says, and run it again."]
     return [
         f"For the model's engineers: {run.advice or _ANY_MODEL}",
         "This audit did not measure what such a change would cost. The command “shadowgraph sweep” retrains the model "
@@ -104,7 +109,7 @@ def what_to_change(run: RunSummary) -> list[str]:
 
 
 def filing(run: RunSummary, names_records: bool) -> list[str]:
-    if not run.verdict.figures_hold:
+    if not _is_a_finding(run):
         standing = "Not as a finding. It records an audit that reached no conclusion."
     elif failed_checks(run):
         standing = "Yes, as a technical record of this test, with the failed checks above."

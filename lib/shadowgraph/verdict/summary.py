@@ -110,6 +110,8 @@ class RunContext:
     match: dict[str, int] | None = None
     shadows_trained: int = 0
     shadow_recipe: str | None = None
+    shadows_use_views: bool = False
+    """Whether they were trained on, or asked about, further views of the records."""
     records_in_both: int = 0
     """Rows of the test file that are in the training file too, and so are not counted as non-members."""
     owner: str | None = None

@@ -9,12 +9,14 @@ import pytest
 
 import shadowgraph
 from shadowgraph.data import predictions
+from shadowgraph.data.predictions import to_table
 from shadowgraph.data.subject import Subject
 from shadowgraph.errors import InputError
 from shadowgraph.metrics.groups import Naming
 from shadowgraph.report.text import markdown
 from shadowgraph.scoring.risk_spread import spread_of
 from shadowgraph.verdict import plainly
+from shadowgraph.verdict.summary import RunSummary
 from tests.support import World, read_columns, write_predictions
 
 RECORDS = 3000
@@ -71,7 +73,7 @@ def test_risk_needs_no_target(grouped, cli, tmp_path):
 def test_a_ranking_that_the_target_does_not_bear_out_is_not_claimed(grouped):
     subject, sums = Subject(uneven_world().model(ROWS < 0), [], []), None
     risk, members = ROWS / RECORDS, ROWS >= 0
-    spread = spread_of(risk, risk < 0.2, members, subject, sums, ROWS)
+    spread = spread_of(risk, risk < 0.2, members, None, subject, sums, ROWS)
     run = replace(grouped[-1]._run.summary, risk=spread)
     assert (spread.borne_out, spread.in_common) == (False, [])
     assert "can't rank" in plainly.who_is_exposed(run)[0].text
@@ -179,3 +181,16 @@ def test_the_quantile_attack_needs_no_shadows():
     assert summary["default_attack"] == "quantile"
     assert summary["attacks"]["quantile"]["auc"]["value"] > summary["attacks"]["loss"]["auc"]["value"] + 0.04
     assert summary["flags_true_fpr"]["value"] < 0.025
+
+
+def test_the_first_page_names_each_tenth_at_the_leading_figures_threshold():
+    world = World(3000, leak=2)
+    members, shadows = world.half(), [to_table(*each) for each in world.shadows(4)]
+    found = shadowgraph.score(to_table(world.model(members), members), shadows, what_if=False)
+    run = RunSummary.from_dict(found.summary)
+    tenths, tpr = run.risk.tenths, run.leading.at(0.01).figure.value
+    assert sum(each.named.value * each.count for each in tenths) / members.sum() == pytest.approx(tpr, abs=0.02)
+    strict = [replace(each, flagged=replace(each.flagged, value=0)) for each in tenths]
+    (paragraph,) = plainly.who_is_exposed(replace(run, risk=replace(run.risk, tenths=strict)))
+    assert f"safest tenth it is {plainly.share(tenths[-1].named.value)}." in paragraph.text
+    assert tenths[-1].named.value > 0

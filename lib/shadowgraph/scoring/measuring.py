@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from shadowgraph.attacks.calibration import threshold_for
 from shadowgraph.attacks.held_out import Observations
 from shadowgraph.data.subject import Subject
 from shadowgraph.data.views import each_view
@@ -42,6 +43,7 @@ class Measuring:
         attack, leading = findings.headline_attack, findings.leading
         by_class = self._by_class(attack, records_flagged, pool_labels)
         findings = replace(findings, by_class=by_class, by_group=by_group(self.subject, self.known, attack, fpr))
+        findings = replace(findings, risk=self._risk(attack))
         if leading is None:
             return findings
         priors = sorted({0.5, self.settings.prior}, reverse=True)
@@ -96,7 +98,6 @@ class Measuring:
             shadows_true_fpr=assessment.true_fpr(judged.flagged_by_shadows, truth),
             by_class=[],
             group_columns=list(subject.traits.groups),
-            risk=self._risk(),
             what_if=[],
             control=self._control() if known.basis == "true_membership" else None,
             resemblance=compare_with_shadows(seen, subject.truth, quality, attacked.noise) if held_out else None,
@@ -114,12 +115,18 @@ class Measuring:
         labels, of_record = subject.predictions.labels, self.counting.of_record
         return [row for row in rows if len(np.unique(of_record[labels == row.label])) >= SMALLEST_GROUP]
 
-    def _risk(self) -> RiskSpread | None:
+    def _risk(self, attack: str) -> RiskSpread | None:
         judged, truth = self.judged, self.counting.truth
         if judged.risk is None or judged.flagged is None or self.seen.sums is None:
             return None
-        members = truth.member if truth and self.known.basis == "true_membership" else None
-        return spread_of(judged.risk, judged.flagged, members, self.subject, self.seen.sums, self.counting.of_record)
+        members = named = None
+        if truth and self.known.basis == "true_membership":
+            members, scores = truth.member, judged.attacked.scores[attack].target
+            threshold = threshold_for(scores[truth.known & ~members], self.settings.fpr)
+            named = scores > threshold if np.isfinite(threshold) else None
+        return spread_of(
+            judged.risk, judged.flagged, members, named, self.subject, self.seen.sums, self.counting.of_record
+        )
 
     def _uncovered_share(self) -> float:
         if (sums := self.seen.sums) is None:

@@ -22,9 +22,15 @@ _LEAST_SHARE, _LEAST_RATIO, _FALSE_CLAIMS = 0.1, 1.3, 0.01
 
 
 def spread_of(
-    risk: Floats, flagged: Flags, members: Flags | None, subject: Subject, sums: ShadowSums, of_record: Rows
+    risk: Floats,
+    flagged: Flags,
+    members: Flags | None,
+    named: Flags | None,
+    subject: Subject,
+    sums: ShadowSums,
+    of_record: Rows,
 ) -> RiskSpread | None:
-    """The first three have an entry for each person, or each record. `of_record` gives each record's entry."""
+    """The first four have an entry for each person, or each record. `of_record` gives each record's entry."""
     counted = np.arange(len(risk)) if members is None else np.flatnonzero(members)
     if len(counted) < _FEWEST:
         return None
@@ -33,8 +39,11 @@ def spread_of(
     ranked = counted[np.argsort(-risk[counted], kind="stable")]
 
     def band(some: Rows) -> RiskBand:
-        share = None if members is None else proportion(flagged[some].sum(), len(some))
-        return RiskBand(len(some), float(risk[some].mean()), share)
+        shares = (
+            None if members is None or each is None else proportion(each[some].sum(), len(some))
+            for each in (flagged, named)
+        )
+        return RiskBand(len(some), float(risk[some].mean()), *shares)
 
     tenths = np.array_split(ranked, 10)
     traits = (

@@ -43,6 +43,8 @@ class RiskBand:
     """Their mean."""
     flagged: Estimate | None
     """The share of them that really were, if they are known to be members."""
+    named: Estimate | None = None
+    """The same at the threshold of the report's leading TPR, which may be far from the flags'."""
 
 
 @dataclass(frozen=True)

@@ -68,7 +68,7 @@ def who_is_exposed(run: RunSummary) -> list[Paragraph]:
 
 
 def _named(band: RiskBand) -> str:
-    return share(band.flagged.value) if band.flagged else f"an estimated {share(band.risk)}"
+    return share(found.value) if (found := band.named or band.flagged) else f"an estimated {share(band.risk)}"
 
 
 def _groups(run: RunSummary) -> list[Paragraph]:

@@ -8,6 +8,7 @@ from shadowgraph.attacks.held_out import HeldOut, Observations
 from shadowgraph.attacks.learned import learned
 from shadowgraph.attacks.noise import noise_of
 from shadowgraph.attacks.sums import Shadow, ShadowSignals
+from shadowgraph.data.predictions import to_table
 from shadowgraph.tasks.classification import Classification
 from shadowgraph.verdict.change import compare
 from shadowgraph.verdict.summary import RunSummary
@@ -18,10 +19,6 @@ def observe(target, shadows):
     signals = Classification(target.classes).signals
     gathered = ShadowSignals.of([Shadow(signals(model), members) for model, members in shadows])
     return Observations(signals(target), gathered.sums, HeldOut(gathered))
-
-
-def table(model, members=None):
-    return {"label": model.labels, "logits": model.outputs_NC} | ({} if members is None else {"member": members})
 
 
 def flags_of(seen):
@@ -59,10 +56,10 @@ def test_noise_is_measured_whatever_the_sharpness_and_the_members(noise, low, hi
 
 def test_the_allowance_for_noise_hides_no_rise_from_the_next_run():
     world = World(6000, classes=10, leak=2)
-    members, shadows = world.half(), [table(*each) for each in world.shadows(4)]
+    members, shadows = world.half(), [to_table(*each) for each in world.shadows(4)]
     before = world.model(members)
     after = world.model(members, noise=1.0)
     after.outputs_NC[range(6000), world.labels] += 0.55 * members  # More than the noise takes from the attack.
-    runs = [shadowgraph.score(table(each), shadows, what_if=False).summary for each in (before, after)]
+    runs = [shadowgraph.score(to_table(each), shadows, what_if=False).summary for each in (before, after)]
     change = compare(*map(RunSummary.from_dict, runs))
     assert change.outcome == "rose", change.sentence

@@ -18,6 +18,7 @@ from torch import nn
 from shadowgraph import images
 from shadowgraph.attacks.calibration import calibrate, threshold_for
 from shadowgraph.attacks.held_out import HeldOut, Observations
+from shadowgraph.attacks.noise import noise_of
 from shadowgraph.attacks.suite import run_attacks
 from shadowgraph.attacks.sums import Shadow, ShadowSignals
 from shadowgraph.data import formats, parts, sources
@@ -68,9 +69,9 @@ def attack(labels, target, shadows):
     gathered = ShadowSignals.of([Shadow(signals(logits), members) for logits, members in shadows])
     seen, members = Observations(signals(target[0]), gathered.sums, HeldOut(gathered)), target[1]
     (attacked,) = run_attacks([seen])
-    default = attacked.scores[attacked.default]
-    calibration = calibrate(default, attacked.members_HN, 0.01, attacked.noise)
-    alike = compare_with_shadows(seen, None, Quality("accuracy", 0, None, None), attacked.noise).resembles
+    default, noise = attacked.scores[attacked.default], noise_of(seen)
+    calibration = calibrate(default, attacked.members_HN, 0.01, noise)
+    alike = compare_with_shadows(seen, None, Quality("accuracy", 0, None, None), noise).resembles
     flags = f"{calibration.flagged[~members].mean():.2%}{'' if alike else ', withheld'}"
     flags += f" | {with_half_aside(default.target[~members])}"
     if not members.any():

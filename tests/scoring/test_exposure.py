@@ -9,7 +9,6 @@ import pytest
 
 import shadowgraph
 from shadowgraph.data import predictions
-from shadowgraph.data.predictions import to_table
 from shadowgraph.data.subject import Subject
 from shadowgraph.errors import InputError
 from shadowgraph.metrics.groups import Naming
@@ -185,8 +184,8 @@ def test_the_quantile_attack_needs_no_shadows():
 
 def test_the_first_page_names_each_tenth_at_the_leading_figures_threshold():
     world = World(3000, leak=2)
-    members, shadows = world.half(), [to_table(*each) for each in world.shadows(4)]
-    found = shadowgraph.score(to_table(world.model(members), members), shadows, what_if=False)
+    members, shadows = world.half(), [predictions.to_table(*each) for each in world.shadows(4)]
+    found = shadowgraph.score(predictions.to_table(world.model(members), members), shadows, what_if=False)
     run = RunSummary.from_dict(found.summary)
     tenths, tpr = run.risk.tenths, run.leading.at(0.01).figure.value
     assert sum(each.named.value * each.count for each in tenths) / members.sum() == pytest.approx(tpr, abs=0.02)

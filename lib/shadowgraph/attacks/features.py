@@ -52,7 +52,7 @@ class Comparison:
     @classmethod
     def of(cls, model: Signals, references: ShadowSums, with_spreads: bool) -> Self:
         inside, outside = references.inside, references.outside
-        usual_NC = references.wrong_total_NC / references.models
+        usual_NC = references.mean_wrong_NC()
         size = _dot(usual_NC, usual_NC)
         toward_one = 0.05 * size.mean() + 1e-9
         slope = (_dot(model.wrong_NC, usual_NC) + toward_one) / (size + toward_one)

@@ -26,7 +26,7 @@ class Neighbours:
 
     def __init__(self, labels: NDArray[np.int64], references: ShadowSums) -> None:
         self._references = references
-        self._labels, self._usual_NC = labels, references.wrong_total_NC / references.models
+        self._labels, self._usual_NC = labels, references.mean_wrong_NC()
         # Shuffled, as ids often follow membership, and a block of only members would take their lead for luck.
         shuffled = np.random.default_rng(_BLOCKS_SEED).permutation(len(labels))
         by_class = np.split(shuffled[np.argsort(labels[shuffled], kind="stable")], np.cumsum(np.bincount(labels))[:-1])

@@ -26,7 +26,7 @@ def noise_of(seen: Observations) -> Noise | None:
         return None
     own, theirs = [], []
     for group, references in held_out.folds:
-        usual_NC = references.wrong_total_NC / references.models
+        usual_NC = references.mean_wrong_NC()
         own.append(np.mean((target_NC - usual_NC) ** 2))
         theirs += [np.mean((each.signals.wrong_NC - usual_NC) ** 2) for each in group]
     if not min(theirs):

@@ -40,10 +40,10 @@ def _regressed(features_NF: Floats, values: Floats, known: Flags, leaf: int = 10
     from sklearn.ensemble import HistGradientBoostingRegressor  # It is slow to import.
 
     fold, predicted = np.random.default_rng(0xF01D).integers(_FOLDS, size=len(values)), np.empty(len(values))
-    for own in (fold == number for number in np.unique(fold)):
-        model = HistGradientBoostingRegressor(
-            max_leaf_nodes=15, min_samples_leaf=int(leaf), max_features=0.3, random_state=0
-        )
-        with threadpool_limits(1):  # Its threads spin on a busy machine. A limit from before the import missed them.
+    model = HistGradientBoostingRegressor(
+        max_leaf_nodes=15, min_samples_leaf=int(leaf), max_features=0.3, random_state=0
+    )
+    with threadpool_limits(1):  # Its threads spin on a busy machine. A limit from before the import missed them.
+        for own in (fold == number for number in np.unique(fold)):
             predicted[own] = model.fit(features_NF[known & ~own], values[known & ~own]).predict(features_NF[own])
     return predicted

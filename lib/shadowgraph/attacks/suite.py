@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from shadowgraph.attacks.held_out import Observations, Scores
-from shadowgraph.attacks.noise import Noise, noise_of
 from shadowgraph.attacks.table import ATTACKS
 from shadowgraph.errors import AuditError
 from shadowgraph.metrics.roc import Roc
@@ -21,7 +20,6 @@ class Attacked:
     default: str
     members_HN: Flags | None = None
     """The held-out shadows' splits."""
-    noise: Noise | None = None
 
 
 def run_attacks(variants: Sequence[Observations], starmap: Starmap = itertools.starmap) -> list[Attacked]:
@@ -37,8 +35,7 @@ def run_attacks(variants: Sequence[Observations], starmap: Starmap = itertools.s
     attacked = []
     for number, seen in enumerate(variants):
         scores = {name: found for name in ATTACKS if (found := results.get((number, name)))}
-        members_HN = seen.held_out.members_HN if seen.held_out else None
-        attacked.append(Attacked(scores, _default(scores, seen), members_HN, noise_of(seen)))
+        attacked.append(Attacked(scores, _default(scores, seen), seen.held_out.members_HN if seen.held_out else None))
     return attacked
 
 

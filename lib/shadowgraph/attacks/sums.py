@@ -89,6 +89,9 @@ class ShadowSums:
     def sides(self) -> tuple[Moments, Moments]:
         return self.inside, self.outside
 
+    def mean_wrong_NC(self) -> Floats:
+        return self.wrong_total_NC / self.models
+
     def plus(self, other: Self) -> Self:
         return type(self)(
             self.models + other.models,

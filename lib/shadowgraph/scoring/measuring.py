@@ -6,6 +6,7 @@ import numpy as np
 
 from shadowgraph.attacks.calibration import threshold_for
 from shadowgraph.attacks.held_out import Observations
+from shadowgraph.attacks.noise import Noise
 from shadowgraph.data.subject import Subject
 from shadowgraph.data.views import each_view
 from shadowgraph.inputs import Passages
@@ -32,6 +33,7 @@ class Measuring:
     subject: Subject
     task: Task
     seen: Observations
+    noise: Noise | None
     counting: Counting
     judged: Judged
     """Of what is counted."""
@@ -100,7 +102,7 @@ class Measuring:
             group_columns=list(subject.traits.groups),
             what_if=[],
             control=self._control() if known.basis == "true_membership" else None,
-            resemblance=compare_with_shadows(seen, subject.truth, quality, attacked.noise) if held_out else None,
+            resemblance=compare_with_shadows(seen, subject.truth, quality, self.noise) if held_out else None,
             run_to_run=assessment.run_to_run(attacked, self.settings.fpr),
         )
 

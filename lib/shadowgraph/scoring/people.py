@@ -48,7 +48,7 @@ class People:
         held_out = records.members_HN is not None and not on_pool
         scores = {name: self._summed(each, ATTACKS[name].adds_up, held_out) for name, each in records.scores.items()}
         members_HP = self.total(records.members_HN) > 0 if held_out and records.members_HN is not None else None
-        return Attacked(scores, records.default, members_HP, records.noise)
+        return Attacked(scores, records.default, members_HP)
 
     def _summed(self, scores: Scores, adds_up: bool, held_out: bool) -> Scores:
         every_MN = scores.target[None]

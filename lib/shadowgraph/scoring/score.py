@@ -5,6 +5,7 @@ from dataclasses import replace
 from threadpoolctl import threadpool_limits
 
 from shadowgraph.attacks.held_out import KnownNonMembers, Observations
+from shadowgraph.attacks.noise import noise_of
 from shadowgraph.attacks.risk import evidence_of
 from shadowgraph.attacks.suite import Attacked, run_attacks
 from shadowgraph.data.subject import Subject
@@ -57,12 +58,12 @@ def score(
         counted = [people.attacked(each, seen.on_pool) for each in attacked] if people else attacked
         known = [known_scores(each, counting.truth, counting.of_record, seen.on_pool) for each in counted]
 
-        evidence = evidence_of(seen) if seen.held_out else None
-        each_record = judged = Judged.of(attacked[0], evidence, counting.records_aside, settings.fpr)
+        evidence, noise = evidence_of(seen) if seen.held_out else None, noise_of(seen)
+        each_record = judged = Judged.of(attacked[0], evidence, noise, counting.records_aside, settings.fpr)
         if people:
             evidence = evidence.mapped(people.describe) if evidence and not seen.on_pool else None
-            judged = Judged.of(counted[0], evidence, counting.aside, settings.fpr)
-        measuring = Measuring(subject, task, seen, counting, judged, known[0], settings)
+            judged = Judged.of(counted[0], evidence, noise, counting.aside, settings.fpr)
+        measuring = Measuring(subject, task, seen, noise, counting, judged, known[0], settings)
         findings = measuring.findings(each_record.flagged, gathered.held_out_records.labels)
     cut_down = [
         WhatIf(variant.outputs, each.default, Leakage.of(scores.roc(each.default), settings.rates))

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from shadowgraph.attacks.calibration import calibrate, threshold_for
 from shadowgraph.attacks.held_out import Observations
+from shadowgraph.attacks.noise import Noise
 from shadowgraph.attacks.risk import Evidence, estimate_risk
 from shadowgraph.attacks.suite import Attacked
 from shadowgraph.data.subject import Subject
@@ -35,9 +36,11 @@ class Judged:
     risk: Floats | None = None
 
     @classmethod
-    def of(cls, attacked: Attacked, evidence: Evidence | None, non_members: Flags | None, fpr: float) -> Self:
+    def of(
+        cls, attacked: Attacked, evidence: Evidence | None, noise: Noise | None, non_members: Flags | None, fpr: float
+    ) -> Self:
         default, members_HN, judged = attacked.scores[attacked.default], attacked.members_HN, cls(attacked)
-        if found := calibrate(default, members_HN, fpr, attacked.noise):
+        if found := calibrate(default, members_HN, fpr, noise):
             assert evidence and default.held_out_HN is not None and members_HN is not None
             risk = estimate_risk(evidence, default.held_out_HN, members_HN, fpr)
             judged = cls(attacked, **vars(found), risk=risk)

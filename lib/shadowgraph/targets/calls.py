@@ -55,6 +55,10 @@ class MessageFormat(Protocol):
     def secrets(self) -> Mapping[str, str]:
         """Those in the request's body."""
 
+    @property
+    def refusals(self) -> Mapping[bytes, str]:
+        """Some servers refuse with HTTP 500, which is otherwise retried. What such a body holds, and what it means."""
+
     def request(self, url: URL, work: Any) -> Request: ...
 
     def decode(self, data: bytes, headers: Mapping[str, str]) -> Any:
@@ -75,8 +79,6 @@ class Caller:
     messages: MessageFormat
     headers: dict[str, str] = field(repr=False)
     signer: "AwsSigner | None" = None
-    refusals: Mapping[bytes, str] = field(default_factory=dict)
-    """Some servers refuse with HTTP 500, which is otherwise retried. What such a body holds, and what it means."""
 
     async def call(self, session: aiohttp.ClientSession, work: Any) -> tuple[Attempt, Reply | None]:
         """Sends exactly one request. Raises InputError for a refusal that no retry would change."""
@@ -126,10 +128,11 @@ class Caller:
         return Attempt(Outcome.ANSWERED, "", limits, seconds), reply
 
     async def _check_for_refusal(self, response: aiohttp.ClientResponse) -> None:
-        if self.refusals and response.status == HTTPStatus.INTERNAL_SERVER_ERROR:
+        if self.messages.refusals and response.status == HTTPStatus.INTERNAL_SERVER_ERROR:
             body = await read_body(response)
-            for meaning in (meaning for words, meaning in self.refusals.items() if words in body):
-                raise InputError(meaning)
+            for words, meaning in self.messages.refusals.items():
+                if words in body:
+                    raise InputError(meaning)
 
     async def _advice(self, response: aiohttp.ClientResponse, secrets: Mapping[str, str], work: Any) -> str:
         if response.status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):

@@ -17,8 +17,6 @@ NOT_GIVEN = 1.0
 """In place of the likeliest token's log-probability, which is never over 0."""
 
 _NEEDS_ECHO = "Use a server that gives their log-probabilities, or audit the model's folder."
-REFUSALS = {b"no echo": f"The server refuses `echo`, and so scores none of the prompt's own tokens. {_NEEDS_ECHO}"}
-"""As llama.cpp's own server words it."""
 
 _MARKS_OF_SPACE = str.maketrans("ĠĊ▁", "   ")
 
@@ -34,6 +32,11 @@ class CompletionsFormat:
 
     model: str
     secrets: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def refusals(self) -> dict[bytes, str]:
+        """As llama.cpp's own server words it."""
+        return {b"no echo": f"The server refuses `echo`, and so scores none of the prompt's own tokens. {_NEEDS_ECHO}"}
 
     def request(self, url: URL, batch: Examples) -> Request:
         prompts = [json.loads(batch.inputs[row])["prompt"] for row in range(len(batch))]

@@ -19,7 +19,7 @@ from shadowgraph.records import Answer, Predictions
 from shadowgraph.shadows.settings import ShadowSettings
 from shadowgraph.storage.store import Store
 from shadowgraph.targets.client import without_secrets
-from shadowgraph.targets.completions import NOT_GIVEN, REFUSALS, CompletionsFormat, question
+from shadowgraph.targets.completions import NOT_GIVEN, CompletionsFormat, question
 from shadowgraph.targets.jobs import ScrapeJob
 from shadowgraph.targets.language_target import TokenTables
 from shadowgraph.targets.remote import RemoteSettings, RemoteTarget, collect
@@ -93,7 +93,7 @@ class CompletionsTarget(RemoteTarget[CompletionsSettings]):
         queue = partial(Batches, candidates=asked, size=settings.batch_size, retries=settings.retries, probe=None)
         # The fetchers need no tokeniser, and no limit on records, as they count windows.
         fetching = CompletionsSettings(**settings.model_dump(exclude_unset=True, exclude={"records"})).fetch_job(
-            CompletionsFormat(settings.model), REFUSALS
+            CompletionsFormat(settings.model)
         )
         stop = StopRule(requests=settings.requests, random_draws=False)
         job = ScrapeJob(

@@ -64,6 +64,10 @@ class FeedFormat:
     class_names: list[str] | None
 
     @property
+    def refusals(self) -> dict[bytes, str]:
+        return {}
+
+    @property
     def secrets(self) -> dict[str, str]:
         return {}
 

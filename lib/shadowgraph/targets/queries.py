@@ -126,6 +126,10 @@ class EndpointFormat:
             sends_files=settings.layout == "base64",
         )
 
+    @property
+    def refusals(self) -> dict[bytes, str]:
+        return {}
+
     def ends_with_not_found(self, batch: Examples) -> bool:
         return False
 

@@ -31,8 +31,8 @@ class RemoteSettings(ClientSettings, KindSettings):
         if signer := self.signer():
             signer.credentials()
 
-    def fetch_job(self, messages: MessageFormat, refusals: Mapping[bytes, str] | None = None) -> FetchJob:
-        return FetchJob(self, Caller(self.url, messages, self.headers(), self.signer(), refusals or {}))
+    def fetch_job(self, messages: MessageFormat) -> FetchJob:
+        return FetchJob(self, Caller(self.url, messages, self.headers(), self.signer()))
 
     def identity(self) -> dict[str, object]:
         """The settings that affect what the target answers."""

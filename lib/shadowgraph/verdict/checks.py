@@ -108,9 +108,8 @@ def weak_attack(findings: Findings) -> str | None:
         return f"With {have}, the attacks can miss most of a leak. Give {wanted}."
     if unlike := unlike_shadows(findings):
         return unlike
-    if _is_off(
-        _rate_by_shadows(findings), findings.fpr
-    ):  # As when shadows train on a sample, and the target on much more.
+    # As when shadows train on a sample, and the target on much more.
+    if _is_off(_rate_by_shadows(findings), findings.fpr):
         return f"The shadows misjudge how the target treats non-members. {_RETRAIN}"
     if findings.uncovered_share > _MOST_UNCOVERED:
         return (

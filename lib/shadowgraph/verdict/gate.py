@@ -95,14 +95,13 @@ def _lack_of_evidence(named: str | None, run: RunSummary) -> str | None:
     if named is None:
         weak = checks.weak_attack(run)
         return weak and f"{weak} To judge by a weak attack anyway, name it in gate.attack, or with --gate-attack."
-    if named in run.attacks:
-        on_trust = base_model in ATTACKS[named].needs and run.language and not run.language.base_is_proven
-        weak = checks.weak_attack(run) if on_trust else None
-        return (
-            weak and f"The {named} attack fails with a wrong base, and only weights or shadows can confirm one. {weak}"
-        )
-    advice = " It needs known non-members: see `set_aside`." if named == "quantile" else ""
-    return f"The {named} attack has no figures.{advice} These have: {', '.join(run.attacks)}."
+    if named not in run.attacks:
+        advice = " It needs known non-members: see `set_aside`." if named == "quantile" else ""
+        return f"The {named} attack has no figures.{advice} These have: {', '.join(run.attacks)}."
+    on_trust = base_model in ATTACKS[named].needs and run.language and not run.language.base_is_proven
+    if on_trust and (weak := checks.weak_attack(run)):
+        return f"The {named} attack fails with a wrong base, and only weights or shadows can confirm one. {weak}"
+    return None
 
 
 def _stronger_attack(figures: list[Estimate], chance: float, limit: float, run: RunSummary) -> str | None:

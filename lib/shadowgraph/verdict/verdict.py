@@ -76,9 +76,10 @@ def _no_leak(findings: Findings) -> Verdict:
         could = f"the AUC could be as high as {auc.high:.2f}"
         advice = checks.records_to_add(findings, auc, 0.5, _NEGLIGIBLE_AUC)
     else:
+        untuned = ", in a model that is the same as its base" if checks.is_untuned(findings) else ""
         return Verdict(
             "none_found",
-            f"These attacks found no leak{', in a model that is the same as its base' * checks.is_untuned(findings)}.",
+            f"These attacks found no leak{untuned}.",
             f"None told training records from others better than chance, and none can name more than "
             f"{percent(tpr.high)} of them at 1% FPR. That is not proof of privacy: a stronger attack may succeed.",
         )
@@ -94,10 +95,9 @@ def _reason_to_doubt(findings: Findings) -> Verdict | None:
             "good that ranking is. Give the true membership, or more shadows.",
         )
     if detail := checks.failed_control(findings):
-        unlike_sides = "the members and non-members differ, whatever the model does"
-        return _inconclusive(
-            "the model is the same as its base" if checks.is_untuned(findings) else unlike_sides, detail
-        )
+        if checks.is_untuned(findings):
+            return _inconclusive("the model is the same as its base", detail)
+        return _inconclusive("the members and non-members differ, whatever the model does", detail)
     if detail := checks.worse_than_chance(findings):
         return _inconclusive("the attacks do worse than chance", detail)
     if findings.basis != "held_out_shadows":

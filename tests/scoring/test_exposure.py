@@ -188,7 +188,7 @@ def test_the_first_page_names_each_tenth_at_the_leading_figures_threshold():
     found = shadowgraph.score(predictions.to_table(world.model(members), members), shadows, what_if=False)
     run = RunSummary.from_dict(found.summary)
     tenths, tpr = run.risk.tenths, run.leading.at(0.01).figure.value
-    assert sum(each.named.value * each.count for each in tenths) / members.sum() == pytest.approx(tpr, abs=0.02)
+    assert sum(each.named.value * each.count for each in tenths) / members.sum() == pytest.approx(tpr)
     strict = [replace(each, flagged=replace(each.flagged, value=0)) for each in tenths]
     (paragraph,) = plainly.who_is_exposed(replace(run, risk=replace(run.risk, tenths=strict)))
     assert f"safest tenth it is {plainly.share(tenths[-1].named.value)}." in paragraph.text

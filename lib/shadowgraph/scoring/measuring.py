@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from shadowgraph.attacks.calibration import threshold_for
 from shadowgraph.attacks.held_out import Observations
 from shadowgraph.attacks.noise import Noise
 from shadowgraph.data.subject import Subject
 from shadowgraph.data.views import each_view
 from shadowgraph.inputs import Passages
 from shadowgraph.metrics.control import Control, run_control, run_text_controls
+from shadowgraph.metrics.groups import Naming
 from shadowgraph.metrics.leakage import Leakage, precision_at_prior
 from shadowgraph.records import Flags, Rows
 from shadowgraph.scoring import assessment
@@ -123,9 +123,10 @@ class Measuring:
             return None
         members = named = None
         if truth and self.known.basis == "true_membership":
-            members, scores = truth.member, judged.attacked.scores[attack].target
-            threshold = threshold_for(scores[truth.known & ~members], self.settings.fpr)
-            named = scores > threshold if np.isfinite(threshold) else None
+            members = truth.member
+            if naming := Naming.at(self.settings.fpr, self.known.scores[attack], self.known.members):
+                named = np.zeros(len(members))
+                named[truth.known] = naming.named
         return spread_of(
             judged.risk, judged.flagged, members, named, self.subject, self.seen.sums, self.counting.of_record
         )

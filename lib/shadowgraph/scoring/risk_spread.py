@@ -25,7 +25,7 @@ def spread_of(
     risk: Floats,
     flagged: Flags,
     members: Flags | None,
-    named: Flags | None,
+    named: Floats | None,
     subject: Subject,
     sums: ShadowSums,
     of_record: Rows,

@@ -31,3 +31,5 @@ class LanguageFindings:
     """The base's mean log-probability of a token. On the same tokens, it tells one base from another."""
     base_is_proven: bool = False
     """Whether the base's weights were compared with the target's."""
+    doubts: list[str] = field(default_factory=list)
+    """Ways in which training may have seen other tokens than were scored, each with what would settle it."""

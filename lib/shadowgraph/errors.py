@@ -2,6 +2,7 @@
 
 import difflib
 import importlib
+import re
 from collections.abc import Iterable
 from types import ModuleType
 
@@ -26,6 +27,12 @@ class GateCrossedError(AuditError):
 
 class CancelledError(Exception):
     """Work stops because the work beside it failed. The user sees that failure, never this."""
+
+
+def in_brief(error: BaseException) -> str:
+    """Another library's error, without the native stack that XGBoost and torch append. Ours reads as it is."""
+    text = re.split(r"\n\s*(?:Stack trace:|Exception raised from )", str(error))[0].strip()
+    return text if isinstance(error, AuditError) else f"{type(error).__name__}: {text}".removesuffix(": ")
 
 
 def did_you_mean(given: str, known: Iterable[str]) -> str:

@@ -15,11 +15,17 @@ from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier
 
 import shadowgraph
-from shadowgraph.audits.candidates import settings_to_try
+from shadowgraph.audits.candidates import settings_to_try, workable_settings
+from shadowgraph.data.in_memory import as_examples
+from shadowgraph.data.keeping import keep
 from shadowgraph.errors import InputError
 from shadowgraph.metrics.intervals import Estimate
 from shadowgraph.models import estimator_settings, recipe_changes
 from shadowgraph.models.recipes import dense
+from shadowgraph.models.source import LiveRecipe
+from shadowgraph.shadows.settings import ShadowSettings
+from shadowgraph.shadows.spec import specify_shadows
+from shadowgraph.storage.artifacts import Key
 from shadowgraph.verdict.sweep import Candidate, Sweep, worth_confirming
 from tests.checks.support import FEATURES, people, pipeline, write_files
 from tests.support import read_columns
@@ -133,3 +139,32 @@ def test_a_value_that_a_network_refuses_is_refused_before_anything_trains(cli):
     files = "--train", "train.parquet", "--test", "test.parquet", "--store", "store", "--out", "out"
     done = cli("sweep", "model.pt", "--recipe", "dense", *files, "--try", "weight_decay=0.1,-1")
     assert (done.code, "weight_decay" in done.err, "Starting Ray" in done.err) == (2, True, False)
+
+
+@pytest.mark.parametrize(
+    ("learner", "tries", "refused", "reason"),
+    [
+        (ensemble.RandomForestClassifier(3), {"max_depth": [4, 8, 0]}, "max_depth=0", "must be an int in the range"),
+        (LogisticRegression(), {"solver": ["saga", "lbfgs"], "l1_ratio": [1]}, "solver=lbfgs, l1_ratio=1", "supports"),
+        (neighbors.KNeighborsClassifier(), {"n_neighbors": [300, 5000]}, "n_neighbors=5000", "n_samples_fit"),
+        (XGBClassifier(n_estimators=3), {"subsample": [0.5, 2]}, "subsample=2", "exceed bound"),
+        (XGBClassifier(n_estimators=3), {"max_depth": [2, "deep"]}, "max_depth=deep", "expect int"),
+        (LGBMClassifier(n_estimators=3), {"num_leaves": [4, 1]}, "num_leaves=1", "num_leaves"),
+    ],
+)
+def test_a_value_that_an_estimator_refuses_is_refused_before_any_shadow_trains(
+    tmp_path, learner, tries, refused, reason
+):
+    train, test = (each.assign(band=(each.band == "high").astype(int)) for each in people(800))
+    model = pipeline(learner).fit(train[FEATURES], train.band)
+    with pytest.raises(InputError, match=f"(?s)can't be trained with {refused}\\. .*{reason}") as caught:
+        shadowgraph.sweep(model, train, test, "band", tries=tries, store=tmp_path)
+    assert "Stack trace" not in str(caught.value)
+    assert not list(tmp_path.glob("shadows/*/manifest.json"))
+
+
+def test_a_value_of_our_own_that_the_model_refuses_is_left_out(store):
+    examples = as_examples(np.random.default_rng(0).random((100, 3)), [0, 1] * 50, None, None)
+    reference, recipe = keep(store, Key("datasets", {}), examples), LiveRecipe(neighbors.KNeighborsClassifier())
+    spec = specify_shadows(store, reference, ShadowSettings(count=2), None, recipe)
+    assert [each["n_neighbors"] for each in workable_settings(store, spec, {})] == [5, 15, 35]  # A shadow has only 50.

@@ -1,16 +1,21 @@
 """The other settings that a sweep tries, and the models that each needs."""
 
+import io
 import itertools
+import warnings
 from collections.abc import Mapping, Sequence
+from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
-from shadowgraph.errors import InputError
+from shadowgraph.data.examples import Examples
+from shadowgraph.errors import InputError, in_brief
 from shadowgraph.models.jobs import Job
 from shadowgraph.models.remedies import Tunable
 from shadowgraph.models.settings import typed
+from shadowgraph.progress import log
 from shadowgraph.records import Flags, Floats, Rows
 from shadowgraph.shadows import splits
 from shadowgraph.shadows.chosen import ChosenSplits
@@ -19,6 +24,7 @@ from shadowgraph.storage.store import Store
 
 DROP = "drop_riskiest"
 _MOST_CANDIDATES, _MOST_DROPPED = 64, 0.5
+_TRIAL_RECORDS = 200  # Enough for most estimators, and fitted in a moment.
 
 Tries = Mapping[str, Sequence[Any]]
 
@@ -93,11 +99,45 @@ class Variant:
         return ChosenSplits.like(self.shadows, store, [Job("", members & self.kept, seed)])
 
 
-def check_tries(store: Store, base: ShadowSpec, tries: Tries) -> None:
-    """Refuses a user's settings before the present model's shadows are trained, which may take hours."""
-    _, *others = settings_to_try(settings_of(base), tries)
-    for settings in others if tries else ():
-        _under(store, base, settings)
+def workable_settings(store: Store, base: ShadowSpec, tries: Tries) -> list[dict[str, Any]]:
+    """As `settings_to_try`, before the present model's shadows are trained, which may take hours.
+
+    A value of the user's that can't be trained is refused, and one of our own is left out.
+    """
+    current, *others = settings_to_try(settings_of(base), tries)
+    examples, bundles = base.records()
+    members, workable = base.job(0, bundles, len(examples)).members, [current]
+    for settings in others:
+        try:
+            spec = _under(store, base, settings)  # This tries a network out.
+            if not spec.training.can_use_gpu:
+                _try_estimator(spec, examples, members)
+            workable.append(settings)
+        except InputError as error:
+            named = ", ".join(f"{name}={value}" for name, value in settings.items())
+            if tries:
+                raise InputError(f"The model can't be trained with {named}. {error}") from None
+            log.warning("Leaving out %s, which the model can't be trained with. %s", named, error)
+    return workable
+
+
+def _try_estimator(spec: ShadowSpec, examples: Examples, members: Flags) -> None:
+    """Libraries check their parameters only in `fit`.
+
+    A sound value may need more records than a quick fit has, so only a fit of a shadow's size can refuse one.
+    """
+
+    def fit(records: Examples, members: Flags) -> None:
+        with warnings.catch_warnings(action="ignore"), redirect_stdout(io.StringIO()):
+            list(spec.training.trainer(records, cache=False).train([Job("trial", members, spec.settings.seed)]))
+
+    few = np.random.default_rng(0).permutation(np.flatnonzero(members))[:_TRIAL_RECORDS]
+    with suppress(Exception):
+        return fit(examples.take(few), np.ones(len(few), dtype=bool))
+    try:
+        fit(examples, members)
+    except Exception as error:  # Each library has its own kinds.
+        raise InputError(in_brief(error)) from None
 
 
 def _under(store: Store, base: ShadowSpec, settings: dict[str, Any]) -> ShadowSpec:

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from shadowgraph.attacks.signals import Stat
-from shadowgraph.audits.candidates import Tries, Variant, change_to_make, check_tries, settings_of, settings_to_try
+from shadowgraph.audits.candidates import Tries, Variant, change_to_make, settings_of, workable_settings
 from shadowgraph.audits.config import AuditConfig
 from shadowgraph.audits.examining import Examined, examine, score_stored
 from shadowgraph.audits.preparation import InMemory
@@ -27,6 +27,7 @@ from shadowgraph.report import figures, page
 from shadowgraph.scoring.scored import Scored
 from shadowgraph.shadows import splits
 from shadowgraph.shadows.chosen import train_together
+from shadowgraph.shadows.spec import ShadowSpec
 from shadowgraph.shadows.training import read_shadow
 from shadowgraph.storage import parquet
 from shadowgraph.storage.artifacts import Artifact
@@ -47,10 +48,15 @@ def sweep(config: AuditConfig, tries: Tries, out: Store | None, given: InMemory 
     folder = out and OutputFolder(out, "sweep", places_among(config.input_files()))
     if folder:
         folder.check([REPORT, SWEEP, DROPPED])
+    wanted: list[dict[str, object]] = []
+
+    def settle(spec: ShadowSpec) -> None:
+        wanted.extend(workable_settings(store, spec, tries))
+
     with Workers() as workers:
-        current = examine(config, store, given or InMemory(), workers, lambda spec: check_tries(store, spec, tries))
+        current = examine(config, store, given or InMemory(), workers, settle)
         trials = _Trials(store, config, gate, current, workers)
-        now, *others = settings_to_try(tunable := settings_of(trials.base), tries)
+        (now, *others), tunable = wanted, settings_of(trials.base)
         variants = [trials.variant(each) for each in others]
         candidates = [trials.as_it_is(now), *trials.run(variants, draw=0)]
         confirmations: list[Candidate] = []

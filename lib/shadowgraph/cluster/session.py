@@ -28,7 +28,7 @@ is_private = threading.Event()
 
 def keep_ray_private() -> None:
     os.environ.update(RAY_USAGE_STATS_ENABLED="0", RAY_USAGE_STATS_REPORT_URL="", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0")
-    os.environ.setdefault("RAY_worker_niceness", "0")  # noqa: SIM112  At Ray's 15, workers starve on a busy machine.
+    os.environ.setdefault("RAY_worker_niceness", "0")
     os.environ.setdefault("RAY_AUTH_MODE", "token")
     os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
 

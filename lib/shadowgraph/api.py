@@ -16,7 +16,7 @@ from pydantic import TypeAdapter, ValidationError
 from shadowgraph.audits.results import Run
 from shadowgraph.audits.run_files import PEOPLE, REPORT, SCORES, check_run_folder
 from shadowgraph.audits.score_tables import score_tables
-from shadowgraph.data.in_memory import Table, as_examples, as_table, listed_truth, with_people
+from shadowgraph.data.in_memory import Table, Weighted, as_examples, as_table, listed_truth, with_people
 from shadowgraph.data.traits import TraitColumns
 from shadowgraph.data.truth import read_truth
 from shadowgraph.errors import InputError, did_you_mean
@@ -150,6 +150,7 @@ def check(
     id: str | None = None,
     person: str | None = None,
     group: str | Sequence[str] | None = None,
+    weight: str | ArrayLike | None = None,
     text: str | None = None,
     ignore: Sequence[str] | None = None,
     classes: Sequence[object] | None = None,
@@ -187,7 +188,8 @@ def check(
     """Audits a trained model, given the records that it trained on and some that it did not.
 
     `model` is a fitted estimator, a function or a file. `train` and `test` are each a DataFrame, a file, or a pair of
-    inputs and labels. The options are the command's. Without a `store`, nothing is kept for reuse.
+    inputs and labels. The options are the command's, and `weight` may also be an array with a number for each
+    training record. Without a `store`, nothing is kept for reuse.
     """
     chosen = dict(locals())
     from shadowgraph.audits.audit import audit
@@ -245,10 +247,11 @@ def _as_config(
     with tempfile.TemporaryDirectory(prefix="shadowgraph-") as scratch:
         chosen |= {"store": named(store, scratch), "recipe": type(recipe).__name__ if live else recipe}
         chosen["base"] = named(chosen.get("base"), "") or None
+        weights = None if isinstance(chosen.get("weight"), str) else chosen.pop("weight", None)
         with _settings_explained():
             target = named(model, "") or ModelSettings.in_memory(model)
             config = check_config(target, named(train, "(in memory)"), named(test, "(in memory)"), **chosen)
-        yield config, InMemory(train, test, live)
+        yield config, InMemory(train if weights is None else Weighted(train, weights), test, live)
 
 
 def train_shadows(

@@ -9,7 +9,7 @@ from shadowgraph.targets.model_target import ModelSettings
 
 _LIMITS = ("max_auc", "max_tpr", "max_rise", "max_group_tpr", "epsilon", "delta", "canaries")
 _SECTIONS: dict[str, dict[str, str]] = {
-    "reference": {name: name for name in ("label", "id", "text", "ignore", "classes", "task", "person")}
+    "reference": {name: name for name in ("label", "id", "text", "ignore", "classes", "task", "person", "weight")}
     | {"group": "groups"},
     "shadows": {
         "shadows": "count",

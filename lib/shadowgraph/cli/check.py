@@ -18,6 +18,7 @@ Model = Annotated[str, Argument(metavar="MODEL", help=_MODELS)]
 Train = Annotated[str, Option(metavar="FILE", help="The records that the model trained on.")]
 Test = Annotated[str, Option(metavar="FILE", help="Records from the same source that it did not train on.")]
 Id = Annotated[str | None, Option("--id", metavar="COLUMN", help="Default: train/0, test/0 and on.")]
+Weight = Annotated[str | None, Option(metavar="COLUMN", help="The sample_weight that the model was fitted with.")]
 Task = Annotated[str | None, Option(metavar="NAME", help="regression, if the model's file doesn't say.")]
 TrustPickle = Annotated[bool, Option("--trust-pickle", help="Load a file that can run code.")]
 TrustCode = Annotated[bool, Option("--trust-remote-code", help="Run the code that comes with a language model.")]
@@ -35,6 +36,7 @@ def check(
     id: Id = None,
     person: options.Person = None,
     group: options.Groups = None,
+    weight: Weight = None,
     text: options.Text = None,
     ignore: options.Ignore = None,
     classes: options.Classes = None,
@@ -94,6 +96,7 @@ def sweep(
     id: Id = None,
     person: options.Person = None,
     group: options.Groups = None,
+    weight: Weight = None,
     text: options.Text = None,
     ignore: options.Ignore = None,
     classes: options.Classes = None,

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from shadowgraph.data.settings import TaskName
 from shadowgraph.data.traits import Traits
 from shadowgraph.inputs import Inputs, Passages
-from shadowgraph.records import Rows
+from shadowgraph.records import Floats, Rows
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,8 @@ class Examples:
     column_names: list[str] | None = None
     """As the user spelled them, if the inputs came from a table."""
     traits: Traits = field(default_factory=Traits)
+    weights: Floats | None = None
+    """For training alone. No attack or control gets them."""
 
     @property
     def task(self) -> TaskName:
@@ -34,4 +36,5 @@ class Examples:
     def take(self, rows: Rows) -> Self:
         ids = [self.ids[row] for row in rows]
         inputs, traits = self.inputs.take(rows), self.traits.take(rows)
-        return replace(self, ids=ids, inputs=inputs, labels=self.labels[rows], traits=traits)
+        weights = None if self.weights is None else self.weights[rows]
+        return replace(self, ids=ids, inputs=inputs, labels=self.labels[rows], traits=traits, weights=weights)

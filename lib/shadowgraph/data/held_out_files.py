@@ -55,9 +55,10 @@ def ingest_members_and_others(
     column_names = [str(name) for name in features[0].columns] if features else None
 
     traits = Traits.join([part.traits for part in every])
+    weights = parts.join_weights(every, membership, settings.weight)
 
     def examples_of(inputs: Inputs) -> Examples:
-        return Examples(ids, inputs, labels, class_names, column_names, traits)
+        return Examples(ids, inputs, labels, class_names, column_names, traits, weights)
 
     examples = read_inputs(features, expected, examples_of) if features else examples_of(_joined(every, expected))
     described = examples.inputs.describe(ids)
@@ -70,6 +71,7 @@ def ingest_members_and_others(
     sides_digest = membership and artifacts.digest(membership.member.tobytes() + membership.known.tobytes())
     content = [keeping.content_digest(examples, described), described.shape, sides_digest, class_names, column_names]
     content += [traits.digest] if traits else []
+    content += [] if weights is None else [artifacts.digest(weights.tobytes())]
     key = Key("datasets", {"content": artifacts.digest(json.dumps(content).encode()), "sample": settings.sample})
     if artifact := artifacts.find(store, key.folder, withdraw=scratch is None):
         reference = Reference(artifact)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -25,6 +25,14 @@ class DataFrame(Protocol):
 
 
 Table = DataFrame | Mapping[str, ArrayLike]
+
+
+@dataclass(frozen=True)
+class Weighted:
+    """Training records in any form, with weights that are not among their columns."""
+
+    records: Any
+    weights: ArrayLike
 
 
 def listed_truth(members: Iterable[object] | Table) -> truth.Truth:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 
 from shadowgraph.data import formats, parts, sources
 from shadowgraph.data.classes import lookalike_pair
@@ -38,6 +39,7 @@ def ingest(store: Store, settings: ReferenceSettings, scratch: Store | None = No
         every = formats.read_parts(files, parts.Reading.of(settings))
         read = every if settings.task == "regression" else parts.only_labelled(every, settings.classes)
         examples, membership = parts.join(read, settings.classes, settings.task)
+        examples = replace(examples, weights=parts.join_weights(read, membership, settings.weight))
         test, names = parts.standard_test(read), read[0].feature_names
         unlabelled = sum(len(part.ids) for part in every) - len(examples)
         reference = keep(scratch or store, key, examples, membership, names, test, settings.sample, unlabelled)

@@ -1,18 +1,19 @@
 """Writes a reference to the store: one Parquet table, with each record's hashes."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
 from shadowgraph.data import layout
 from shadowgraph.data.examples import Examples
-from shadowgraph.data.reference import TABLE, Reference
+from shadowgraph.data.reference import TABLE, WEIGHT, Reference
 from shadowgraph.data.traits import Traits
 from shadowgraph.inputs import Frame
 from shadowgraph.inputs.kind import Description
 from shadowgraph.progress import log
-from shadowgraph.records import Flags, Membership, has_both_sides, sampled
+from shadowgraph.records import Flags, Membership, Rows, has_both_sides, sampled
 from shadowgraph.storage import artifacts, parquet
 from shadowgraph.storage.artifacts import Key
 from shadowgraph.storage.store import Store
@@ -38,6 +39,12 @@ def keep(
     """`described` saves the work of describing the inputs again."""
     # By id, so that shadows don't depend on the order of rows or files.
     order = np.array(sorted(range(len(examples)), key=examples.ids.__getitem__))
+    notes: list[str] = []
+    if examples.weights is not None:
+        examples, notes = _weighed(examples, membership, order)
+    # The target learned next to nothing from a record of weight 0. As a member, it would water the leak down.
+    weightless = np.zeros(len(examples), dtype=bool) if examples.weights is None else examples.weights == 0
+    order = order[~weightless[order]]
     if sample:
         order = order[sampled(len(order), sample)]
     examples = examples.take(order)
@@ -48,6 +55,8 @@ def keep(
     table = table.append_column("digest", pa.array(described.digests, pa.binary(16)))
     for name, values in examples.traits.to_columns().items():
         table = table.append_column(name, pa.array(values, pa.string()))
+    if examples.weights is not None:
+        table = table.append_column(WEIGHT, pa.array(examples.weights))
     if membership:
         table = table.append_column("member", pa.array(membership.member[order], mask=~membership.known[order]))
     if has_test := test is not None and has_both_sides(test[order]):
@@ -71,10 +80,24 @@ def keep(
         "shape": described.shape,
         "content_digest": content_digest(examples, described),
     }
+    if examples.weights is not None:
+        weights = artifacts.digest(examples.weights.tobytes())
+        facts |= {"weights": weights, "weightless": int(weightless.sum()), "notes": notes}
     return Reference(artifacts.commit(store, key.folder, {TABLE: parquet.to_bytes(table)}, key.payload, facts))
 
 
+def _weighed(examples: Examples, membership: Membership | None, order: Rows) -> tuple[Examples, list[str]]:
+    from shadowgraph.data.sample_weights import weighed  # It imports pandas, which is slow.
+
+    weights, notes = weighed(examples.take(order), membership and membership.take(order))
+    return replace(examples, weights=weights[np.argsort(order)]), notes
+
+
 def announce(reference: Reference, reused: bool) -> None:
+    for note in reference.artifact.facts.get("notes", ()):
+        log.info("%s", note)
+    if reference.weightless:
+        log.info("Set aside %s records whose weight is 0.", f"{reference.weightless:,}")
     what = f"{reference.records:,} {reference.kind if reference.kind in ('images', 'texts') else 'records'}"
     labels = f"in {len(reference.class_names)} classes" if reference.class_names else f"for {reference.task}"
     log.info("Reference: %s %s %s.", "reused" if reused else "ingested", what, labels)

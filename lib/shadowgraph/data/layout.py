@@ -19,7 +19,7 @@ from shadowgraph.data.traits import TraitColumns, Traits
 from shadowgraph.errors import InputError, did_you_mean
 from shadowgraph.inputs import Frame, Images, Numbers, Texts
 from shadowgraph.progress import log
-from shadowgraph.records import Flags
+from shadowgraph.records import Flags, Floats
 
 _IMAGE_COLUMNS, LABEL_COLUMNS = ("img", "image"), ("fine_label", "label")
 _NOT_NUMBERS = Numbers(np.zeros((0, 0)))
@@ -59,9 +59,10 @@ def read(files: Sequence[SourceFile], reading: Reading) -> list[Part]:
         table = tables.tidy_cells(spelled[-1], file.name)
         traits = read_traits(table, reading.traits, file.name)
         table = _with_ids(_without_ignored(table, file, reading.ignore), file.name, reading.id)
-        if (person := tables.tidy_name(reading.traits.person or "")) not in ("id", text, *labels):
-            table = table.select([name for name in table.column_names if name != person])
-        part = replace(_from_table(table, spelled[-1], file.name, labels, text, reading.task), traits=traits)
+        no_features = {tables.tidy_name(each) for each in (reading.traits.person, reading.weight) if each}
+        table = table.select([name for name in table.column_names if name not in no_features - {"id", text, *labels}])
+        part = _from_table(table, spelled[-1], file.name, labels, text, reading.task)
+        part = replace(part, traits=traits, weights=_weights(spelled[-1], file.name, reading.weight))
         if part.feature_names:
             spellings = {tables.tidy_name(name): name.strip() for name in spelled[-1].column_names}
             part = replace(part, column_names=[spellings[name] for name in part.feature_names])
@@ -73,6 +74,14 @@ def read(files: Sequence[SourceFile], reading: Reading) -> list[Part]:
         return parts
     ids = _distinct({part.name: part.ids for part in parts})
     return [replace(part, ids=ids[part.name]) for part in parts]
+
+
+def _weights(spelled: pa.Table, name: str, column: str | None) -> Floats | None:
+    if not column:
+        return None
+    from shadowgraph.data.sheets import Sheet  # It imports pandas, which is slow.
+
+    return Sheet.of_file(spelled, name, tables.is_csv(name)).weights(column)
 
 
 def read_traits(table: pa.Table, wanted: TraitColumns, where: str) -> Traits:

@@ -15,7 +15,7 @@ from shadowgraph.data.settings import ReferenceSettings, TaskName
 from shadowgraph.data.traits import TraitColumns, Traits
 from shadowgraph.errors import InputError
 from shadowgraph.inputs import Inputs
-from shadowgraph.records import Flags, Membership, Rows, has_both_sides
+from shadowgraph.records import Flags, Floats, Membership, Rows, has_both_sides
 
 
 @dataclass(frozen=True)
@@ -44,10 +44,12 @@ class Reading:
     task: TaskName = "classification"
     id: str | None = None
     traits: TraitColumns = field(default_factory=TraitColumns)
+    weight: str | None = None
 
     @classmethod
     def of(cls, settings: ReferenceSettings) -> Self:
-        return cls(settings.label, settings.ignore, settings.text, settings.task, settings.id, settings.trait_columns)
+        traits = settings.trait_columns
+        return cls(settings.label, settings.ignore, settings.text, settings.task, settings.id, traits, settings.weight)
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,8 @@ class Part:
     column_names: list[str] | None = None
     """`feature_names`, as the user spelled them."""
     traits: Traits = field(default_factory=Traits)
+    weights: Floats | None = None
+    """NaN where a cell is empty."""
 
     @property
     def form(self) -> object:
@@ -79,6 +83,7 @@ class Part:
             membership=self.membership and self.membership.take(rows),
             test=None if self.test is None else self.test[rows],
             traits=self.traits.take(rows),
+            weights=None if self.weights is None else self.weights[rows],
         )
 
 
@@ -156,6 +161,25 @@ def join_labels(parts: Sequence[Part], classes: list[str] | None, task: TaskName
     if classes or not declared:  # The user's list gives the model's order.
         positions = number_labels([declared[each] for each in positions] if declared else labels, names, ids, where)
     return positions, names
+
+
+def join_weights(parts: Sequence[Part], membership: Membership | None, column: str | None) -> Floats | None:
+    """NaN for a record that has none, which only one that the target did not train on may be."""
+    if not column and all(part.weights is None for part in parts):
+        return None
+    sizes = [len(part.ids) for part in parts]
+    member = membership.member if membership and membership.member.any() else np.ones(sum(sizes), dtype=bool)
+    found = []
+    for part, needed in zip(parts, np.split(member, np.cumsum(sizes)[:-1]), strict=True):
+        if part.weights is None and needed.any():
+            raise InputError(f"{part.name} has no column '{column}', to take as the `weight`.")
+        found.append(np.full(len(needed), np.nan) if part.weights is None else part.weights)
+        if (empty := needed & np.isnan(found[-1])).any():
+            raise InputError(
+                f"{part.name}: row {empty.argmax() + 1} has no weight. Give each training record the weight that the "
+                "model was fitted with. A record may lack one only if it is in the test file, or its `member` is false."
+            )
+    return np.concatenate(found)
 
 
 def join_membership(parts: Sequence[Part]) -> Membership | None:

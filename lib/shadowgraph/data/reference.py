@@ -17,6 +17,7 @@ from shadowgraph.storage import parquet
 from shadowgraph.storage.artifacts import Artifact
 
 TABLE = "reference.parquet"
+WEIGHT = "sample_weight"
 MAX_DECODED_BYTES = 16 * 2**30
 _LARGEST_BUNDLE = 0.02
 
@@ -104,6 +105,16 @@ class Reference:
         return self.artifact.facts.get("people")
 
     @property
+    def weights_digest(self) -> str | None:
+        """Of the records' sample weights, if they have any."""
+        return self.artifact.facts.get("weights")
+
+    @property
+    def weightless(self) -> int:
+        """How many of the dataset's records were set aside for having a weight of 0."""
+        return int(self.artifact.facts.get("weightless", 0))
+
+    @property
     def form(self) -> object:
         """Equal for two datasets whose records one model can take."""
         if self.kind == "table":
@@ -132,7 +143,8 @@ class Reference:
         inputs = KINDS[self.kind].from_columns(table, tuple(self.artifact.facts["shape"]))
         hashes = table["phash"].to_numpy() if "phash" in table.column_names else np.zeros(0, np.uint64)
         ids, labels = table["id"].to_pylist(), table["label"].to_numpy()
-        examples = Examples(ids, inputs, labels, self.class_names, self.column_names, Traits.from_columns(table))
+        traits, weights = Traits.from_columns(table), table[WEIGHT].to_numpy() if self.weights_digest else None
+        examples = Examples(ids, inputs, labels, self.class_names, self.column_names, traits, weights)
         return HashedExamples(examples, hashes, table["digest"].to_pylist())
 
     def standard_test(self) -> Flags | None:

@@ -9,7 +9,7 @@ from shadowgraph.settings import ClassNames, Names, Settings
 
 TaskName = Literal["classification", "regression", "language"]
 
-_IN_KEY_ONLY_IF_SET = ("text", "task", "id", "person", "groups")
+_IN_KEY_ONLY_IF_SET = ("text", "task", "id", "person", "groups", "weight")
 _DEFAULT = {"task": "classification"}
 
 
@@ -26,6 +26,8 @@ class ReferenceSettings(Settings):
     sample: PositiveInt | None = None
     person: str | None = Field(default=None, min_length=1)
     groups: Names = Field(default_factory=list)
+    weight: str | None = Field(default=None, min_length=1)
+    """The column of the `sample_weight` that the target was fitted with."""
 
     @property
     def trait_columns(self) -> TraitColumns:

@@ -6,6 +6,7 @@ from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -106,15 +107,38 @@ class Sheet:
         return replace(self, columns=self.columns | cells.quantities(untyped, self.name))
 
     def quantity(self, column: Hashable) -> Floats:
-        """A regression's labels. The other columns may be needed to show what a comma marks."""
-        table = self.arrow(column)
-        if not isinstance(self.columns[column], pd.Series):
-            try:
-                typed = replace(self, columns={column: self.columns[column]}).with_numbers()
-            except InputError:
-                typed = self.with_numbers()
-            table = typed.arrow(column)
-        return columns.quantities(table, str(column), self.name)
+        """A regression's labels."""
+        return columns.quantities(self._typed(column), str(column), self.name)
+
+    def weights(self, wanted: str | None) -> Floats | None:
+        """None without such a column, and NaN where a cell is empty."""
+        if not wanted or (column := self.find(wanted)) is None:
+            return None
+        found = self._typed(column).column(0)
+        text = found.cast(pa.string()) if pa.types.is_dictionary(found.type) else found
+        empty = found.is_null(nan_is_null=True).to_numpy()
+        if pa.types.is_string(text.type) or pa.types.is_large_string(text.type):
+            empty |= text.to_pandas().isin(cells.EMPTY + cells.PLACEHOLDERS).to_numpy()
+            found = pa.array(np.where(empty, "0", text.to_numpy()))
+        elif empty.all():
+            return np.full(len(empty), np.nan)
+        else:  # Any value will do for the empty cells.
+            found = found.take(np.where(empty, empty.argmin(), np.arange(len(empty))))
+        table = pa.table({str(column): found})
+        values = np.where(empty, np.nan, columns.numbers(table, [str(column)], self.name, "A weight is one.")[:, 0])
+        if (wrong := (values < 0) | np.isinf(values)).any():
+            raise InputError(
+                f"{self.name}: row {wrong.argmax() + 1} of '{column}' holds {values[wrong][0]:g}. "
+                "A weight is a finite number, and not negative."
+            )
+        return values
+
+    def _typed(self, column: Hashable) -> pa.Table:
+        """The other columns may be needed to show what a comma marks."""
+        try:
+            return replace(self, columns={column: self.columns[column]}).with_numbers().arrow(column)
+        except InputError:
+            return self.with_numbers().arrow(column)
 
 
 class _Index(str):

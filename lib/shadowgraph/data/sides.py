@@ -21,7 +21,7 @@ from shadowgraph.inputs import Numbers, Texts
 from shadowgraph.inputs.numbers import NumbersWithGaps
 from shadowgraph.progress import log
 
-Given = str | os.PathLike[str] | in_memory.DataFrame | tuple[Any, Any]
+Given = str | os.PathLike[str] | in_memory.DataFrame | tuple[Any, Any] | in_memory.Weighted
 """A location, a DataFrame, or inputs and their labels."""
 
 _BOOKKEEPING = ("id", "member", "split")
@@ -41,12 +41,17 @@ class _Table:
 
 
 def read_sides(train: Given, test: Given | None, settings: ReferenceSettings, expected: Expected) -> list[Side]:
+    if isinstance(train, in_memory.Weighted):
+        first_side, *others = read_sides(train.records, test, settings, expected)
+        return [replace(first_side, parts=_with_weights(first_side.parts, train.weights)), *others]
     given = {"train": train} | ({} if test is None else {"test": test})
     opened = {name: _open(each, name, settings, expected) for name, each in given.items()}
     first = opened["train"][0]
     is_text = bool(expected.texts or settings.text)
     wanted = []
     if isinstance(first, _Table):
+        if settings.weight:
+            first.sheet.need(settings.weight, "to take as the `weight`")
         wanted = _text_column(first, settings) if is_text else _feature_names(first, settings, expected)
         if not (is_text or expected.columns or expected.feature_count or expected.loss) and _has_text(first):
             is_text, wanted = True, [first.sheet.find("text")]
@@ -73,6 +78,15 @@ def read_sides(train: Given, test: Given | None, settings: ReferenceSettings, ex
             start += len(part.ids)
         sides.append(side)
     return sides
+
+
+def _with_weights(found: list[Part], given: object) -> list[Part]:
+    values, ends = in_memory.as_array(given, "weight"), np.cumsum([len(part.ids) for part in found])
+    if values.shape != (ends[-1],):
+        raise InputError(f"There are {ends[-1]:,} training records, but weight has shape {values.shape}.")
+    weights = Sheet("weight", {"weight": pd.Series(values)}).weights("weight")
+    assert weights is not None
+    return [replace(part, weights=own) for part, own in zip(found, np.split(weights, ends[:-1]), strict=True)]
 
 
 def _open(given: Given, name: str, settings: ReferenceSettings, expected: Expected) -> Sequence[_Table | Part]:
@@ -194,7 +208,8 @@ def _labelled(table: _Table, settings: ReferenceSettings, may_have_members: bool
         return layout.with_declared_names(found.column(0).to_pylist(), sheet.metadata, tables.tidy_name(name))
 
     traits = Traits.read(settings.trait_columns, cells_of, sheet.name)
-    return Part(sheet.name, ids, Numbers(np.zeros((len(sheet), 0))), labels, declared, membership, traits=traits)
+    no_inputs, weights = Numbers(np.zeros((len(sheet), 0))), sheet.weights(settings.weight)
+    return Part(sheet.name, ids, no_inputs, labels, declared, membership, traits=traits, weights=weights)
 
 
 def _remaining(table: _Table, settings: ReferenceSettings) -> list[Any]:
@@ -224,6 +239,8 @@ def _feature_names(table: _Table, settings: ReferenceSettings, expected: Expecte
     names = _remaining(table, settings)
     # Without the model's own names, only their number shows whether such columns are features too.
     person, groups = sheet.find(settings.person) if settings.person else None, list(map(sheet.find, settings.groups))
+    if settings.weight and len(names) != expected.feature_count:
+        names = [name for name in names if name != sheet.find(settings.weight)]
     if len(names) != expected.feature_count:
         names = [name for name in _without_bookkeeping(names) if name != person]
     if len(others := [name for name in names if name not in groups]) == expected.feature_count:

@@ -59,6 +59,7 @@ class EstimatorTrainer:
     ) -> None:
         self._estimator, self._inputs, self._threads, self._column_names = estimator, inputs, threads, column_names
         self._labels, self._classes = examples.labels, len(examples.class_names)
+        self._weights = examples.weights
 
     def train(self, jobs: Sequence[Job], kept: Checkpoints | None = None) -> Iterator[Trained]:
         for job in jobs:
@@ -88,18 +89,26 @@ class EstimatorTrainer:
 
     def _fit(self, job: Job) -> tuple[Any, NDArray[np.int64]]:
         """The model, and the class of each of its outputs. A rare class may have no member."""
-        inputs, labels = self._inputs[job.members], self._labels[job.members]
+        labels = self._labels[job.members]
         seen, renumbered = np.unique(labels, return_inverse=True)
-        model = self._clone(job.seed)
         try:  # The real labels come first, as a parameter such as class_weight may name them.
-            model.fit(inputs, labels)
+            model = self._fitted(job, labels)
             return model, np.asarray(model.classes_ if self._classes else [], dtype=np.int64)
         except ValueError:
             if not self._classes or (labels == renumbered).all():
                 raise
-        model = self._clone(job.seed)  # XGBoost, for one, takes only labels from 0 with no gap.
-        model.fit(self._inputs[job.members], renumbered)
+        model = self._fitted(job, renumbered)  # XGBoost, for one, takes only labels from 0 with no gap.
         return model, seen[np.asarray(model.classes_)]
+
+    def _fitted(self, job: Job, labels: NDArray[Any]) -> Any:
+        from shadowgraph.models.weighted_fit import fit_weighted  # It imports scikit-learn, which is slow.
+
+        model, inputs = self._clone(job.seed), self._inputs[job.members]
+        if self._weights is None:
+            model.fit(inputs, labels)
+        else:
+            fit_weighted(model, inputs, labels, self._weights[job.members])
+        return model
 
     def _clone(self, seed: int) -> Any:
         from sklearn.base import clone  # Not at the top: it is slow to import, and a torch recipe does not need it.
@@ -154,6 +163,11 @@ class EstimatorKind:
         if is_a_regressor(self._estimator) == bool(reference.class_names):
             kind, task = ("regressor", "regression") if reference.class_names else ("classifier", "classification")
             raise InputError(f"Recipe {self._settings.recipe} is a {kind}, so the task must be {task}.")
+
+    def takes_sample_weights(self) -> bool:
+        from shadowgraph.models.weighted_fit import takes_sample_weights
+
+        return takes_sample_weights(self._estimator)
 
     def usual_views(self, reference: Reference) -> int:
         return 1

@@ -1,7 +1,7 @@
 """How a model is trained and asked. A new kind of model is a class that meets `ModelKind`, and a line in kinds.py."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, runtime_checkable
 
 from shadowgraph.data.examples import Examples
 from shadowgraph.data.reference import Reference
@@ -39,6 +39,14 @@ class Predictor(Protocol):
     """A model that is already trained."""
 
     def predict(self, examples: Examples) -> Predictions: ...
+
+
+@runtime_checkable
+class WeighsRecords(Protocol):
+    """A `ModelKind` whose trainer uses `Examples.weights`. Any other is refused records that have them."""
+
+    def takes_sample_weights(self) -> bool:
+        """Whether this recipe does."""
 
 
 class ModelKind(Protocol):

@@ -14,7 +14,7 @@ from shadowgraph.models.dependencies import FILE, IN_KEY, Dependencies
 from shadowgraph.models.file_reads import ABSENT, Read, Watch, digest_of_file
 from shadowgraph.models.jobs import State
 from shadowgraph.models.kinds import kind_of
-from shadowgraph.models.protocols import Identity, ModelKind, Predictor, Trainer
+from shadowgraph.models.protocols import Identity, ModelKind, Predictor, Trainer, WeighsRecords
 from shadowgraph.models.recipe_files import RecipeFiles
 from shadowgraph.models.remedies import Tunable
 from shadowgraph.models.settings import RecipeOptions as RecipeOptions
@@ -105,6 +105,11 @@ def specify_training(reference: Reference, settings: TrainingSettings, live: Liv
             raise InputError("The dataset has only one class, so there is nothing to train.")
         if (settings.views or 1) > 1 and not kind.takes_weights:
             raise InputError("Views need a torch recipe. Leave `views` out.")
+        if reference.weights_digest and not (isinstance(kind, WeighsRecords) and kind.takes_sample_weights()):
+            raise InputError(
+                f"The records have weights, and the shadows' recipe ({settings.recipe}) can't take them. If the model "
+                "was fitted with them, give as the recipe an estimator whose `fit` takes `sample_weight`."
+            )
         kind.try_out(reference)
     paths = sorted({read.path for read in _data_reads(watch, source) if read.path.exists()})
     depends_on = {FILE + files.name(path): digest_of_file(path) for path in paths}
@@ -115,6 +120,7 @@ def specify_training(reference: Reference, settings: TrainingSettings, live: Liv
         "shape": list(reference.shape(settings.image_size)),
         "recipe": source.fingerprint(),
         "seed": settings.seed,
+        **({"weights": reference.weights_digest} if reference.weights_digest else {}),
         **({"options": settings.options} if settings.options else {}),
         **({"changes": settings.changes} if settings.changes else {}),
         **({"views": [settings.views, settings.views_from]} if (settings.views or 1) > 1 else {}),

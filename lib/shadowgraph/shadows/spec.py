@@ -36,6 +36,8 @@ class ShadowSpec:
         payload = {**self.training.payload, "shadow": shadow}
         if not self.settings.paired:
             payload |= {"fraction": self.settings.fraction, "pool": self.pool and self.pool.content_digest}
+        if self.pool and self.pool.weights_digest:
+            payload["pool_weights"] = self.pool.weights_digest
         if self.settings.folds:
             payload["folds"] = self.settings.folds
         if people := (self.pool or self.training.reference).people_digest:
@@ -61,7 +63,8 @@ class ShadowSpec:
         ids = [POOL_PREFIX + id_ for id_ in ours.ids] + theirs.ids
         inputs, labels = ours.inputs.join([ours.inputs, theirs.inputs]), np.r_[ours.labels, theirs.labels]
         _, bundles = np.unique(pool.bundles[allowed], return_inverse=True)
-        return Examples(ids, inputs, labels, theirs.class_names), bundles
+        weights = None if ours.weights is None else np.r_[ours.weights, np.ones(len(theirs))]  # No job takes theirs.
+        return Examples(ids, inputs, labels, theirs.class_names, weights=weights), bundles
 
     def job(self, shadow: int, bundles: Rows, records: int) -> Job:
         seed, members = self.settings.seed, np.zeros(records, dtype=bool)

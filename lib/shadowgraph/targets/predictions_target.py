@@ -49,11 +49,13 @@ class PredictionsTarget(FileTarget):
         table = TASKS[reference.task].read(tables.parse_table(data, str(file)), str(file), records.class_names)
         target = with_at_most(table.in_order_of(records.class_names).predictions, self.views)
         rows = rows_of(target.ids, records.ids)
-        if len(absent := np.flatnonzero(rows < 0)):
+        if len(absent := np.flatnonzero(rows < 0)) > reference.weightless:
             raise InputError(
                 f"{len(absent):,} ids of {file} are not in the reference, such as '{target.ids[absent[0]]}'. "
                 f"The reference's look like '{records.ids[0]}'."
             )
+        present = np.flatnonzero(rows >= 0)
+        target, rows, column = target.take(present), rows[present], table.membership and table.membership.take(present)
         if records.class_names and target.classes != len(records.class_names):
             raise InputError(
                 f"{file} has {target.classes} outputs, but the reference has {len(records.class_names)} classes."
@@ -64,7 +66,7 @@ class PredictionsTarget(FileTarget):
             raise InputError(f"Record '{target.ids[differ[0]]}' has one label in {file}, and another in the reference.")
         subject = subject_of(target, reference, records, rows)
         subject = with_base(subject, TableSource.in_file(open_file(self.base)) if self.base else None)
-        return Observed(file.key, f"sha256:{digest(data)}", replace(subject, truth=table.membership or subject.truth))
+        return Observed(file.key, f"sha256:{digest(data)}", replace(subject, truth=column or subject.truth))
 
 
 def with_base(subject: Subject, base: TableSource | None) -> Subject:

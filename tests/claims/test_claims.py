@@ -7,18 +7,24 @@ import scipy.special
 import torch
 from sklearn.datasets import load_digits
 
+from shadowgraph.attacks.noise import noise_of
 from shadowgraph.data.in_memory import as_examples
 from shadowgraph.metrics.one_run import best_guesses, epsilon_bound, highest_bound
 from shadowgraph.models import recipe_changes
 from shadowgraph.models.engine.engine import Engine
 from shadowgraph.models.jobs import Job
 from shadowgraph.models.recipes import small_cnn
+from shadowgraph.records import Predictions
+from shadowgraph.shadows import splits
 from shadowgraph.shadows.canaries import Canaries
 from shadowgraph.verdict.gate import GateSettings, judge_gate
 from shadowgraph.verdict.summary import ClaimTest
+from tests.attacks.test_flags import observe
 from tests.claims import opacus_recipe
 from tests.support import read_summary
 from tests.verdict.test_gate import ALIKE, run
+
+MEMBERS = 1300
 
 
 @pytest.mark.parametrize(("guesses", "published"), [(100, 3.49), (1000, 5.81), (10_000, 8.11)])
@@ -84,18 +90,48 @@ def test_dp_sgd_takes_batch_norm_and_its_noise_can_be_turned_off():
     assert largest_weight(dp_epsilon=0.2) > 3 * largest_weight(dp_epsilon=0.2, dp_noise=False)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(("noise", "in_the_model", "code"), [(True, True, 0), (False, False, 3), (True, False, 1)])
-def test_check_passes_a_correct_recipe_and_catches_one_with_no_noise(cli, local_ray, noise, in_the_model, code):
+@pytest.fixture(scope="module")
+def digits():
     pixels, labels = load_digits(return_X_y=True)
-    table = pd.DataFrame(pixels / 16).add_prefix("x").assign(label=labels).sample(frac=1, random_state=0)
-    table[:1300].to_csv("train.csv", index=False)
-    table[1300:].to_csv("test.csv", index=False)
-    engine = Engine(opacus_recipe.recipe(in_the_model), table.to_numpy()[:, :-1], table.label.to_numpy(), 10)
-    torch.save(next(engine.train([Job("target", np.arange(len(table)) < 1300, 2)])).weights, "model.pt")
-    recipe = "--recipe", f"{opacus_recipe.__file__}:recipe", "--option", f"noise={noise}", "--shadows", 8
-    done = cli(
-        "check", "model.pt", "--train", "train.csv", "--test", "test.csv", *recipe, "--epsilon", 1, "--out", "out"
-    )
-    assert done.code == code, done.err
-    assert (read_summary("out")["claim"]["lower_bound"] > 1) == (not noise)
+    return pd.DataFrame(pixels / 16).add_prefix("x").assign(label=labels).sample(frac=1, random_state=0)
+
+
+def trained(digits, noise, members, seed):
+    engine = Engine(opacus_recipe.recipe(noise), digits.to_numpy()[:, :-1], digits.label.to_numpy(), 10)
+    return next(engine.train([Job("model", members, seed)]))
+
+
+@pytest.mark.slow
+def test_over_many_seeds_a_model_with_no_noise_is_steadier_and_one_with_noise_is_not(digits):
+    rows, seeds, missed, doubted = np.arange(len(digits)), range(1, 41), 0, 0
+
+    def answers(noise, members, seed):
+        return Predictions([], digits.label.to_numpy(), trained(digits, noise, members, seed).outputs_NC, "logits")
+
+    for seed in seeds:  # The shadows are new each time too, as a set of them has its own luck.
+        sides = [splits.fold_members(rows, seed, number, 8, 2) for number in range(8)]
+        shadows = [(answers(True, each, splits.shadow_seed(seed, n)), each) for n, each in enumerate(sides)]
+        missed += not noise_of(observe(answers(False, rows < MEMBERS, seed), shadows)).steadier
+        doubted += noise_of(observe(answers(True, rows < MEMBERS, seed), shadows)).steadier
+    assert missed <= 0.05 * len(seeds)
+    assert doubted <= 0.05 * len(seeds)
+
+
+@pytest.mark.slow
+def test_check_passes_a_correct_recipe_and_catches_one_with_no_noise(cli, local_ray, digits):
+    digits[:MEMBERS].to_csv("train.csv", index=False)
+    digits[MEMBERS:].to_csv("test.csv", index=False)
+
+    def check(in_the_recipe, in_the_model, seed):
+        torch.save(trained(digits, in_the_model, np.arange(len(digits)) < MEMBERS, seed).weights, "model.pt")
+        recipe = "--recipe", f"{opacus_recipe.__file__}:recipe", "--option", f"noise={in_the_recipe}", "--shadows", 8
+        files = "--train", "train.csv", "--test", "test.csv", "--out", "out"
+        code, summary = cli("check", "model.pt", *files, *recipe, "--epsilon", 1).code, read_summary("out")
+        assert (summary["claim"]["lower_bound"] > 1) == (not in_the_recipe)
+        return code, summary["resemblance"]["steadier"], summary["resemblance"]["fault"] == "other_confidence"
+
+    assert check(False, False, 1)[0] == 3
+    assert [check(True, False, seed)[:2] for seed in range(1, 5)] == [(1, True)] * 4
+    # A noisy run's confidence may by chance lie outside that of so few shadows. Nothing else may stop a pass.
+    honest = {check(True, True, seed) for seed in range(1, 5)}
+    assert honest - {(1, False, True)} == {(0, False, False)}

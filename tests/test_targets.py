@@ -227,3 +227,15 @@ def test_an_endpoint_is_asked_about_as_many_views_as_its_budget_allows(audit, se
     assert (summary["views"], summary["records"], len(server.arrivals) <= 15) == (3, 100, True)
     shifted = np.pad(PIXELS, [(0, 0), (0, 0), (0, 1), (0, 1)], "reflect")[list(map(int, ids)), :, 1:, 1:]
     assert last_view == pytest.approx(logits_of(shifted), abs=1e-3)
+
+
+def test_an_endpoints_copies_of_members_are_set_aside(server, tmp_path):
+    """The budget leaves out some of the originals."""
+    rows = np.r_[np.arange(300), np.arange(60)]
+    dataset = write_dataset(tmp_path / "data.parquet", [PHOTOS[row] for row in rows], LABELS[rows], IDS[:360])
+    (tmp_path / "members.txt").write_text("\n".join(IDS[:150]))
+    config = {"store": str(tmp_path / "store"), "reference": {"dataset": dataset}}
+    score = {"truth": str(tmp_path / "members.txt"), "what_if": False}
+    result = shadowgraph.audit(config | {"target": server.settings | {"records": 200}, "score": score})
+    strangers = set(result.table["id"].to_pylist()) & set(IDS[150:300])
+    assert result.summary["attacks"]["loss"]["non_members"] == len(strangers)

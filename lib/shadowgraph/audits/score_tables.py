@@ -1,12 +1,13 @@
 """Scores predictions that already exist. It uses a cluster only if it runs in one."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
 from shadowgraph.audits.results import Run, render_files, summarise
 from shadowgraph.cluster.workers import Workers
 from shadowgraph.data import tokens
+from shadowgraph.data.copies import with_a_members_outputs
 from shadowgraph.data.layout import read_traits
 from shadowgraph.data.subject import Subject
 from shadowgraph.data.traits import TraitColumns
@@ -14,12 +15,13 @@ from shadowgraph.data.truth import Truth
 from shadowgraph.data.views import each_view, with_at_most
 from shadowgraph.errors import InputError
 from shadowgraph.inputs import Passages
+from shadowgraph.records import Predictions, rows_of
 from shadowgraph.scoring.score import score
 from shadowgraph.scoring.settings import ScoreSettings
 from shadowgraph.shadows.shadow_set import ShadowSet, TableSource
 from shadowgraph.targets.predictions_target import with_base
 from shadowgraph.targets.scraped_tables import scraped_predictions
-from shadowgraph.tasks import task_named
+from shadowgraph.tasks import Task, task_named
 from shadowgraph.verdict.gate import GateSettings
 from shadowgraph.verdict.summary import RunContext
 
@@ -58,10 +60,13 @@ def score_tables(
         table = replace(table, predictions=with_at_most(table.predictions, their_views))
     ids = reference_ids or table.predictions.ids
     subject = Subject(table.predictions, table.class_names, ids, table.membership, labelled=table.labelled)
-    subject = replace(subject, traits=read_traits(given, wanted, target.where)).with_truth(truth)
-    subject = with_base(subject, base)
+    subject = replace(subject, traits=read_traits(given, wanted, target.where))
     if table.predictions.kind == "tokens" and "text" in given.column_names:  # For the control, and the report.
         subject = replace(subject, inputs=Passages.holding([{"text": str(each)} for each in given["text"].to_pylist()]))
+    subject = with_base(subject.with_truth(truth), base)
+    if subject.truth and subject.inputs is None:
+        others = _outputs_of(shadows, kind, subject, digest)
+        subject = subject.without_copies(with_a_members_outputs(subject.predictions, others, subject.truth.member))
     if gate and not shadows and subject.truth is None:
         raise InputError("A gate needs figures to judge: give the true membership, and shadows.")
     if submission_ids and submission_ids > len(ids):
@@ -83,5 +88,16 @@ def score_tables(
         "shadows_sha256": scored.shadow_digests,
     }
     context = RunContext(target=target.title, reproduce=reproduce, shadows_use_views=their_views > 1, **sign_off or {})
-    summary = summarise(scored, context, gate)
+    summary = summarise(scored, replace(context, records_in_both=subject.copies), gate)
     return Run(summary, render_files(summary, scored, settings.summary_only, submission_ids))
+
+
+def _outputs_of(shadows: ShadowSet, kind: type[Task], subject: Subject, target_digest: str) -> Iterator[Predictions]:
+    """Of each distinct shadow, for the subject's records. One that lacks some is left for scoring to refuse."""
+    seen = {target_digest}
+    for source in shadows.tables:
+        table, digest = source.read()
+        whole = kind.read(table, source.where, subject.class_names).predictions
+        if digest not in seen and (rows := rows_of(subject.ids_in_shadows, whole.ids)).min() >= 0:
+            yield whole.take(rows)
+        seen.add(digest)

@@ -76,7 +76,11 @@ def read_parts(files: Sequence[SourceFile], reading: Reading) -> list[Part]:
         raise InputError(f"This dataset has one label for each record, and no column '{reading.label}'.")
     traits = reading.traits
     named = {"text": reading.text, "id": reading.id, "person": traits.person, "group": next(iter(traits.groups), None)}
+    named["weight"] = reading.weight
     for setting, column in named.items():
         if column and "text" not in format_.settings:
-            raise InputError(f"This dataset is not a table, so it has no column '{column}'. Leave `{setting}` out.")
+            advice = "Save it as Parquet or CSV, with that column."
+            if setting in ("text", "id"):  # Without the others, an audit could miss the leak.
+                advice = f"Leave `{setting}` out."
+            raise InputError(f"This dataset is not a table, so it has no column '{column}'. {advice}")
     return list(format_.read(files, reading))

@@ -8,6 +8,7 @@ import numpy as np
 
 from shadowgraph.data import keeping, parts
 from shadowgraph.data.columns import check_unique
+from shadowgraph.data.copies import set_aside, with_a_members_inputs
 from shadowgraph.data.examples import Examples
 from shadowgraph.data.expected import Expected
 from shadowgraph.data.model_classes import match_labels
@@ -21,7 +22,6 @@ from shadowgraph.data.sides import Given, Side, read_sides
 from shadowgraph.data.traits import Traits
 from shadowgraph.errors import InputError
 from shadowgraph.inputs import Inputs, Passages
-from shadowgraph.progress import log
 from shadowgraph.records import Flags, Membership
 from shadowgraph.storage import artifacts
 from shadowgraph.storage.artifacts import Key
@@ -64,8 +64,8 @@ def ingest_members_and_others(
     described = examples.inputs.describe(ids)
     in_both = np.zeros(len(ids), dtype=bool)
     if membership:
-        in_both = _copies_of_members(examples.inputs, described.digests, membership, ids)
-        membership = Membership(member, membership.known & ~in_both)
+        in_both = _copies_of_members(examples.inputs, described.digests, membership)
+        membership = set_aside(membership, in_both, ids)
     examples = replace(examples, ids=_distinct_ids(ids, member, in_both))
 
     sides_digest = membership and artifacts.digest(membership.member.tobytes() + membership.known.tobytes())
@@ -111,25 +111,11 @@ def _joined(every: Sequence[Part], expected: Expected) -> Inputs:
     return inputs
 
 
-def _copies_of_members(inputs: Inputs, digests: list[bytes], membership: Membership, ids: list[str]) -> Flags:
-    """The model did train on such a record, so counting it as a non-member would hide the leak."""
-    trained_on = {digest for digest, member in zip(digests, membership.member, strict=True) if member}
+def _copies_of_members(inputs: Inputs, digests: list[bytes], membership: Membership) -> Flags:
     others = membership.known & ~membership.member
-    copies: Flags = others & np.array([digest in trained_on for digest in digests])
+    copies: Flags = others & with_a_members_inputs(digests, membership.member)
     if isinstance(inputs, Passages):
         copies |= near_copies(inputs.words(), membership.member, others)
-    if copies.any() and copies.sum() == others.sum():
-        raise InputError(
-            "Every test record is among the training records too, which leaves no non-member. "
-            "Give records that the model did not train on."
-        )
-    if copies.any():
-        counts = f"{copies.sum():,} of the {others.sum():,}"
-        log.info(
-            "%s test records, such as '%s', are among the training records too. They don't count as non-members.",
-            counts,
-            ids[copies.argmax()],
-        )
     return copies
 
 
@@ -139,8 +125,8 @@ def _distinct_ids(ids: list[str], member: Flags, in_both: Flags) -> list[str]:
     ids = [f"test/{id_}" if copy and id_ in of_members else id_ for id_, copy in zip(ids, in_both, strict=True)]
     if shared := next((id_ for id_, each in zip(ids, member, strict=True) if not each and id_ in of_members), None):
         raise InputError(
-            f"The id '{shared}' names both a training record and a different test record. Name a column whose "
-            "values differ for every record, or leave `id` out."
+            f"The id '{shared}' names both a training record and a different test record. If it names a person, "
+            "give its column as `person`. As `id`, name a column whose values differ for every record, or none."
         )
     check_unique(ids, "The dataset")
     return ids

@@ -147,6 +147,11 @@ class Reference:
         examples = Examples(ids, inputs, labels, self.class_names, self.column_names, traits, weights)
         return HashedExamples(examples, hashes, table["digest"].to_pylist())
 
+    def digests(self) -> tuple[list[str], list[bytes]]:
+        """Each record's id, and the digest of its inputs."""
+        table = parquet.from_bytes(self.artifact.read(TABLE), TABLE, ["id", "digest"])
+        return table["id"].to_pylist(), table["digest"].to_pylist()
+
     def standard_test(self) -> Flags | None:
         if not self.artifact.facts["has_test"]:
             return None

@@ -112,7 +112,7 @@ def _open(given: Given, name: str, settings: ReferenceSettings, expected: Expect
         return [_Table(replace(sheet, columns=sheet.columns | {label: column}), label)]
     if settings.id:
         raise InputError(f"{name} is not a table, so it has no column '{settings.id}'. Leave `id` out.")
-    for column in settings.trait_columns.names:
+    for column in (*settings.trait_columns.names, *filter(None, [settings.weight])):
         raise InputError(f"{name} is not a table, so it has no column '{column}'. Give it as a DataFrame.")
     part = in_memory.as_part(inputs, labels, None, settings.task, name)
     return [replace(part, inputs=NumbersWithGaps(part.inputs.values)) if isinstance(part.inputs, Numbers) else part]

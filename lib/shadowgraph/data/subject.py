@@ -6,11 +6,13 @@ from typing import Protocol, Self
 
 import numpy as np
 
+from shadowgraph.data.copies import set_aside, with_a_members_inputs
+from shadowgraph.data.reference import Reference
 from shadowgraph.data.traits import Traits
 from shadowgraph.data.truth import Truth
 from shadowgraph.errors import InputError
 from shadowgraph.inputs import Inputs
-from shadowgraph.records import Membership, Predictions, Rows, TruthMatch
+from shadowgraph.records import Flags, Membership, Predictions, Rows, TruthMatch, rows_of
 
 
 class Spelling(Protocol):
@@ -42,6 +44,10 @@ class Subject:
     spelling: Spelling | None = None
     base_is_proven: bool = False
     """Whether the base was compared with the target's own weights, and both were read here with one tokeniser."""
+    reference: Reference | None = None
+    """Until `with_truth`, which looks in it for the originals of copies. It may have members that were not asked."""
+    copies: int = 0
+    """How many of the records are no members themselves, but exact copies of one. Their membership is unknown."""
 
     @property
     def shows_labels(self) -> bool:
@@ -63,9 +69,34 @@ class Subject:
         return self.take(np.lexsort((self.predictions.ids, self.ids_in_shadows)))
 
     def with_truth(self, truth: Truth | None) -> Self:
-        """A truth that was given apart takes the place of any `member` column, which it may not contradict."""
-        if truth is None:
+        """Settles the membership that figures are measured against. Every audit calls it, even with no `truth`."""
+        subject = self._joined_to(truth) if truth else self
+        return replace(subject.without_copies(subject._copies(truth)), reference=None)
+
+    def without_copies(self, copies: Flags) -> Self:
+        """These records stay, and are scored, but don't count as non-members."""
+        if self.truth is None or not copies.any():
             return self
+        return replace(self, truth=set_aside(self.truth, copies, self.predictions.ids), copies=int(copies.sum()))
+
+    def _copies(self, truth: Truth | None) -> Flags:
+        ids = self.ids_in_shadows
+        if self.truth and self.reference:
+            every, digests = self.reference.digests()
+            rows, column = rows_of(ids, every), self.reference.membership()
+            member = column.member.copy() if column else np.zeros(len(every), dtype=bool)
+            # Its ids may be a feed's own, which say nothing of the reference's other records.
+            if truth and truth.id_column != "target_id" and np.array_equal(truth.members_among(ids), self.truth.member):
+                member |= truth.members_among(every)
+            member[rows] = False
+            not_asked = (digests[row] for row in np.flatnonzero(member))
+            return with_a_members_inputs([digests[row] for row in rows], self.truth.member, not_asked)
+        if self.truth and self.inputs is not None:
+            return with_a_members_inputs(self.inputs.describe(ids).digests, self.truth.member)
+        return np.zeros(len(ids), dtype=bool)
+
+    def _joined_to(self, truth: Truth) -> Self:
+        """A truth that was given apart takes the place of any `member` column, which it may not contradict."""
         given, match = truth.join(self.predictions.ids, self.ids_in_shadows)
         column = self.truth or given
         if len(differ := np.flatnonzero(column.known & given.known & (column.member != given.member))):

@@ -51,8 +51,8 @@ class Traits:
             people = _as_words(cells_of(wanted.person))
             for row in (row for row, person in enumerate(people) if _NO_ONE.fullmatch(person)):
                 raise InputError(
-                    f"{where}: row {row + 1} names no person in '{wanted.person}'. Give each row its person, or a "
-                    "value of its own."
+                    f"{where}: row {row + 1} names no person in '{wanted.person}'. Give each row its person. A row "
+                    "may have a value of its own only if its person has no other rows."
                 )
         return cls(people, {name: _one_spelling(_as_words(cells_of(name))) for name in wanted.groups})
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 from shadowgraph.data import columns, spelling, tables
 from shadowgraph.errors import InputError
 from shadowgraph.progress import log
-from shadowgraph.records import Membership, Rows, TruthMatch, rows_of
+from shadowgraph.records import Flags, Membership, Rows, TruthMatch, rows_of
 from shadowgraph.storage.locations import open_file
 
 ID_COLUMNS = ("id", "target_id", "reference_id")
@@ -63,6 +63,9 @@ class Truth:
         counts = (f"{count:,}" for count in (match.matched, match.listed, len(named), len(join.rows)))
         log.info("True membership: %s of its %s ids matched, and name %s of the %s records.", *counts)
         return self._membership(join.rows), match
+
+    def members_among(self, ids: list[str]) -> Flags:
+        return self._membership(self._join(ids).rows).member
 
     def _membership(self, rows: Rows) -> Membership:
         return self.membership.take(rows) if self.membership else Membership(rows >= 0, np.ones(len(rows), bool))

@@ -55,7 +55,7 @@ def with_a_members_outputs(target: Predictions, shadows: Iterable[Predictions], 
             break
         answers.append(_answers(shadow, _NOISE))
     if not found.any() or member.sum() < _FEWEST_MEMBERS:
-        return found
+        return np.zeros_like(member)
     if len(answers) == 1:  # One model can show no near miss. But its members show how often outputs meet by chance.
         groups = _joined([labels, _answers(target, 0)])
         are_distinct = np.mean(np.bincount(groups[member])[groups[member]] == 1) >= _LEAST_DISTINCT

@@ -56,7 +56,7 @@ def run(learned=None, loss=None, **changes):
         (run(leakage((0.04, 0.035, 0.045)), better_than_chance=["learned"]), "undecided", "leak"),
         (run(leakage((0.04, 0.035, 0.045)), better_than_chance=["learned"], shadows=16), "passed", "leak"),
         (run(flags_true_fpr=Estimate(0.03, 0.02, 0.04)), "undecided", "inconclusive"),
-        (run(leakage((0.12, 0.0, 0.36)), better_than_chance=["learned"]), "crossed", "leak"),
+        (run(leakage((0.12, 0.0, 0.36)), better_than_chance=["learned"]), "undecided", "leak"),
         (run(leakage((0.15, 0.11, 0.2)), better_than_chance=["learned"]), "crossed", "serious"),
         (run(loss=leakage((0.15, 0.11, 0.2)), better_than_chance=["loss", "learned"], shadows=2), "crossed", "serious"),
     ],

@@ -6,7 +6,8 @@ from functools import partial
 
 from shadowgraph.audits.claim import try_claim
 from shadowgraph.audits.config import AuditConfig
-from shadowgraph.audits.preparation import InMemory, ShadowChoice, read_reference
+from shadowgraph.audits.preparation import CLONES, InMemory, ShadowChoice, read_reference
+from shadowgraph.audits.results import summarise
 from shadowgraph.cluster.workers import Workers
 from shadowgraph.data.reference import Reference
 from shadowgraph.data.subject import Subject
@@ -14,18 +15,22 @@ from shadowgraph.data.truth import Truth, read_truth
 from shadowgraph.errors import InputError
 from shadowgraph.models.remedies import FAMILIES
 from shadowgraph.models.training import check_recipe
+from shadowgraph.progress import log
 from shadowgraph.scoring.score import score
 from shadowgraph.scoring.scored import Scored
 from shadowgraph.scoring.settings import ScoreSettings
+from shadowgraph.shadows.count import with_count
+from shadowgraph.shadows.replicas import with_replicas
 from shadowgraph.shadows.settings import AUTO
 from shadowgraph.shadows.shadow_set import ShadowSet
 from shadowgraph.shadows.spec import ShadowSpec
-from shadowgraph.shadows.training import Shadows, find_shadows, missing_shadows, train_shadows
+from shadowgraph.shadows.training import Shadows, add_replicas, find_shadows, missing_shadows, train_shadows
 from shadowgraph.storage.artifacts import Artifact, CorruptError
 from shadowgraph.storage.locations import check_writable
 from shadowgraph.storage.store import Store
 from shadowgraph.targets.kinds import Observed, Target, open_target
 from shadowgraph.tasks import TASKS, Task
+from shadowgraph.verdict.margins import ENOUGH_SHADOWS
 from shadowgraph.verdict.summary import RunContext
 
 
@@ -68,15 +73,35 @@ def examine(
         to_retrain(spec)
 
     observe = partial(_observe, target, reference, truth)
-    (observed, task), shadows = _observe_and_train(observe, target.is_remote, store, spec, workers)
+    (observed, task), early = _observe_and_train(observe, target.is_remote, store, spec, workers)
     observed = replace(observed, subject=replace(observed.subject, label_name=config.reference.label or "label"))
     if choice and not spec:
         spec = choice.from_answers(observed.subject, task)
-        shadows = train_shadows(store, spec, workers.train, verify=False)
+    shadows = Shadows([], trained=0)
+    if spec:
+        spec = spec if config.reference.sample else with_replicas(spec, observed.subject)
+        train = partial(train_shadows, store, run=workers.train, verify=False)  # Scoring checks each table it reads.
+        shadows = add_replicas(store, spec, early, workers.train) if early else train(spec)
     tested = try_claim(store, spec, task, claim, workers.train_each) if claim and spec else None
-    scored, trained = _score(observed, task, shadows, config.score, store, spec, workers)
-    context = replace(_context(config, reference, spec, observed), shadows_trained=trained, claim=tested)
-    return Examined(target, observed, spec, scored, context)
+    context = replace(_context(config, reference, spec, observed), claim=tested)
+    while True:
+        scored, trained = _score(observed, task, shadows, config.score, store, spec, workers)
+        context = replace(context, shadows_trained=context.shadows_trained + trained)
+        if not (spec and (more := _shadows_to_decide(config, spec, scored, context))):
+            return Examined(target, observed, spec, scored, context)
+        log.info("The gate can't be judged with %d shadows, so the audit goes on to %d.", len(shadows.artifacts), more)
+        spec = with_count(spec, more)
+        shadows = train(spec)
+
+
+def _shadows_to_decide(config: AuditConfig, spec: ShadowSpec, scored: Scored, context: RunContext) -> int | None:
+    """Twice as many, up to the number that needs no margin, unless the user chose the number or the time."""
+    asked, count = config.shadows, scored.findings.shadows
+    if not (config.gate and asked) or asked.count is not None or asked.minutes or count >= ENOUGH_SHADOWS:
+        return None
+    gate = summarise(scored, context, config.gate).gate
+    more = spec.settings.in_whole_rounds(min(2 * count, ENOUGH_SHADOWS))
+    return more if gate and gate.wants_shadows and more > len(spec.settings.wanted) else None
 
 
 def _observe(target: Target, reference: Reference, truth: Truth | None) -> tuple[Observed, Task]:
@@ -87,16 +112,15 @@ def _observe(target: Target, reference: Reference, truth: Truth | None) -> tuple
 
 def _observe_and_train(
     observe: "partial[tuple[Observed, Task]]", is_remote: bool, store: Store, spec: ShadowSpec | None, workers: Workers
-) -> tuple[tuple[Observed, Task], Shadows]:
-    if spec is None:
-        return observe(), Shadows([], trained=0)
-    stored = find_shadows(store, spec, verify=False)  # Scoring checks each table as it reads it.
-    train = partial(train_shadows, store, spec, workers.train, stored=stored)
-    missing = len(missing_shadows(spec.settings, stored))
-    if not (missing and is_remote):
-        return observe(), train()
+) -> tuple[tuple[Observed, Task], Shadows | None]:
+    """A remote target is slow to answer, so any shadows that the store lacks train meanwhile."""
+    if not (spec and is_remote):
+        return observe(), None
+    stored = find_shadows(store, spec, verify=False)
+    if not (missing := len(missing_shadows(spec, stored))):
+        return observe(), None
     workers.check_trainers(store, spec, missing)
-    return workers.overlap(observe, train)
+    return workers.overlap(observe, partial(train_shadows, store, spec, workers.train, stored=stored))
 
 
 def _score(
@@ -111,7 +135,7 @@ def _score(
     """Also returns how many shadows this run trained. A damaged one is trained again."""
 
     def score_with(shadows: Shadows) -> Scored:
-        return score_stored(observed.subject, task, shadows.artifacts, settings, spec, workers)
+        return score_stored(observed.subject, task, shadows.artifacts, settings, spec, workers, shadows.replicas)
 
     try:
         return score_with(shadows), shadows.trained
@@ -128,10 +152,14 @@ def score_stored(
     settings: ScoreSettings,
     spec: ShadowSpec | None,
     workers: Workers,
+    replicas: Sequence[Artifact] = (),
 ) -> Scored:
-    tables = ShadowSet.in_store(shadows, subject.class_names, shared=bool(spec and spec.settings.shared_store))
+    shared = bool(spec and spec.settings.shared_store)
+    tables, of_replicas = (ShadowSet.in_store(each, subject.class_names, shared) for each in (shadows, replicas))
     starmap = workers.for_scoring(tables.on_this_machine, len(tables) * subject.predictions.size)
-    return score(subject, task, tables, settings, starmap)
+    scored = score(subject, task, tables, settings, starmap, replicas=of_replicas)
+    are_clones = spec is not None and spec.settings.recipe == CLONES
+    return replace(scored, findings=replace(scored.findings, shadows_are_clones=are_clones))
 
 
 def _context(config: AuditConfig, reference: Reference, spec: ShadowSpec | None, observed: Observed) -> RunContext:
@@ -149,7 +177,7 @@ def _context(config: AuditConfig, reference: Reference, spec: ShadowSpec | None,
         match=observed.match_counts,
         shadow_recipe=spec.settings.recipe if spec else None,
         shadows_use_views=bool(spec and spec.training.trains_on_views),
-        records_in_both=reference.in_both,
+        records_in_both=observed.subject.copies,
         advice=FAMILIES[family].advice if family else None,
         **config.sign_off,
     )

@@ -67,8 +67,8 @@ def forecast(config: AuditConfig) -> Iterator[str]:
 
 def _shadows(store: Store, spec: ShadowSpec) -> _Lines:
     settings, found = spec.settings, find_shadows(store, spec, withdraw=False, verify=False)
-    missing = len(missing_shadows(settings, found))
-    at_most = "up to " if missing and (settings.minutes or settings.count is None) else ""
+    missing = len(missing_shadows(spec, found))
+    at_most = "up to " if missing and settings.minutes else ""
     yield f"Shadows: reuse {len(found)}, train {at_most}{missing}."
     if not missing:
         return 0.0

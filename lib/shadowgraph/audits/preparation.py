@@ -8,6 +8,7 @@ import numpy as np
 import scipy.special
 
 from shadowgraph.audits.config import AuditConfig
+from shadowgraph.audits.reruns import Past
 from shadowgraph.data.examples import Examples
 from shadowgraph.data.expected import Expected
 from shadowgraph.data.held_out_files import ingest_members_and_others
@@ -18,6 +19,7 @@ from shadowgraph.data.truth import Truth
 from shadowgraph.errors import InputError
 from shadowgraph.models.source import LiveRecipe
 from shadowgraph.models.trained.model import TrainedModel
+from shadowgraph.shadows.count import with_count, with_usual_count
 from shadowgraph.shadows.settings import AUTO, ShadowSettings
 from shadowgraph.shadows.spec import ShadowSpec, specify_shadows
 from shadowgraph.storage.store import Store
@@ -68,6 +70,8 @@ class ShadowChoice:
     reading: ReferenceSettings
     truth: Truth | None = None
     scratch: Store | None = None
+    fewest: int = 0
+    """The number of shadows that the baseline had, if the user gave none."""
 
     @classmethod
     def of(
@@ -75,13 +79,17 @@ class ShadowChoice:
     ) -> Self | None:
         if (wanted := config.shadows_to_train) is None:
             return None
-        if reference.task == "language" and wanted.count is None and wanted.minutes is None:
+        by_default = wanted.count is None and wanted.minutes is None
+        # A rise is judged only with about as many shadows as the baseline had.
+        follows = by_default and config.gate and config.gate.max_rise is not None
+        baseline = Past.of(store, config.name).baseline if config.name and follows else None
+        if reference.task == "language" and by_default:
             # Each costs a fine-tune, and the base alone shows most leaks. But no gate passes without them.
             if config.gate is None:
                 return None
             wanted = wanted.model_copy(update={"count": FEWEST_SHADOWS})
         wanted = wanted.model_copy(update=config.target.views_to_ask(wanted, reference))
-        return cls(store, reference, wanted, config.reference, truth, scratch)
+        return cls(store, reference, wanted, config.reference, truth, scratch, baseline.shadows if baseline else 0)
 
     def in_advance(self, model: TrainedModel | None, given: InMemory) -> ShadowSpec | None:
         """None if the recipe must wait for the target's answers."""
@@ -113,4 +121,9 @@ class ShadowChoice:
 
     def _specify(self, name: str, live: LiveRecipe | None, share: float | None) -> ShadowSpec:
         settings = self._sized(share).model_copy(update={"recipe": name})
-        return specify_shadows(self.store, self.reference, settings, self.reading, live, self.scratch)
+        spec = with_usual_count(specify_shadows(self.store, self.reference, settings, self.reading, live, self.scratch))
+        return (
+            with_count(spec, spec.settings.in_whole_rounds(self.fewest))
+            if self.fewest > len(spec.settings.wanted)
+            else spec
+        )

@@ -22,7 +22,7 @@ from shadowgraph.verdict.change import figures_of, obstacle_to_comparing
 from shadowgraph.verdict.gate import GateSettings, judge_gate
 from shadowgraph.verdict.limits import limits_of
 from shadowgraph.verdict.summary import RunContext, RunSummary
-from shadowgraph.verdict.verdict import reach_verdict
+from shadowgraph.verdict.verdict import reach_verdict, under_its_ceilings
 from shadowgraph.version import __version__
 
 _ALWAYS_RECORDED = ("numpy", "scikit-learn", "torch")
@@ -61,7 +61,11 @@ def summarise(
         limits=limits_of(scored.findings),
     )
     run = replace(run, change=past.change_in(run, scored.subject, gate.attack if gate else None) if past else None)
-    return replace(run, gate=judge_gate(gate, run, sets_baseline) if gate else None)
+    if gate is None:
+        return run
+    judged = judge_gate(gate, run, sets_baseline)
+    under = judged.outcome == "passed" and {gate.max_tpr, gate.max_auc} != {None}
+    return replace(run, gate=judged, verdict=under_its_ceilings(run.verdict) if under else run.verdict)
 
 
 def render_files(

@@ -105,8 +105,8 @@ class Roc:
         rng = np.random.default_rng(0)
         above = rng.binomial(self.non_members, fpr, _DRAWS)
 
-        def with_interval(hits_within: Callable[[Any], Any]) -> Estimate:
-            fewest, most = np.where(above > 0, hits_within(np.maximum(above - 1, 0)), 0), hits_within(above)
+        def with_interval(hits_within: Callable[[Any], Any], kept: Any = 0) -> Estimate:
+            fewest, most = np.where(above > 0, 1, kept) * hits_within(np.maximum(above - 1, 0)), hits_within(above)
             lows = np.where(fewest > 0, rng.beta(np.maximum(fewest, 1e-9), self.members - fewest + 1), 0)
             highs = np.where(most < self.members, rng.beta(most + 1, np.maximum(self.members - most, 1e-9)), 1)
             value = float(hits_within(fpr * self.non_members) / self.members)
@@ -114,7 +114,9 @@ class Roc:
             return Estimate(value, min(low, value), max(high, value))
 
         tpr = with_interval(lambda allowed: self.true_positives[self._last_point_within(allowed)])
-        attainable = with_interval(self._hits_splitting_ties)
+        # Where even the strictest threshold names too many, an attacker keeps only this share of its names.
+        kept = fpr / (fpr + (1 - fpr) * np.random.default_rng(1).beta(1, self.non_members, _DRAWS))
+        attainable = with_interval(self._hits_splitting_ties, kept)
         return OperatingPoint(fpr, tpr, hits, int(self.false_positives[point]), attainable.value, attainable)
 
     def _hits_splitting_ties(self, allowed: Any) -> Any:

@@ -24,6 +24,8 @@ class Job:
     """How often it has diverged, and started again with another seed."""
     start_seed: int | None = None
     """Decides a network's first weights alone, so that models with other seeds can start alike."""
+    shuffled: bool = False
+    """Whether an estimator gets the members in an order of the seed's. A network always does."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """A run in a few lines: for a terminal, and as Markdown for a CI job's page. Neither names a record."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 
 from shadowgraph.attacks.table import title_of
@@ -45,26 +46,31 @@ def markdown(run: RunSummary) -> str:
     rows = {"Records": f"{run.records:,}", **({"People": f"{run.people:,}"} if run.people else {})}
     rows["Shadows"] = str(run.shadows)
     if (leading := run.leading) and (run.verdict.figures_hold or run.basis == "true_membership"):
-        auc, tpr = leading.auc, leading.at(run.fpr).figure
+        auc, tpr = leading.auc, leading.at(run.headline_fpr).figure
         found = f"{percent(tpr.value)} ({percent(tpr.low)} to {percent(tpr.high)})" if tpr else "unresolvable"
         rows = {
-            f"TPR at {percent(run.fpr)} FPR": found,
+            f"TPR at {percent(run.headline_fpr)} FPR": found,
             "AUC": f"{auc.value:.3f} ({auc.low:.3f} to {auc.high:.3f})",
             "Attack": title_of(run.headline_attack),
         } | rows
     table = ["| Figure | Value |", "|---|---|", *(f"| {name} | {value} |" for name, value in rows.items())]
     headline, *details = terminal_lines(replace(run, shadow_recipe=None, risk=None, by_group=[]))
     reason = run.gate.reason if run.gate else ""
-    for group in sorted((each for each in map(str, run.by_group) if each in reason), key=len)[-1:]:
-        reason = reason.replace(group, _as_code(group))
+    named = [*run.by_group, *(each for each in run.class_exposure if each.name is not None)]
+    reason, detail = (_with_code(text, map(str, named)) for text in (reason, " ".join(details)))
     paragraphs = [
         f"## Membership audit of {_as_code(run.target)}",
         f"**{run.gate.heading}.** {reason}" if run.gate else NO_GATE,
-        f"**{headline}** {' '.join(details)}",
+        f"**{headline}** {detail}",
         "\n".join(table),
         f"{run.basis_in_words} Intervals are 95%. The run's id is `{run.run_id}`.",
     ]
     return "\n\n".join(paragraphs) + "\n"
+
+
+def _with_code(text: str, users_words: Iterable[str]) -> str:
+    longest = max((each for each in users_words if each in text), key=len, default=None)
+    return text.replace(longest, _as_code(longest)) if longest else text
 
 
 def _as_code(text: str) -> str:

@@ -58,5 +58,5 @@ def _check_some_are_not_members(people: Membership) -> None:
     if not (people.known & ~people.member).any():
         raise InputError(
             "Every person has a record that the model trained on, which leaves no one to compare them with. Add the "
-            "records of people whom it never saw, or leave `person` out to audit records."
+            "records of people whom it never saw, or train it again with whole people held out."
         )

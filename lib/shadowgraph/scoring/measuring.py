@@ -1,6 +1,7 @@
 """Puts a run's figures and checks together."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -12,20 +13,26 @@ from shadowgraph.inputs import Passages
 from shadowgraph.metrics.control import Control, run_control, run_text_controls
 from shadowgraph.metrics.groups import Naming
 from shadowgraph.metrics.leakage import Leakage, precision_at_prior
-from shadowgraph.records import Flags, Rows
+from shadowgraph.metrics.roc import Roc
+from shadowgraph.records import Flags, Floats, Rows, has_both_sides
 from shadowgraph.scoring import assessment
 from shadowgraph.scoring.assessment import KnownScores
+from shadowgraph.scoring.by_class import class_exposure
 from shadowgraph.scoring.by_group import by_group
 from shadowgraph.scoring.counting import Counting
 from shadowgraph.scoring.resemblance import compare_with_shadows, count_useless
 from shadowgraph.scoring.risk_spread import spread_of
 from shadowgraph.scoring.scored import Judged
 from shadowgraph.scoring.settings import ScoreSettings
+from shadowgraph.scoring.strangers import like_members, near_copies_among
 from shadowgraph.tasks import Task
+from shadowgraph.verdict.checks import unlike_shadows
 from shadowgraph.verdict.exposure import SMALLEST_GROUP, RiskSpread
 from shadowgraph.verdict.findings import ClassLeakage, Findings, PrecisionAtPrior, Quality
 
 _DELTA = 1e-5
+_ROUND_RATES = (0.01, 0.02, 0.05, 0.1, 0.2)
+_FEWEST_WRONGLY_NAMED = 5  # With fewer, the true threshold may well lie above every non-member.
 
 
 @dataclass(frozen=True)
@@ -46,6 +53,8 @@ class Measuring:
         by_class = self._by_class(attack, records_flagged, pool_labels)
         findings = replace(findings, by_class=by_class, by_group=by_group(self.subject, self.known, attack, fpr))
         findings = replace(findings, risk=self._risk(attack))
+        if self.known.basis == "true_membership":
+            findings = self._with_evidence(findings)
         if leading is None:
             return findings
         priors = sorted({0.5, self.settings.prior}, reverse=True)
@@ -53,6 +62,42 @@ class Measuring:
         return replace(
             findings, precision_at_prior=precision, epsilon_lower_bound=self.known.roc(attack).epsilon(_DELTA)
         )
+
+    @cached_property
+    def rates(self) -> list[float]:
+        return [*self.settings.rates, *({self._resolvable_fpr or self.settings.fpr} - {*self.settings.rates})]
+
+    @cached_property
+    def _resolvable_fpr(self) -> float | None:
+        non_members, fpr = int((~self.known.members).sum()), self.settings.fpr
+        rates = (rate for rate in (fpr, *_ROUND_RATES) if rate >= fpr and rate * non_members >= _FEWEST_WRONGLY_NAMED)
+        return None if (rate := next(rates, fpr)) == fpr else rate
+
+    def _with_evidence(self, findings: Findings) -> Findings:
+        """What a ceiling is judged on, besides the attacks' own figures."""
+        subject, known, attacked, truth = self.subject, self.known, self.judged.attacked, self.counting.truth
+        assert truth
+        rows, attack = np.flatnonzero(known.place >= 0), findings.headline_attack
+        copies = near_copies_among(subject, rows, self._rough_features, known.members[known.place[rows]])
+        findings = replace(findings, near_copies=copies)
+        members_HN, scores_HN = attacked.members_HN, attacked.scores[attack].held_out_HN
+        if own_shadows := not self.seen.on_pool and members_HN is not None and has_both_sides(members_HN):
+            findings = replace(findings, like_members=like_members(attacked, truth))
+            if members_HN is not None and scores_HN is not None:
+                pooled = Roc.of(scores_HN.ravel(), members_HN.ravel())
+                findings = replace(findings, shadows_leak=Leakage.of(pooled, self.rates))
+        if not (subject.shows_labels and len(subject.class_names) > 1):
+            return findings
+        lenders = attacked if own_shadows and not unlike_shadows(findings) else None
+        return replace(
+            findings, class_exposure=class_exposure(subject, known, truth.known, lenders, attack, self.settings)
+        )
+
+    @cached_property
+    def _rough_features(self) -> Floats | None:
+        """Of the records whose membership is known."""
+        inputs = None if self.seen.target.tokens or not self.subject.labelled else self.subject.inputs
+        return inputs.take(np.flatnonzero(self.known.place >= 0)).rough_features() if inputs else None
 
     def _of_every_attack(self) -> Findings:
         subject, task, seen, known, judged = self.subject, self.task, self.seen, self.known, self.judged
@@ -80,6 +125,7 @@ class Measuring:
             attacks_run=list(attacked.scores),
             rmia_a=attacked.scores["rmia_offline"].tuned if "rmia_offline" in attacked.scores else None,
             fpr=self.settings.fpr,
+            resolvable_fpr=self._resolvable_fpr,
             flagged=flagged,
             over_threshold=over_threshold,
             flags_resolvable=judged.resolvable,
@@ -91,7 +137,7 @@ class Measuring:
             uncovered_share=self._uncovered_share(),
             useless_shadows=count_useless(seen.target, own_held_out.shadows.kept) if own_held_out else 0,
             straddling_share=people.straddling(own_held_out.members_HN) if people and own_held_out else 0.0,
-            attacks={name: Leakage.of(roc, self.settings.rates) for name, roc in curves.items()},
+            attacks={name: Leakage.of(roc, self.rates) for name, roc in curves.items()},
             better_than_chance=[name for name, roc in curves.items() if roc.beats_chance(tries=len(curves))],
             precision_at_prior=[],
             epsilon_lower_bound=None,
@@ -148,8 +194,7 @@ class Measuring:
             words = subject.inputs.take(rows).words() if isinstance(subject.inputs, Passages) else None
             fit = tokens.base.mean(tokens.base.own_T)[rows] if tokens.base else None
             return run_text_controls(words, tokens.own.lengths[rows], fit, self.known.members, place[rows])
-        features = subject.inputs.take(rows).rough_features() if subject.inputs else None
-        return run_control(subject.predictions.labels[rows], features, self.known.members, place[rows])
+        return run_control(subject.predictions.labels[rows], self._rough_features, self.known.members, place[rows])
 
     def _quality(self) -> Quality:
         predictions, truth = self.subject.predictions, self.subject.truth

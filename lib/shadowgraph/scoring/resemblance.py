@@ -17,7 +17,6 @@ from shadowgraph.verdict.findings import Quality
 
 _LEAST_AGREEMENT, _CLEAR_AGREEMENT = 0.3, 0.2
 _MOST_DISTANCE_RATIO = 1.15
-_LEAST_NOISE_RATIO = 0.85
 
 
 def compare_with_shadows(
@@ -57,7 +56,7 @@ def compare_with_shadows(
     found = Resemblance(fault is None, gap, tolerated, on_members, on_others, *own, ratio, agreement, extra, fault)
     if noise is None:
         return found
-    return replace(found, noise_ratio=noise.ratio, steadier=noise.is_least and noise.ratio < _LEAST_NOISE_RATIO)
+    return replace(found, noise_ratio=noise.ratio, steadier=noise.steadier)
 
 
 def count_useless(target: Signals, shadows: list[Shadow]) -> int:

@@ -16,6 +16,7 @@ from shadowgraph.scoring.assessment import known_scores
 from shadowgraph.scoring.counting import Counting
 from shadowgraph.scoring.language import language_findings
 from shadowgraph.scoring.measuring import Measuring
+from shadowgraph.scoring.replication import compare_with_replicas
 from shadowgraph.scoring.scored import Judged, Scored
 from shadowgraph.scoring.settings import ScoreSettings
 from shadowgraph.scoring.shadow_sums import gather
@@ -35,6 +36,7 @@ def score(
     settings: ScoreSettings,
     starmap: Starmap = on_threads,
     target_digest: str = "",
+    replicas: ShadowSet | None = None,
 ) -> Scored:
     """A shadow whose file has `target_digest` is a copy of the target, and is left out."""
     subject = subject.in_order_of_ids()
@@ -65,12 +67,14 @@ def score(
             judged = Judged.of(counted[0], evidence, noise, counting.aside, settings.fpr)
         measuring = Measuring(subject, task, seen, noise, counting, judged, known[0], settings)
         findings = measuring.findings(each_record.flagged, gathered.held_out_records.labels)
+        replication = compare_with_replicas(subject, task, seen, replicas, starmap) if replicas else None
     cut_down = [
-        WhatIf(variant.outputs, each.default, Leakage.of(scores.roc(each.default), settings.rates))
+        WhatIf(variant.outputs, each.default, Leakage.of(scores.roc(each.default), measuring.rates))
         for variant, each, scores in zip(what_ifs, attacked[1:], known[1:], strict=True)
         if findings.attacks and each.default in scores.scores
     ]
-    findings = replace(findings, what_if=cut_down, language=language_findings(subject, seen.target, each_record))
+    language = language_findings(subject, seen.target, each_record)
+    findings = replace(findings, what_if=cut_down, language=language, replication=replication)
     scored = Scored(subject, task, seen, each_record, people, judged, known[0], findings, gathered.digests)
     return scored if shadows_set_a_fair_threshold(findings) else _withheld(scored)
 

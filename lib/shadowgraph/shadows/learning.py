@@ -15,6 +15,7 @@ from shadowgraph.storage.artifacts import Artifact
 _LUCKY_SHARE_OF_ERRORS = 0.25
 _LEAST_GAIN = 0.02
 _LEAST_PROBABILITY = 1e-12
+_ROUNDS_OF_SCALING = 5
 
 
 def what_it_learned(model: Predictions, members: Flags) -> dict[str, float | bool]:
@@ -35,9 +36,14 @@ def has_learned(model: Predictions, members: Flags) -> bool:
     """Whether, on its own members, it beats a model that knows only how common each class is."""
     labels, outputs_NC = model.labels[members], model.outputs_NC[members].astype(np.float64)
     probabilities_NC = scipy.special.softmax(outputs_NC, axis=1) if model.kind == "logits" else outputs_NC
-    shares = np.bincount(labels) / len(labels)
-    loss = -np.log(probabilities_NC[np.arange(len(labels)), labels].clip(_LEAST_PROBABILITY)).mean()
+    shares = np.bincount(labels, minlength=outputs_NC.shape[1]) / len(labels)
     errors = (outputs_NC.argmax(axis=1) != labels).mean()
+    # Class weights make a model overstate the rare classes, on purpose. So its answers are scaled to the real shares.
+    scaled_NC = probabilities_NC.clip(_LEAST_PROBABILITY)
+    for _ in range(_ROUNDS_OF_SCALING):
+        scaled_NC *= shares / scaled_NC.mean(axis=0).clip(_LEAST_PROBABILITY)
+        scaled_NC /= scaled_NC.sum(axis=1, keepdims=True)
+    loss = -np.log(scaled_NC[np.arange(len(labels)), labels].clip(_LEAST_PROBABILITY)).mean()
     lower_loss = loss < (1 - _LEAST_GAIN) * scipy.special.entr(shares).sum()
     return bool(lower_loss or errors < (1 - _LUCKY_SHARE_OF_ERRORS) * (1 - shares.max()))
 

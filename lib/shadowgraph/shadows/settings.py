@@ -11,8 +11,8 @@ AUTO = "auto"
 MOST_SHADOWS = 4096
 MOST_IN_A_BUDGET = 256
 
-_SECONDS_FOR_ALL = 20
-_MOST_BY_COST = 40
+# An estimator's default number of shadows, between these limits, holds about this many records in all.
+_RECORDS_IN_ALL, _FEWEST_ESTIMATORS, _MOST_ESTIMATORS = 200_000, 8, 40
 _MOST_FOLDS = 5
 _QUICK_COUNT = 4
 
@@ -22,7 +22,7 @@ class ShadowSettings(TrainingSettings):
     """By default, the target's own training, or else the stock learner that is most like it."""
     count: int | None = Field(default=None, ge=0, le=MOST_SHADOWS)
     minutes: PositiveFloat | None = None
-    """A time budget. With `count` as well, whichever ends first. With neither, the number follows from the cost."""
+    """A time budget. With `count` as well, whichever ends first. With neither, see `usual_count`."""
     quick: bool = False
     """A few brief shadows, which give the most attack for the time, but are unlike the target."""
     fraction: float = Field(default=0.5, gt=0, lt=1)
@@ -57,19 +57,19 @@ class ShadowSettings(TrainingSettings):
     @property
     def wanted(self) -> range:
         """The most that may be trained."""
-        if self.count is not None:
-            return range(self.count)
-        return range(MOST_IN_A_BUDGET if self.minutes else self.count_for(seconds_each=0))
+        return range(MOST_IN_A_BUDGET if self.count is None else self.count)
 
-    @property
-    def fewest_by_cost(self) -> int:
-        """Two rounds, so that a held-out shadow leaves every record a shadow on each side."""
-        return 2 * (self.folds or 2)
+    def usual_count(self, records: int, is_network: bool) -> int:
+        """It follows from the work's size, and never from a clock, so a busy machine gives the same audit.
 
-    def count_for(self, seconds_each: float) -> int:
-        """A cheap model gets a strong audit. Only whole rounds count."""
-        affordable, size = min(_SECONDS_FOR_ALL / max(seconds_each, 1e-3), _MOST_BY_COST), self.folds or 2
-        return max(int(affordable) // size * size, self.fewest_by_cost)
+        There are at least two rounds, so that a held-out shadow leaves every record a shadow on each side.
+        """
+        size, fewest = self.folds or 2, self.in_whole_rounds(1 if is_network else _FEWEST_ESTIMATORS)
+        affordable = 0 if is_network else min(_RECORDS_IN_ALL // records, _MOST_ESTIMATORS)
+        return max(affordable // size * size, fewest, 2 * size)
+
+    def in_whole_rounds(self, count: int) -> int:
+        return count + -count % (self.folds or 2)
 
     def sized_like(self, member_share: float) -> Self:
         """With the balanced folds that come nearest to that share of the records."""

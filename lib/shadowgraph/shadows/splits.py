@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 # Separate random streams, so that no choice of seeds gives a shadow the practice target's secret half.
 _SHADOW_HALVES, _SHADOW_WEIGHTS, _PRACTICE_HALF, _PRACTICE_WEIGHTS, _INDEPENDENT_SPLITS, _FITTED, _FOLDS = range(7)
-_FRESH_SPLITS, _CANARIES = range(7, 9)
+_FRESH_SPLITS, _CANARIES, _REPLICAS = range(7, 10)
 
 
 def shadow_members(bundles: NDArray[np.intp], seed: int, shadow: int) -> NDArray[np.bool_]:
@@ -34,6 +34,10 @@ def fold_members(bundles: NDArray[np.intp], seed: int, shadow: int, folds: int, 
 
 def shadow_seed(seed: int, shadow: int) -> int:
     return int(np.random.default_rng([_SHADOW_WEIGHTS, seed, shadow]).integers(2**32))
+
+
+def replica_seed(seed: int, replica: int) -> int:
+    return int(np.random.default_rng([_REPLICAS, seed, replica]).integers(2**32))
 
 
 def practice_members(bundles: NDArray[np.intp], seed: int) -> NDArray[np.bool_]:

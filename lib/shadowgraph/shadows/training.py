@@ -1,18 +1,19 @@
 """Shadow models, each an artifact of its own. They depend on the reference and recipe, not on the target."""
 
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
 from shadowgraph.data import predictions
 from shadowgraph.errors import AuditError
 from shadowgraph.progress import duration, log
+from shadowgraph.shadows.count import with_usual_count
 from shadowgraph.shadows.learning import warn_of_dead
-from shadowgraph.shadows.settings import ShadowSettings
+from shadowgraph.shadows.replicas import replicas_for
 from shadowgraph.shadows.spec import ShadowSpec, shadow_name
 from shadowgraph.shadows.worker import TABLE
 from shadowgraph.storage import artifacts, parquet
@@ -21,7 +22,6 @@ from shadowgraph.storage.store import MissingError, Store
 from shadowgraph.tasks import TASKS
 
 _READERS = 4
-_TIMED = 4
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,7 @@ RunTraining = Callable[[TrainingOrder], Generator[int, None, None]]
 class Shadows:
     artifacts: list[Artifact]
     trained: int
+    replicas: Sequence[Artifact] = ()
 
 
 def find_shadows(store: Store, spec: ShadowSpec, withdraw: bool = True, verify: bool = True) -> dict[int, Artifact]:
@@ -47,11 +48,14 @@ def find_shadows(store: Store, spec: ShadowSpec, withdraw: bool = True, verify: 
 
     Without `verify`, no table is downloaded, so `read_shadow` is the first to see damage within one.
     """
+    return _find(store, spec, with_usual_count(spec).settings.wanted, withdraw, verify)
+
+
+def _find(store: Store, spec: ShadowSpec, numbers: Sequence[int], withdraw: bool, verify: bool) -> dict[int, Artifact]:
     find = artifacts.find if verify else _find_unread
     with ThreadPoolExecutor(_READERS) as readers:
-        folders = [spec.key(shadow).folder for shadow in spec.settings.wanted]
-        found = readers.map(lambda folder: find(store, folder, withdraw), folders)
-        return {shadow: artifact for shadow, artifact in enumerate(found) if artifact}
+        found = readers.map(lambda number: find(store, spec.key(number).folder, withdraw), numbers)
+        return {number: artifact for number, artifact in zip(numbers, found, strict=True) if artifact}
 
 
 def _find_unread(store: Store, folder: str, withdraw: bool = True) -> Artifact | None:
@@ -66,20 +70,8 @@ def _find_unread(store: Store, folder: str, withdraw: bool = True) -> Artifact |
     return artifacts.find(store, folder, withdraw)  # It reports the damage, and withdraws the shadow.
 
 
-def _by_cost(settings: ShadowSettings) -> bool:
-    return settings.count is None and settings.minutes is None
-
-
-def needed_shadows(settings: ShadowSettings, ready: dict[int, Artifact]) -> range:
-    """Where no number is given, the first shadows' stored times decide it, so a rerun wants the same."""
-    if not (_by_cost(settings) and set(range(_TIMED)) <= ready.keys()):
-        return settings.wanted
-    # The least, as a worker's first shadow also pays for its imports.
-    return range(settings.count_for(min(ready[shadow].facts["seconds"] for shadow in range(_TIMED))))
-
-
-def missing_shadows(settings: ShadowSettings, ready: dict[int, Artifact]) -> list[int]:
-    return [shadow for shadow in needed_shadows(settings, ready) if shadow not in ready]
+def missing_shadows(spec: ShadowSpec, ready: dict[int, Artifact]) -> list[int]:
+    return [shadow for shadow in with_usual_count(spec).settings.wanted if shadow not in ready]
 
 
 def train_shadows(
@@ -91,33 +83,46 @@ def train_shadows(
     verify: bool = True,
 ) -> Shadows:
     """Trains only those that the store lacks. `run` yields each shadow once it is committed."""
-    settings = spec.settings
+    spec = with_usual_count(spec)
+    settings, wanted = spec.settings, spec.settings.wanted
     deadline = time.monotonic() + 60 * settings.minutes if settings.minutes else None
     ready = find_shadows(store, spec, verify=verify) if stored is None else dict(stored)
-    reused, missing = set(ready), missing_shadows(settings, ready)
-    kept = [shadow for shadow in needed_shadows(settings, ready) if shadow in ready]
+    reused, missing = set(ready), missing_shadows(spec, ready)
     to_train = f"as many as fit in {settings.minutes:g} min" if deadline and missing else len(missing)
-    log.info(
-        "Shadows: %d reused, %s%s to train.", len(kept), "up to " * (_by_cost(settings) and bool(missing)), to_train
-    )
-    for shadow in kept:
-        on_ready(shadow, ready[shadow])
+    log.info("Shadows: %d reused, %s to train.", len(ready), to_train)
+    for shadow, artifact in ready.items():
+        on_ready(shadow, artifact)
 
-    if missing:
-        with closing(run(TrainingOrder(store, spec, missing, deadline))) as committed:
-            for shadow in committed:
-                ready[shadow] = artifact = artifacts.read_manifest(store, spec.key(shadow).folder)
-                on_ready(shadow, artifact)
-                log.info("Trained %s %s", shadow_name(shadow), _describe(artifact, spec.training.reference.task))
-                if _by_cost(settings) and not missing_shadows(settings, ready):
-                    break
-    wanted = needed_shadows(settings, ready)
+    # Replicas share the shadows' trainers, unless a time budget must first decide how many there are.
+    replicas = [] if deadline else replicas_for(spec, len(wanted))
+    missing += sorted({*replicas} - _find(store, spec, replicas, True, verify).keys())
+    for number, artifact in _train(TrainingOrder(store, spec, missing, deadline), run):
+        if number >= 0:
+            ready[number] = artifact
+            on_ready(number, artifact)
     whole = [shadow for shadow in wanted if shadow in ready and (shadow ^ 1 in ready or not settings.paired)]
     if len(whole) < len(wanted) and not (deadline and whole):
         raise AuditError(f"Only {len(ready)} of {len(wanted)} shadows were trained. Run again to finish.")
     found = [ready[shadow] for shadow in whole]
     warn_of_dead(found, spec.training.reference)
-    return Shadows(found, len(set(whole) - reused))
+    return add_replicas(store, spec, Shadows(found, len(set(whole) - reused)), run)
+
+
+def add_replicas(store: Store, spec: ShadowSpec, shadows: Shadows, run: RunTraining) -> Shadows:
+    wanted = replicas_for(spec, len(shadows.artifacts))
+    ready = _find(store, spec, wanted, True, True)
+    ready |= _train(TrainingOrder(store, spec, [number for number in wanted if number not in ready], None), run)
+    return replace(shadows, replicas=[ready[number] for number in wanted])
+
+
+def _train(order: TrainingOrder, run: RunTraining) -> Iterator[tuple[int, Artifact]]:
+    if not order.shadows:
+        return
+    with closing(run(order)) as committed:
+        for number in committed:
+            artifact = artifacts.read_manifest(order.store, order.spec.key(number).folder)
+            log.info("Trained %s %s", shadow_name(number), _describe(artifact, order.spec.training.reference.task))
+            yield number, artifact
 
 
 def read_shadow(artifact: Artifact, class_names: list[str]) -> pa.Table:

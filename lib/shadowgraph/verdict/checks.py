@@ -1,6 +1,4 @@
-"""What a run's figures can be trusted for. A pass, and a verdict of no leak, are claims that need evidence."""
-
-import math
+"""What a run's figures can be trusted for. rules.py says which claims need each check."""
 
 from shadowgraph.metrics.control import FIT_OF_BASE
 from shadowgraph.metrics.intervals import Estimate
@@ -13,13 +11,16 @@ FEWEST_SHADOWS = 4
 _MOST_UNCOVERED = _MOST_POOLED = 0.1
 _AUC_NEAR_CHANCE = 0.02
 _FLAGS_OFF_BY, _FLAGS_NEAR_ENOUGH = 1.5, 2
-ENOUGH_SHADOWS, _GAIN_FROM_MORE_SHADOWS = 16, 0.1
-_GAIN_FROM_VIEWS = 0.5
-_NON_MEMBERS_OVER_THRESHOLD = 15  # The upper limit of a sound model's TPR is then about three times the rate.
-_RETRAIN = (
-    "Train them with the target's own recipe, on about as many records. Check that it saw no non-member. If both hold, "
-    "train more shadows, as models of one recipe differ too."
-)
+# Up to about a tenth of true strangers count as near copies, where their labels follow closely from their inputs.
+_MOST_NEAR_COPIES = 0.15
+_MOST_LIKE_MEMBERS = 0.25  # Shadows of a slightly different recipe put strangers a little of the way there too.
+_LEAST_LUCK, _ROUNDING = 1.1, 0.005
+# As shares of the distance between shadows. A fit to nine tenths of the file, or with mild weights, comes to about
+# half. Other recipes differ by more with no harm, and so may one replica by its seed alone.
+_FAR_FOR_CLONES, _FAR_FOR_OTHERS, _FAR_FOR_ONE_REPLICA = 0.5, 0.9, 1.1
+_MOST_EXTRA_FIT = 0.05
+_LEAK_TO_HIDE = 2.5  # Times guessing. Linear models and shallow trees stay under it.
+_WANTED = f"at least {FEWEST_SHADOWS} shadows that are trained as the target was"
 _UNLIKE = {
     "learned_nothing": "they have learned nothing",
     "other_confidence": "their confidence is distributed differently",
@@ -52,10 +53,83 @@ def worse_than_chance(findings: Findings) -> str | None:
     )
 
 
+def why_unlike(findings: Findings) -> str:
+    """Advice for shadows that don't behave as the target does."""
+    if findings.shadows_are_clones and is_replicated(findings):
+        return (
+            "They are clones of it, and replicas confirm that, so the cause is chance or their size. Train more "
+            "shadows, with another seed, or give a larger test file so that they can train on as many records."
+        )
+    if findings.shadows_are_clones:
+        return (
+            "The likely causes are sample weights (name their column with --weight), a fit on only part of the "
+            "training file or on other records too (give exactly the rows that it trained on), and a parameter that "
+            "its file doesn't record (give a recipe that has it)."
+        )
+    weights = "" if findings.language else " and any sample weights (--weight)"
+    return (
+        f"Train them with the target's own recipe and parameters{weights}, on about as many records. Check that it "
+        "trained on every member and not on only part of them, and that it saw no non-member. If all that holds, "
+        "train more shadows, as models of one recipe differ too."
+    )
+
+
 def unlike_shadows(findings: Findings) -> str | None:
     if (alike := findings.resemblance) is None or alike.resembles:
         return None
-    return f"The shadows don't resemble the target: {_UNLIKE[alike.fault or 'other_confidence']}. {_RETRAIN}"
+    fault = _UNLIKE[alike.fault or "other_confidence"]
+    return f"The shadows don't resemble the target: {fault}. {why_unlike(findings)}"
+
+
+def is_replicated(findings: Findings) -> bool:
+    """Whether the target is as near to the replicas as they are to each other."""
+    if (found := findings.replication) is None:
+        return False
+    return found.distance <= max(max(found.luck, _LEAST_LUCK) * (found.between_replicas or 0), _ROUNDING)
+
+
+def unlike_replicas(findings: Findings) -> str | None:
+    """A difference is a fault only if it could hide a leak."""
+    if (found := findings.replication) is None or is_replicated(findings):
+        return None
+    far = _FAR_FOR_CLONES if findings.shadows_are_clones else _FAR_FOR_OTHERS
+    is_far = found.distance > (far if found.between_replicas else _FAR_FOR_ONE_REPLICA) * found.between_shadows
+    leak = findings.shadows_leak and findings.shadows_leak.at(findings.fpr).figure
+    if found.extra_fit.low > _MOST_EXTRA_FIT:
+        how = "it fits its training records better than they do"
+    # Clones have the target's parameters, so it must have had other records or weights, and its leak is unmeasured.
+    elif is_far and (findings.shadows_are_clones or not leak or leak.value > _LEAK_TO_HIDE * findings.fpr):
+        how = "it is further from them than honest fits are from each other"
+    else:
+        return None
+    return (
+        f"The target is not what the shadows' recipe gives on its training file. Replicas were fitted to that file, "
+        f"and {how}, which could hide a leak. {why_unlike(findings)}"
+    )
+
+
+def near_copies(findings: Findings) -> str | None:
+    if (share := findings.near_copies) is None or share.low <= _MOST_NEAR_COPIES:
+        return None
+    advice = (
+        "Check that --person names whose each row is, and that no one has two names."
+        if findings.people
+        else "If one person has several rows, name that column with --person."
+    )
+    return (
+        f"About {share.value:.0%} of the non-members are near copies of members, so they are no strangers to the "
+        f"model, and a leak has nothing to show against. {advice} Give test records of people whom it never saw."
+    )
+
+
+def non_members_like_members(findings: Findings) -> str | None:
+    if (share := findings.like_members) is None or share.low <= _MOST_LIKE_MEMBERS:
+        return None
+    return (
+        f"To the target, about {share.value:.0%} of the non-members look like members, so they are no strangers to "
+        "it. Give records that had no part in its training. If one person has several rows, give those of people "
+        "whom it never saw, and name that column with --person."
+    )
 
 
 def _is_off(found: Estimate | None, fpr: float) -> bool:
@@ -96,37 +170,55 @@ def doubt_of_base(findings: Findings) -> str | None:
     return None
 
 
-def weak_attack(findings: Findings) -> str | None:
-    """Why the attacks that ran could have missed a leak, and what would settle it."""
-    wanted = f"at least {FEWEST_SHADOWS} shadows that are trained as the target was"
-    if not findings.labelled:
-        return f"Without labels only weak attacks can run. Give each record's label, and {wanted}."
-    if doubt := doubt_of_base(findings):
-        return doubt
-    if findings.shadows < FEWEST_SHADOWS:
-        have = f"only {findings.shadows} shadows" if findings.shadows else "no shadows"
-        return f"With {have}, the attacks can miss most of a leak. Give {wanted}."
-    if unlike := unlike_shadows(findings):
-        return unlike
-    # As when shadows train on a sample, and the target on much more.
-    if _is_off(_rate_by_shadows(findings), findings.fpr):
-        return f"The shadows misjudge how the target treats non-members. {_RETRAIN}"
-    if findings.uncovered_share > _MOST_UNCOVERED:
-        return (
-            f"For {percent(findings.uncovered_share)} of the records, no shadow trained on the record or none left it "
-            "out, so the strongest attacks can't judge them. Train more shadows, on the audited records."
-        )
-    if findings.straddling_share > _MOST_UNCOVERED:
-        return (
-            f"The shadows split the records of {percent(findings.straddling_share)} of the people, so they can't show "
-            "how a model treats someone whom it never saw. Train them with `person` too."
-        )
-    if findings.shadows - findings.useless_shadows < FEWEST_SHADOWS:
-        return (
-            f"{findings.useless_shadows} of the shadows repeat another's split, train on all the records or none, or "
-            f"have learned nothing. Give {wanted}, each on its own random part of the records."
-        )
-    return None
+def doubt_of_tokens(findings: Findings) -> str | None:
+    return " ".join(findings.language.doubts) or None if findings.language else None
+
+
+def missing_labels(findings: Findings) -> str | None:
+    if findings.labelled:
+        return None
+    return f"Without labels only weak attacks can run. Give each record's label, and {_WANTED}."
+
+
+def too_few_shadows(findings: Findings) -> str | None:
+    if findings.shadows >= FEWEST_SHADOWS:
+        return None
+    have = f"only {findings.shadows} shadows" if findings.shadows else "no shadows"
+    return f"With {have}, the attacks can miss most of a leak. Give {_WANTED}."
+
+
+def misjudged_non_members(findings: Findings) -> str | None:
+    """As when shadows train on a sample, and the target on much more."""
+    if not _is_off(_rate_by_shadows(findings), findings.fpr):
+        return None
+    return f"The shadows misjudge how the target treats non-members. {why_unlike(findings)}"
+
+
+def uncovered_records(findings: Findings) -> str | None:
+    if findings.uncovered_share <= _MOST_UNCOVERED:
+        return None
+    return (
+        f"For {percent(findings.uncovered_share)} of the records, no shadow trained on the record or none left it "
+        "out, so the strongest attacks can't judge them. Train more shadows, on the audited records."
+    )
+
+
+def split_people(findings: Findings) -> str | None:
+    if findings.straddling_share <= _MOST_UNCOVERED:
+        return None
+    return (
+        f"The shadows split the records of {percent(findings.straddling_share)} of the people, so they can't show "
+        "how a model treats someone whom it never saw. Train them with `person` too."
+    )
+
+
+def useless_shadows(findings: Findings) -> str | None:
+    if not findings.useless_shadows or findings.shadows - findings.useless_shadows >= FEWEST_SHADOWS:
+        return None
+    return (
+        f"{findings.useless_shadows} of the shadows repeat another's split, train on all the records or none, or "
+        f"have learned nothing. Give {_WANTED}, each on its own random part of the records."
+    )
 
 
 def missing_truth(findings: Findings) -> str | None:
@@ -172,29 +264,3 @@ def reason_to_withhold_flags(findings: Findings) -> str | None:
     if found and _is_off(found, findings.fpr):
         return f"they would name {percent(found.value)} of the known non-members, where {asked} was asked"
     return f"with these shadows, nothing shows that they would keep to {asked} of the non-members"
-
-
-def with_more_shadows(figure: Estimate, chance: float, shadows: int) -> float:
-    """How high the upper limit could go with plenty of shadows. docs/methods.md has the gains that were measured."""
-    gain = _GAIN_FROM_MORE_SHADOWS * max(ENOUGH_SHADOWS / shadows - 1, 0)
-    return min(figure.high + gain * max(figure.value - chance, 0) * (1 - figure.value), 1)
-
-
-def with_views(figure: Estimate, chance: float) -> float:
-    """How high the upper limit could go if a model that trained on views were asked about them."""
-    return min(figure.high + _GAIN_FROM_VIEWS * max(figure.value - chance, 0), 1)
-
-
-def records_to_add(findings: Findings, figure: Estimate | None, chance: float, ceiling: float) -> str:
-    """Advice for a figure whose interval reaches over the ceiling. It narrows with the root of the records."""
-    assert findings.leading
-    known, non_members = findings.leading.members + findings.leading.non_members, findings.leading.non_members
-    if ceiling <= chance:
-        return f"Guessing alone gives {chance:g}, so no model can be shown to be under this ceiling. Raise it."
-    times = _NON_MEMBERS_OVER_THRESHOLD / (findings.fpr * non_members) if figure is None else 1.0
-    if figure is not None:
-        value = max(figure.value, chance)
-        times = 1.2 * (max(figure.high - value, 0) / max(ceiling - value, 0.1 * (ceiling - chance))) ** 2
-    more = max(100, known * (times - 1))
-    rounded = round(more, 1 - int(math.log10(more)))
-    return f"About {rounded:,.0f} more {findings.unit}, with the same share of non-members, should settle it."

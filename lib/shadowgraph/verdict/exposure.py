@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from shadowgraph.metrics.classes import ClassFigure
 from shadowgraph.metrics.groups import Difference
 from shadowgraph.metrics.intervals import Estimate
 
@@ -30,6 +31,24 @@ class GroupLeakage:
         columns, values = self.column.split(AND), self.value.split(AND)
         pairs = zip(columns, values, strict=True) if len(columns) == len(values) else [(self.column, self.value)]
         return _printable(" and ".join(f"{column} is {value}" for column, value in pairs))
+
+
+@dataclass(frozen=True)
+class ClassExposure:
+    """At a threshold of the class's own, with intervals that allow for the number of classes."""
+
+    name: str | None
+    """None for small classes that are taken together, and for one that a summary-only run may not name."""
+    classes: int
+    members: int
+    tpr: ClassFigure | None
+    auc: ClassFigure | None
+    """These two are None if it has no non-member to compare with."""
+
+    def __str__(self) -> str:
+        if self.name is not None:
+            return _printable(f"class '{self.name}'")
+        return f"the {self.classes:,} small classes" if self.classes > 1 else "a class too small to name"
 
 
 def _printable(words: str) -> str:

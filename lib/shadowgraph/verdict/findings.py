@@ -6,10 +6,11 @@ from typing import Literal
 from shadowgraph.metrics.control import Control
 from shadowgraph.metrics.intervals import Estimate
 from shadowgraph.metrics.leakage import Leakage
+from shadowgraph.metrics.replicas import Replication
 from shadowgraph.metrics.resemblance import Resemblance
 from shadowgraph.metrics.sanity import Accuracy
 from shadowgraph.records import TruthMatch
-from shadowgraph.verdict.exposure import GroupLeakage, RiskSpread
+from shadowgraph.verdict.exposure import ClassExposure, GroupLeakage, RiskSpread
 from shadowgraph.verdict.language import LanguageFindings
 
 Basis = Literal["true_membership", "held_out_shadows", "none"]
@@ -122,6 +123,17 @@ class Findings:
     resemblance: Resemblance | None
     run_to_run: RunToRun | None = None
     language: LanguageFindings | None = None
+    class_exposure: list[ClassExposure] = field(default_factory=list)
+    shadows_leak: Leakage | None = None
+    """The headline attack's figures on the held-out shadows, where the others are of the target."""
+    shadows_are_clones: bool = False
+    replication: Replication | None = None
+    near_copies: Estimate | None = None
+    """The share of the non-members that are near copies of members."""
+    like_members: Estimate | None = None
+    """The share of the non-members that the target treats as the shadows treat their members."""
+    resolvable_fpr: float | None = None
+    """A higher rate that the attacks are measured at too, if the non-members are too few for `fpr`."""
 
     @property
     def counted(self) -> int:
@@ -131,6 +143,17 @@ class Findings:
     def unit(self) -> str:
         """What the figures count, in the plural."""
         return "people" if self.people else "records"
+
+    @property
+    def headline_fpr(self) -> float:
+        return self.resolvable_fpr or self.fpr
+
+    @property
+    def worst_class(self) -> ClassExposure | None:
+        """The one that is most clearly exposed, if any is beyond guessing."""
+        lows = {place: each.tpr.found.low for place, each in enumerate(self.class_exposure) if each.tpr}
+        worst = max(lows, key=lows.__getitem__, default=None)
+        return None if worst is None or lows[worst] <= self.fpr else self.class_exposure[worst]
 
     @property
     def headline_attack(self) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from shadowgraph.verdict import checks
 from shadowgraph.verdict.exposure import GroupLeakage, RiskBand
+from shadowgraph.verdict.rules import faults
 from shadowgraph.verdict.summary import RunSummary
 
 _MOST_LISTED, _FEWEST_TO_QUOTE = 3, 10
@@ -22,24 +23,14 @@ def share(fraction: float) -> str:
 
 
 def failed_checks(run: RunSummary) -> list[str]:
-    faults = {
-        "The model answers just as its base does, so no fine-tuning was audited.": checks.is_untuned(run),
-        "The training records differ from the others even without the model, so the figures may not be its doing.": (
-            checks.failed_control(run)
-        ),
-        "The attacks did worse than guessing, so the training and test records may have been swapped.": (
-            checks.worse_than_chance(run)
-        ),
-        "The attacks were weaker than they could be, so the real leak may be larger.": checks.weak_attack(run),
-        "The audit was not told what the model trained on, so its figures are only estimates.": checks.missing_truth(
-            run
-        ),
+    others = {
         "Those who were ranked most at risk were not the ones most often named, so the ranking can't be relied on.": (
             run.risk and not run.risk.borne_out
         ),
         "Single records could not be marked reliably, so none is marked.": run.flags_withheld,
     }
-    return [words for words, fault in faults.items() if fault]
+    broken = dict.fromkeys(each.rule.plainly for each in faults(run, "small_leak"))
+    return [*broken, *(words for words, fault in others.items() if fault)]
 
 
 def _is_a_finding(run: RunSummary) -> bool:
@@ -101,6 +92,8 @@ def what_to_change(run: RunSummary) -> list[str]:
         return ["First settle the audit, as the verdict above says, and run it again."]
     if run.verdict.level == "none_found":
         return ["These findings call for no change. Audit the model again whenever it is retrained."]
+    if run.verdict.tolerable and run.verdict.level == "leak":
+        return ["These findings call for no change, if a leak of this size is acceptable. Audit each retrained model."]
     return [
         f"For the model's engineers: {run.advice or _ANY_MODEL}",
         "This audit did not measure what such a change would cost. The command “shadowgraph sweep” retrains the model "

@@ -20,6 +20,8 @@ class Verdict:
     level: Level
     headline: str
     detail: str
+    tolerable: bool = False
+    """Whether a leak is shown to be slight, or to be under the ceilings that were set."""
 
     @property
     def figures_hold(self) -> bool:
@@ -30,6 +32,8 @@ class Verdict:
 class GateResult:
     outcome: Literal["passed", "crossed", "undecided"]
     reason: str
+    wants_shadows: bool = False
+    """Whether more shadows could decide it."""
 
     @property
     def heading(self) -> str:

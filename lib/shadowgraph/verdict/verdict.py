@@ -1,11 +1,13 @@
 """The findings in plain words. Levels follow the intervals, and thin evidence is never called "no leak"."""
 
-from dataclasses import replace
+from dataclasses import astuple, replace
 
 from shadowgraph.attacks.table import title_of
-from shadowgraph.verdict import checks
+from shadowgraph.verdict import checks, margins
 from shadowgraph.verdict.checks import percent
+from shadowgraph.verdict.exposure import ClassExposure
 from shadowgraph.verdict.findings import Findings
+from shadowgraph.verdict.rules import faults
 from shadowgraph.verdict.summary import Verdict
 
 _SERIOUS_TPR, _SERIOUS_AUC = 0.10, 0.8
@@ -16,11 +18,24 @@ _SHARE_THAT_IS_NO_MEMBERS = 0.15
 
 def reach_verdict(findings: Findings) -> Verdict:
     """Whatever the level, the detail names each check that failed."""
-    verdict = _reason_to_doubt(findings) or (_leak(findings) if findings.better_than_chance else _no_leak(findings))
+    leaks = findings.better_than_chance or findings.worst_class
+    verdict = _reason_to_doubt(findings) or (_leak(findings) if leaks else _no_leak(findings))
     withheld = findings.flags_withheld and f"The flags are withheld: {findings.flags_withheld}."
-    faults = checks.doubt_of_base(findings), checks.unlike_shadows(findings), withheld
-    failed = [each for each in faults if each and each not in verdict.detail]
+    unlike = checks.unlike_shadows(findings)
+    if unlike and checks.why_unlike(findings) in verdict.detail and unlike not in verdict.detail:
+        unlike = unlike.removesuffix(f" {checks.why_unlike(findings)}")
+    failed = [
+        each for each in (checks.doubt_of_base(findings), unlike, withheld) if each and each not in verdict.detail
+    ]
     return replace(verdict, detail=" ".join([verdict.detail, *failed]))
+
+
+def under_its_ceilings(verdict: Verdict) -> Verdict:
+    """For a run whose gate passed a ceiling. The leak is as it was, but is no alarm."""
+    if verdict.level not in ("leak", "serious") or verdict.tolerable:
+        return verdict
+    size = ", though it is serious" if verdict.level == "serious" else ""
+    return replace(verdict, headline=f"The leak is within the limits that were set{size}.", tolerable=True)
 
 
 def _inconclusive(why: str, detail: str) -> Verdict:
@@ -28,53 +43,100 @@ def _inconclusive(why: str, detail: str) -> Verdict:
 
 
 def _leak(findings: Findings) -> Verdict:
-    leakage, estimated = findings.leading, findings.basis == "held_out_shadows"
+    leakage, worst = findings.leading, findings.worst_class
     assert leakage
     at_one_percent = leakage.at(_RATE_OF_THE_LEVELS).figure
-    serious = leakage.auc.low >= _SERIOUS_AUC or (at_one_percent is not None and at_one_percent.low >= _SERIOUS_TPR)
-    opening = "Estimated from held-out shadows: an" if estimated else "An"
+    many_named = at_one_percent is not None and at_one_percent.low >= _SERIOUS_TPR
+    serious = many_named or leakage.auc.low >= _SERIOUS_AUC
+    # At a higher rate, an attacker gets to 1% by keeping that share of the names.
+    in_worst = worst.tpr.found.low * min(_RATE_OF_THE_LEVELS / findings.fpr, 1) if worst and worst.tpr else 0
+    only_a_class = not serious and (in_worst >= _SERIOUS_TPR or not findings.better_than_chance)
+    detail = " ".join(
+        filter(None, [_what_an_attacker_can(findings, serious and not many_named), exposed_class(findings)])
+    )
+    weak = next((each.message for each in faults(findings, "no_rise")), None)
+    if weak:
+        detail += f" The leak may be larger. {weak}"
+    serious |= in_worst >= _SERIOUS_TPR
+    if not (serious or weak or checks.missing_truth(findings)) and _is_slight(findings):
+        return Verdict("leak", "These attacks found only a slight leak.", detail, tolerable=True)
+    return Verdict(
+        "serious" if serious else "leak",
+        f"This model {'probably ' if findings.basis == 'held_out_shadows' else ''}leaks which {findings.unit}"
+        f"{' of one class' if only_a_class else ''} it was trained on{', and the leak is serious' if serious else ''}.",
+        detail,
+    )
+
+
+def _what_an_attacker_can(findings: Findings, by_auc: bool) -> str:
+    leakage, rate = findings.leading, findings.headline_fpr
+    assert leakage
+    opening = "Estimated from held-out shadows: an" if findings.basis == "held_out_shadows" else "An"
     attacker = f"{opening} attacker using the {title_of(findings.headline_attack)} attack"
-    fpr, tpr = percent(findings.fpr), leakage.at(findings.fpr).figure
-    if tpr is None or tpr.value <= findings.fpr:
+    fpr, tpr = percent(rate), leakage.at(rate).figure
+    if tpr is None or tpr.value <= rate:
         one = (
             "a person in the training data above another"
             if findings.people
             else "a training record above another record"
         )
-        detail = f"{attacker} ranks {one} {percent(leakage.auc.value)} of the time."
-    else:
-        members = "people in the training data" if findings.people else "training records"
-        detail = (
-            f"{attacker} can name {percent(tpr.value)} of the {members} (95% interval {percent(tpr.low)} to "
-            f"{percent(tpr.high)}), while wrongly naming {fpr} of the others. Guessing would name {fpr}."
-        )
-        # Where that share is too uncertain to bear the verdict, the AUC does.
-        if tpr.low <= findings.fpr or (serious and not (at_one_percent and at_one_percent.low >= _SERIOUS_TPR)):
-            detail += f" It ranks a member above a non-member {percent(leakage.auc.value)} of the time."
-    if weak := checks.weak_attack(findings):
-        detail += f" The leak may be larger. {weak}"
-    return Verdict(
-        "serious" if serious else "leak",
-        f"This model {'probably ' if estimated else ''}leaks which {findings.unit} it was trained on"
-        f"{', and the leak is serious' if serious else ''}.",
-        detail,
+        return f"{attacker} ranks {one} {percent(leakage.auc.value)} of the time."
+    members = "people in the training data" if findings.people else "training records"
+    detail = (
+        f"{attacker} can name {percent(tpr.value)} of the {members} (95% interval {percent(tpr.low)} to "
+        f"{percent(tpr.high)}), while wrongly naming {fpr} of the others. Guessing would name {fpr}."
+    )
+    if findings.resolvable_fpr:
+        detail += f" The {leakage.non_members:,} others are too few to measure that well at {percent(findings.fpr)}."
+    if tpr.low <= rate or by_auc:  # Where that share is too uncertain to bear the verdict, the AUC does.
+        detail += f" It ranks a member above a non-member {percent(leakage.auc.value)} of the time."
+    return detail
+
+
+def exposed_class(findings: Findings) -> str | None:
+    """The worst class, if it is worse than the average."""
+    worst, overall = findings.worst_class, findings.leading and findings.leading.at(findings.fpr).figure
+    if not (worst and worst.tpr) or (overall and worst.tpr.found.value <= overall.high):
+        return None
+    value, low, high = map(percent, astuple(worst.tpr.found))
+    return (
+        f"The most exposed are the {worst.members:,} members of {worst}: {value} of them can be named ({low} to "
+        f"{high}), while wrongly naming {percent(findings.fpr)} of the others like them."
     )
 
 
+def _is_slight(findings: Findings) -> bool:
+    tprs = [leakage.at(_RATE_OF_THE_LEVELS).figure for leakage in findings.attacks.values()]
+    return (
+        all(tpr and tpr.high <= _NEGLIGIBLE_TPR for tpr in tprs)
+        and all(leakage.auc.high <= _NEGLIGIBLE_AUC for leakage in findings.attacks.values())
+        and _unsettled_class(findings) is None
+    )
+
+
+def _unsettled_class(findings: Findings) -> ClassExposure | None:
+    """One whose leak could be serious."""
+    limit = _SERIOUS_TPR + max(findings.fpr - _RATE_OF_THE_LEVELS, 0)
+    return next((c for c in findings.class_exposure if not margins.class_is_under(c.tpr, findings.fpr, limit)), None)
+
+
 def _no_leak(findings: Findings) -> Verdict:
-    # No shadow could add to what is known of a model that equals its base. The verdict says that, and no gate passes.
-    weak = None if checks.is_untuned(findings) else checks.weak_attack(findings)
-    if lack := weak or checks.missing_truth(findings):
-        return _inconclusive("no leak was seen, but this audit could have missed one", lack)
+    found = faults(findings, "small_leak")
+    if checks.is_untuned(findings):  # No shadow could add to what is known. The verdict says that, and no gate passes.
+        found = [each for each in found if each.rule.fault is checks.missing_truth]
+    if found:
+        return _inconclusive("no leak was seen, but this audit could have missed one", found[0].message)
     auc = max((leakage.auc for leakage in findings.attacks.values()), key=lambda each: each.high)
     tprs = [leakage.at(_RATE_OF_THE_LEVELS).figure for leakage in findings.attacks.values()]
     tpr = max(filter(None, tprs), key=lambda each: each.high, default=None)
     if tpr is None or tpr.high > _NEGLIGIBLE_TPR:
         could = f"the TPR at 1% FPR could be as high as {percent(tpr.high)}" if tpr else "1% FPR can't be resolved"
-        advice = checks.records_to_add(findings, tpr, _RATE_OF_THE_LEVELS, _NEGLIGIBLE_TPR)
+        advice = margins.records_to_add(findings, tpr, _RATE_OF_THE_LEVELS, _NEGLIGIBLE_TPR)
     elif auc.high > _NEGLIGIBLE_AUC:
         could = f"the AUC could be as high as {auc.high:.2f}"
-        advice = checks.records_to_add(findings, auc, 0.5, _NEGLIGIBLE_AUC)
+        advice = margins.records_to_add(findings, auc, 0.5, _NEGLIGIBLE_AUC)
+    elif unsettled := _unsettled_class(findings):
+        could, advice = f"{unsettled} could hide a serious leak", f"Audit more {findings.unit} of that class."
     else:
         untuned = ", in a model that is the same as its base" if checks.is_untuned(findings) else ""
         return Verdict(

@@ -1,0 +1,94 @@
+"""Whether the non-members are near copies of members, as one person's rows are of each other.
+
+A model that trained on a record's near copy has as good as seen the record, so the two sides look alike and a leak
+reads as none. Nearness alone shows little, as many strangers share every category. So a record counts only as far as
+its nearest member is nearer than chance would put one, and gives away a label that the other records don't.
+"""
+
+from typing import Any
+
+import numpy as np
+import scipy.stats
+from numpy.typing import NDArray
+
+from shadowgraph.metrics.intervals import Estimate, Z
+from shadowgraph.records import Flags, Floats, Rows
+
+_MOST_ASKED, _MOST_MEMBERS, _ASKED_AT_ONCE = 1000, 200_000, 50  # They bound the time and the memory.
+_FEWEST_ON_EACH_SIDE = 64
+_NEIGHBOURHOOD = 128  # More than most people have rows.
+_MOST_VALUES_OF_A_CATEGORY = 20
+_FLAG = 0.35  # Another category, which changes two flags, is then as far as half of a number's range.
+_BY_CHANCE = 0.1  # So at most about this share of strangers can count, however predictable their labels.
+_SEED = 0xC0_91E5
+
+
+def share_of_near_copies(inputs_NF: Floats, labels: NDArray[Any], members: Flags) -> Estimate | None:
+    """Of the non-members. None if there are too few records to tell."""
+    rng = np.random.default_rng(_SEED)
+    known, asked = (rng.permutation(np.flatnonzero(side)) for side in (members, ~members))
+    known, asked = known[:_MOST_MEMBERS], asked[:_MOST_ASKED]
+    if min(len(known), len(asked)) < _FEWEST_ON_EACH_SIDE:
+        return None
+    rows, count = np.r_[known, asked], len(known)
+    categories_NF, numbers_NF = _in_two_blocks(inputs_NF[rows])
+    neighbours_AK, by_chance = _neighbours(categories_NF, numbers_NF, count)
+    surprise_NC = _unexplained(np.hstack([categories_NF, numbers_NF]), labels[rows])
+    # The far part of a neighbourhood has what is usual there, and none of a person's own rows.
+    usual_AC = np.stack([surprise_NC[far].mean(axis=0) for far in neighbours_AK[:, neighbours_AK.shape[1] // 4 :]])
+    own_AC, nearest_AC = surprise_NC[count:] - usual_AC, surprise_NC[neighbours_AK[:, 0]] - usual_AC
+    shared = (own_AC * nearest_AC).sum(axis=1) * (by_chance < _BY_CHANCE)
+    sizes = (own_AC**2 + nearest_AC**2).sum(axis=1) / 2 + 1e-12
+    share = shared.sum() / sizes.sum()
+    reach = Z * np.linalg.norm(shared - share * sizes) / sizes.sum()
+    return Estimate(*np.clip([share, share - reach, share + reach], 0, 1).tolist())
+
+
+def _in_two_blocks(inputs_NF: Floats) -> tuple[Floats, Floats]:
+    """The columns of few values, and the others. Both are ranks, which no unit or outlier can distort."""
+    values = np.array([len(np.unique(column)) for column in inputs_NF.T])
+    ranks_NF = scipy.stats.rankdata(inputs_NF, axis=0) / len(inputs_NF)
+    ranks_NF = np.where(values == 2, _FLAG * (inputs_NF > inputs_NF.min(axis=0)), ranks_NF)
+    ranks_NF -= ranks_NF.mean(axis=0)
+    few = values <= _MOST_VALUES_OF_A_CATEGORY
+    return ranks_NF[:, few & ~few.all()], ranks_NF[:, ~few | few.all()]
+
+
+def _neighbours(categories_NF: Floats, numbers_NF: Floats, members: int) -> tuple[Rows, Floats]:
+    """Each non-member's nearest members in order, and how many would be as near as the first by chance.
+
+    That is the number whose categories are as near, times the share whose numbers are. A share too small to count is
+    carried on from the neighbourhood's edge, by the rate at which the neighbours thin out.
+    """
+    size, found = min(_NEIGHBOURHOOD, members // 8), []
+    for start in range(members, len(numbers_NF), _ASKED_AT_ONCE):
+        asked = slice(start, start + _ASKED_AT_ONCE)
+        by_category, by_number = (_squared(each[asked], each[:members]) for each in (categories_NF, numbers_NF))
+        whole = by_category + by_number
+        near = np.argpartition(whole, size, axis=1)[:, :size]
+        near = np.take_along_axis(near, np.take_along_axis(whole, near, 1).argsort(axis=1, kind="stable"), 1)
+        category, number = (np.take_along_axis(each, near[:, :1], 1) for each in (by_category, by_number))
+        counts = (by_category <= category).sum(axis=1), (by_number <= number).sum(axis=1)
+        middle, edge = np.partition(by_number, [size // 2, size], axis=1)[:, [size // 2, size]].T
+        found.append((near, *counts, (by_number == number).sum(axis=1), number[:, 0], middle, edge))
+    near, alike, nearer, tied, number, middle, edge = map(np.concatenate, zip(*found, strict=True))
+    power = np.log(2) / max(np.median(np.log(edge / middle)), 1e-3)
+    carried_on = np.maximum(size * np.minimum(number / edge, 1) ** power, tied - 1)
+    return near, alike * np.where(nearer < size, carried_on, nearer) / members
+
+
+def _squared(asked_AF: Floats, members_MF: Floats) -> Floats:
+    """Distances, rounded so that equal ones tie."""
+    squares_AM = (asked_AF**2).sum(axis=1)[:, None] + np.einsum("mf,mf->m", members_MF, members_MF)
+    return np.maximum((squares_AM - 2 * asked_AF @ members_MF.T).round(10), 1e-10)
+
+
+def _unexplained(features_NF: Floats, labels: NDArray[Any]) -> Floats:
+    """What a ridge regression leaves of each label."""
+    if labels.dtype.kind == "f":
+        labels_NC = scipy.stats.rankdata(labels)[:, None] / len(labels)
+    else:
+        labels_NC = (labels[:, None] == np.unique(labels)).astype(np.float64)
+    labels_NC = labels_NC - labels_NC.mean(axis=0)
+    weights = np.linalg.solve(features_NF.T @ features_NF + np.eye(features_NF.shape[1]), features_NF.T @ labels_NC)
+    return np.asarray(labels_NC - features_NF @ weights)

@@ -1,0 +1,63 @@
+"""Whether the shadows' recipe made the target: replicas are that recipe fitted to exactly the target's members."""
+
+import itertools
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from shadowgraph.metrics.intervals import Estimate, Z
+from shadowgraph.records import Flags, Floats
+
+_MOST_COMPARED = 8
+_FEWEST_RECORDS = 20
+_ROUNDING = 1e-3  # Of a rank. Files and devices round outputs differently.
+
+
+@dataclass(frozen=True)
+class Replication:
+    """Distances are root mean squares over members, of ranks among the shadows' outputs."""
+
+    replicas: int
+    distance: float
+    """From the target to the nearest replica."""
+    between_replicas: float | None
+    between_shadows: float
+    """The most that two shadows differ on the records that both trained on, which is what the attacks allow for."""
+    luck: float
+    """The ratio of that to the least, which shows how far a distance between honest fits varies."""
+    extra_fit: Estimate
+    """How much better than the replicas the target fits its members, beyond the others, over `between_shadows`."""
+
+    @classmethod
+    def of(
+        cls, outputs_MN: Floats, fit_MN: Floats, members: Flags, others: Flags, shadows_HN: Floats, members_HN: Flags
+    ) -> Self | None:
+        """The first row of `outputs_MN`, and of the confidence `fit_MN`, is the target's. The rest are replicas'."""
+        pairs = list(itertools.combinations(range(min(len(shadows_HN), _MOST_COMPARED)), 2))
+        pairs = [(a, b) for a, b in pairs if (members_HN[a] & members_HN[b]).sum() >= _FEWEST_RECORDS]
+        if not pairs or min(members.sum(), others.sum()) < _FEWEST_RECORDS:
+            return None
+        (target, *replicas), shadows_HN = _ranks(outputs_MN, shadows_HN), _ranks(shadows_HN, shadows_HN)
+        apart = [_size((shadows_HN[a] - shadows_HN[b])[members_HN[a] & members_HN[b]]) for a, b in pairs]
+        distance = min(_size((target - each)[members]) for each in replicas)
+        between = _size((replicas[0] - replicas[1])[members]) if len(replicas) > 1 else None
+        own, *theirs = _ranks(fit_MN, fit_MN[1:])
+        extra_fit = _difference((own - np.mean(theirs, axis=0)) / max(apart), members, others)
+        return cls(len(replicas), distance, between, max(apart), max(apart) / min(apart), extra_fit)
+
+
+def _ranks(values_MN: Floats, among_HN: Floats) -> Floats:
+    """From 0 to 1. One map serves every model, so a shift still shows, but no outlier rules."""
+    scale, counts = np.unique(among_HN[:_MOST_COMPARED].round(3), return_counts=True)
+    return np.asarray(np.interp(values_MN, scale, (counts.cumsum() - counts / 2) / counts.sum()))
+
+
+def _size(differences: Floats) -> float:
+    return max(float(np.sqrt((differences**2).mean())), _ROUNDING)
+
+
+def _difference(values: Floats, members: Flags, others: Flags) -> Estimate:
+    value = float(values[members].mean() - values[others].mean())
+    reach = Z * float(np.sqrt(sum(values[side].var() / side.sum() for side in (members, others))))
+    return Estimate(value, value - reach, value + reach)

@@ -1,0 +1,39 @@
+"""Each class's figures as a ceiling judges them, so that an average hides no rare class."""
+
+import numpy as np
+
+from shadowgraph.attacks.suite import Attacked
+from shadowgraph.data.subject import Subject
+from shadowgraph.metrics.classes import ClassScores
+from shadowgraph.records import Flags, Rows
+from shadowgraph.scoring.assessment import KnownScores
+from shadowgraph.scoring.settings import ScoreSettings
+from shadowgraph.verdict.exposure import SMALLEST_GROUP, ClassExposure
+
+
+def class_exposure(
+    subject: Subject, known: KnownScores, counted: Flags, shadows: Attacked | None, attack: str, settings: ScoreSettings
+) -> list[ClassExposure]:
+    """`counted` marks those whose membership is known. `shadows` is None if they are too unlike the target to help."""
+    scores_MN, members_MN = known.scores[attack][None], known.members[None]
+    if shadows and shadows.members_HN is not None and (held_out_HN := shadows.scores[attack].held_out_HN) is not None:
+        scores_MN = np.vstack([scores_MN, held_out_HN[:, counted]])
+        members_MN = np.vstack([members_MN, shadows.members_HN[:, counted]])
+    labels = subject.predictions.labels
+    places = {subject.class_names[label]: known.among(labels == label) for label in np.unique(labels)}
+    sizes = {name: int(known.members[rows].sum()) for name, rows in places.items()}
+    small = [name for name, size in sizes.items() if 0 < size < SMALLEST_GROUP]
+    looked_at = sum(map(bool, sizes.values())) + (len(small) > 1)
+
+    def measured(name: str | None, rows: Rows, classes: int = 1) -> ClassExposure:
+        scores = ClassScores.of(scores_MN[:, rows], members_MN[:, rows], settings.fpr)
+        figures = (scores.tpr(settings.fpr, looked_at), scores.auc(looked_at)) if scores else (None, None)
+        return ClassExposure(name, classes, int(known.members[rows].sum()), *figures)
+
+    found = [measured(name, places[name]) for name, size in sizes.items() if size >= SMALLEST_GROUP]
+    # A small class may be a person. Several are judged together, and one by one only where that shows a leak.
+    alone = [measured(None if settings.summary_only else name, places[name]) for name in small]
+    if len(small) < 2:
+        return found + alone
+    pool = measured(None, np.unique(np.concatenate([places[name] for name in small])), len(small))
+    return [*found, pool, *(each for each in alone if each.tpr and each.tpr.found.low > settings.fpr)]

@@ -1,0 +1,18 @@
+"""How many shadows an audit trains."""
+
+from dataclasses import replace
+
+from shadowgraph.shadows.spec import ShadowSpec
+
+
+def with_count(spec: ShadowSpec, count: int) -> ShadowSpec:
+    """The splits stay as they are, so every stored shadow still counts."""
+    return replace(spec, settings=spec.settings.model_copy(update={"count": count}))
+
+
+def with_usual_count(spec: ShadowSpec) -> ShadowSpec:
+    """Unless the settings give a number or a time budget."""
+    settings, training = spec.settings, spec.training
+    if settings.count is not None or settings.minutes:
+        return spec
+    return with_count(spec, settings.usual_count((spec.pool or training.reference).records, training.can_use_gpu))

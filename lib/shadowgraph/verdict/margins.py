@@ -1,0 +1,45 @@
+"""How far a figure could still move, and what it would take to settle it."""
+
+import math
+
+from shadowgraph.metrics.classes import ClassFigure
+from shadowgraph.metrics.intervals import Estimate
+from shadowgraph.verdict.findings import Findings
+
+ENOUGH_SHADOWS, _GAIN_FROM_MORE_SHADOWS = 16, 0.1
+_GAIN_FROM_VIEWS = 0.5
+_NON_MEMBERS_OVER_THRESHOLD = 15  # The upper limit of a sound model's TPR is then about three times the rate.
+
+
+def class_is_under(figure: ClassFigure | None, chance: float, ceiling: float) -> bool:
+    """A small class's interval is wide even if nothing leaks. The shadows, who count it several times, can vouch."""
+    if figure is None:
+        return False
+    vouched_for = figure.in_shadows is not None and figure.in_shadows <= (chance + ceiling) / 2
+    return figure.found.high <= ceiling or (vouched_for and figure.found.low <= chance)
+
+
+def with_more_shadows(figure: Estimate, chance: float, shadows: int) -> float:
+    """How high the upper limit could go with plenty of shadows. docs/methods.md has the gains that were measured."""
+    gain = _GAIN_FROM_MORE_SHADOWS * max(ENOUGH_SHADOWS / shadows - 1, 0)
+    return min(figure.high + gain * max(figure.value - chance, 0) * (1 - figure.value), 1)
+
+
+def with_views(figure: Estimate, chance: float) -> float:
+    """How high the upper limit could go if a model that trained on views were asked about them."""
+    return min(figure.high + _GAIN_FROM_VIEWS * max(figure.value - chance, 0), 1)
+
+
+def records_to_add(findings: Findings, figure: Estimate | None, chance: float, ceiling: float) -> str:
+    """Advice for a figure whose interval reaches over the ceiling. It narrows with the root of the records."""
+    assert findings.leading
+    known, non_members = findings.leading.members + findings.leading.non_members, findings.leading.non_members
+    if ceiling <= chance:
+        return f"Guessing alone gives {chance:g}, so no model can be shown to be under this ceiling. Raise it."
+    times = _NON_MEMBERS_OVER_THRESHOLD / (findings.fpr * non_members) if figure is None else 1.0
+    if figure is not None:
+        value = max(figure.value, chance)
+        times = 1.2 * (max(figure.high - value, 0) / max(ceiling - value, 0.1 * (ceiling - chance))) ** 2
+    more = max(100, known * (times - 1))
+    rounded = round(more, 1 - int(math.log10(more)))
+    return f"About {rounded:,.0f} more {findings.unit}, with the same share of non-members, should settle it."

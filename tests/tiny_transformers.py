@@ -26,12 +26,12 @@ def save_vit(folder):
     return folder
 
 
-def fine_tune(base, folder, records, labels, steps=1, only="", **config):
+def fine_tune(base, folder, records, labels, steps=1, only="", max_length=12, **config):
     """As a user's own script would. `only` starts the names of the weights that train."""
     torch.manual_seed(0)
     if isinstance(records[0], str):
         tool, auto = transformers.AutoTokenizer.from_pretrained(base), transformers.AutoModelForSequenceClassification
-        inputs = tool(records, padding=True, truncation=True, max_length=12, return_tensors="pt")
+        inputs = tool(records, padding=True, truncation=True, max_length=max_length, return_tensors="pt")
     else:
         tool, auto = transformers.AutoImageProcessor.from_pretrained(base), transformers.AutoModelForImageClassification
         inputs = tool([image.convert("RGB") for image in records], return_tensors="pt")

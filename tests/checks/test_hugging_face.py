@@ -108,22 +108,35 @@ def write_config(shadows):
 
 
 def test_a_config_fine_tunes_shadows_and_check_reuses_them(cli, local_ray):
-    write_config("count = 4\nworkers = 1")
+    write_config("count = 4\nworkers = 1\noptions = { max_length = 12 }")
     done = cli("audit", "audit.toml")
     assert done.code == 0, done.err
     assert "40 epochs, learning_rate=0.02, batch_size=120, weight_decay=0, warmup=0, schedule=constant" in done.err
-    assert cli("check", "./tuned", "--base", "base", *FILES, "--shadows", 4).code == 0
+    assert cli("check", "./tuned", "--base", "base", *FILES, "--shadows", 4, "--option", "max_length=12").code == 0
     summary = read_summary("out")
     assert (summary["shadows"], summary["shadows_trained"], summary["resemblance"]["resembles"]) == (4, 0, True)
     assert summary["headline"]["auc"]["value"] > 0.65
+    assert "With no trainer_state.json, it is unknown whether" in Path("out/report.html").read_text()
 
 
-@pytest.mark.parametrize(("options", "max_length"), [((), 12), (("--option", "max_length=5"), 5)])
+@pytest.mark.parametrize(("options", "max_length"), [(("--option", f"max_length={n}"), n) for n in (12, 5)])
 def test_each_output_is_the_models_own_for_that_text_alone(cli, tuned, options, max_length):
     assert cli("check", "tuned", *FILES, "--shadows", 0, *options).code == 0
     found = answers()
     np.testing.assert_allclose([found[f"train/{row}"] for row in range(120)], one_by_one(*tuned, max_length), atol=1e-4)
     assert read_summary("out")["quality"]["members"] > 0.5
+
+
+@pytest.mark.parametrize(("trained_at", "reading"), [(4, "texts cut at 4 tokens"), (32, "whole texts")])
+def test_a_saved_truncation_counts_only_if_it_shows_the_worse_leak(cli, trained_at, reading):
+    """Both tokenisers say 4, and one of them from a use that was not the training."""
+    made = fine_tune("base", "other", TEXTS, LABELS, 40, max_length=trained_at, id2label=ID2LABEL)
+    cut = {"direction": "Right", "max_length": 4, "strategy": "LongestFirst", "stride": 0}
+    edit("other/tokenizer.json", truncation=cut)
+    assert cli("check", "other", *FILES, "--shadows", 0, "--fpr", 0.2).code == 0
+    found = answers()
+    np.testing.assert_allclose([found[f"train/{row}"] for row in range(120)], one_by_one(*made, trained_at), atol=1e-4)
+    assert f"These figures are with {reading}" in Path("out/report.html").read_text()
 
 
 def test_numbered_classes_are_positions_and_a_missing_tokeniser_comes_from_the_base(cli):

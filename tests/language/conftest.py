@@ -2,7 +2,14 @@ from types import SimpleNamespace
 
 import pytest
 
+from shadowgraph.models.language.weights import import_bitsandbytes
 from tests.language.support import fine_tune, save_base, texts, write_lines
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_kernel_from_the_hub():
+    """These tests use PEFT themselves, before an audit would."""
+    import_bitsandbytes()
 
 
 @pytest.fixture(scope="session")

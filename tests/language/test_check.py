@@ -1,5 +1,6 @@
 """Whole audits of a language model, from its folder and through a server."""
 
+import json
 import re
 import shutil
 
@@ -8,6 +9,7 @@ import pandas as pd
 import pytest
 import transformers
 from aiohttp import web
+from yarl import URL
 
 import shadowgraph
 from shadowgraph.data.examples import Examples
@@ -15,7 +17,9 @@ from shadowgraph.inputs import Passages, Texts
 from shadowgraph.models.jobs import Job
 from shadowgraph.models.language.tuning import LanguageTuner
 from shadowgraph.practice.server import serving
+from shadowgraph.shadows.settings import ShadowSettings
 from shadowgraph.targets.completions import CompletionsFormat, question
+from shadowgraph.targets.completions_target import CompletionsSettings
 from tests.language.support import WORDS, fine_tune, load, plainly_read, texts, write_lines
 from tests.support import read_summary
 
@@ -71,7 +75,7 @@ def test_a_shadow_learns_its_members_answers_and_not_their_prompts(tiny, options
     def gaps(scored):
         recipe = load(tiny.tuned, tiny.base, **TRAINING | options).recipe.overridden({"scored": scored}, 25)
         tuner = LanguageTuner(recipe, examples, "fp32")
-        tuner._recipe = recipe.overridden({"scored": "all"})  # It has its windows to train on, and now reads them all.
+        tuner._recipe = recipe.overridden({"scored": "all"})  # It has its tokens to train on, and now reads them all.
         (shadow,) = tuner.train([Job("shadow", members, 0)])
         tokens = shadow.detail
         first, last = (tokens.own_T[tokens.starts + place] for place in (3, tokens.lengths - 1))
@@ -147,20 +151,38 @@ def test_a_server_gives_the_folders_scores_and_one_that_ignores_echo_is_an_error
         (["<s>", "A", "Ġb", " c", "new"], [-2, -3]),
         (["A", " b", " c", "new"], [-1, -2]),
         (["<s>", "A", "▁b", "▁c"], [-2, -3]),
-        (["<s>", "A", " b c", "new"], None),
-        (["<s>", "A", " b", "new"], None),
+        (["<s>", "A", " b c", "new"], "don't line up"),
+        (["<s>", "A", " b", "new"], "don't line up"),
+        (["<s>", "<s>", "A", " b", " c", "new"], "adds a start token"),
     ],
 )
 def test_a_servers_tokens_are_matched_to_the_tokenisers(tokens, expected):
-    asked = question("A b c", ["<s>", "A", " b", " c"], [False, False, True, True])
+    asked = question("A b c", ["<s>", "A", " b", " c"], [False, False, True, True], start="<s>")
     batch = Examples(["train/0#0"], Texts.of([asked]), np.zeros(1), [])
     scores = {"tokens": tokens, "token_logprobs": [None, *range(-1, -len(tokens), -1)]}
     body = {"choices": [{"logprobs": scores}]}
-    if expected:
+    if isinstance(expected, list):
         assert CompletionsFormat("m").parse(body, batch).answers[0].prediction[:2].tolist() == expected
     else:
-        with pytest.raises(shadowgraph.InputError, match="don't line up"):
+        with pytest.raises(shadowgraph.InputError, match=expected):
             CompletionsFormat("m").parse(body, batch)
+
+
+@pytest.mark.parametrize(
+    ("passages", "options"),
+    [
+        ([{"text": "w1 w2 w3"}, {"text": "<s> w1 w2 w3"}, {"messages": [{"role": "assistant", "content": "w1"}]}], {}),
+        ([{"text": "w1 w2"}, {"text": "w1 w2 w3 w4 w5"}], {"max_length": 4, "truncation": "keep_end"}),
+    ],
+)
+def test_vllm_reads_the_start_tokens_that_training_had(tiny, passages, options):
+    settings = CompletionsSettings(protocol="openai", url="http://127.0.0.1/", model="m", base=str(tiny.base), rate=1)
+    encoder = settings.trained_model(ShadowSettings(recipe="auto", options=options)).recipe.encoder
+    records = Examples(WORDS[: len(passages)], Passages.holding(passages), np.zeros(len(passages)), [])
+    sent = json.loads(CompletionsFormat("m").request(URL(settings.url), settings.questions(records)).body)
+    read = encoder.tokenizer(sent["prompt"], add_special_tokens=sent.get("add_special_tokens", True))["input_ids"]
+    assert sorted(read) == sorted(encoder.encode(each).ids.tolist() for each in records.inputs.strings.tolist())
+    assert max(each.count(0) for each in read) == 1
 
 
 @pytest.mark.slow

@@ -14,10 +14,17 @@ from shadowgraph.errors import InputError
 from tests.language.support import texts, write_lines
 
 CHAT = [{"role": "user", "content": "Where is it?"}, {"role": "assistant", "content": 'Here,\n"there" \u2028é'}]
+CALL = {
+    "role": "assistant",
+    "reasoning_content": "Hm.",
+    "tool_calls": [{"name": "find", "arguments": {"z": 1, "a": 2}}],
+}
+TOOLS = {"tools": [{"name": "find"}], "chat_template_kwargs": {"thinks": True}}
 FORMS = [
     [{"text": " One, two "}, {"text": "007"}],
     [{"prompt": "Q: a\n", "completion": " b"}, {"prompt": "", "completion": "c"}],
     [{"messages": CHAT}, {"messages": CHAT[::-1]}],
+    [{"messages": [CHAT[0], CALL]} | TOOLS, {"messages": CHAT} | TOOLS],
 ]
 
 
@@ -41,7 +48,7 @@ def test_every_form_reads_alike_from_every_format(rows, tmp_path):
 
 def test_other_spellings_of_a_chat_and_of_a_pair():
     shared = [{"from": "human", "value": CHAT[0]["content"]}, {"from": "gpt", "value": CHAT[1]["content"]}]
-    assert read([{"conversations": shared}]) == [{"messages": CHAT}]
+    assert read([{"conversations": shared}]) == [{"messages": CHAT, "roles": ["human", "gpt"]}]
     assert read([{"prompt": CHAT[:1], "completion": CHAT[1:]}]) == [{"messages": CHAT, "context": 1}]
     assert read(FORMS[1], text="completion") == FORMS[1]
 

@@ -1,11 +1,13 @@
 """The whole audit. Start reading here."""
 
 import json
+from functools import cache, partial
 
 from shadowgraph.audits.config import AuditConfig
-from shadowgraph.audits.examining import examine
+from shadowgraph.audits.examining import Examined, examine
 from shadowgraph.audits.history import run_folder, set_baseline
 from shadowgraph.audits.preparation import InMemory
+from shadowgraph.audits.readings import under_each_reading
 from shadowgraph.audits.reruns import Past
 from shadowgraph.audits.results import Run, render_files, summarise
 from shadowgraph.audits.run_files import JUDGE, MATCHES, PEOPLE, PREDICTIONS, SUBMISSION, check_run_folder
@@ -30,22 +32,30 @@ def audit(
     if copy_to:
         more = [PREDICTIONS, *[SUBMISSION] * bool(config.submission), *[PEOPLE] * bool(config.reference.person)]
         check_run_folder(copy_to, config.input_files(), more)
-    with Workers() as workers:
-        found = examine(config, store, given or InMemory(), workers)
-    observed, scored = found.observed, found.scored
+    given, sets_baseline = given or InMemory(), sets_baseline or config.accepts_any_rise
 
-    sets_baseline = sets_baseline or config.accepts_any_rise
-    past = Past.of(store, audit_name(config.without_secrets()) or observed.name)
-    summary = summarise(scored, found.context, config.gate, past, sets_baseline)
-    files = render_files(summary, scored, config.score.summary_only, config.submission_ids, past.runs)
+    @cache
+    def past(target: str) -> Past:
+        return Past.of(store, audit_name(config.without_secrets()) or target)
+
+    def summary_of(found: Examined) -> RunSummary:
+        return summarise(found.scored, found.context, config.gate, past(found.observed.name), sets_baseline)
+
+    with Workers() as workers:
+        examine_one = partial(examine, store=store, given=given, workers=workers)
+        audited = under_each_reading(config, store, given, workers, examine_one, summary_of)
+    found, summary = audited[0].found, audited[0].summary
+    observed, earlier = found.observed, past(found.observed.name).runs
+
+    files = render_files(summary, found.scored, config.score.summary_only, config.submission_ids, earlier)
     run = Run(summary, files | _target_files(observed, config.score.summary_only), places_among(config.input_files()))
     folders = [store.below(run_folder(summary.run_id)), *([copy_to] if copy_to else [])]
     for folder in folders:
         run.write(folder)
     if sets_baseline:
         _set_baseline(store, summary)
-    if observed.scraped:
-        observed.scraped.snapshot.close(f"run {summary.run_id} finished")
+    for scraped in filter(None, (each.found.observed.scraped for each in audited)):
+        scraped.snapshot.close(f"run {summary.run_id} finished")
     if config.submission and (judge := config.submission.post_to):
         _post(run, judge, found.target.headers_for(judge), store, folders)
     return run, folders[-1]

@@ -28,7 +28,7 @@ def read_passages(train: Given, test: Given | None, settings: ReferenceSettings)
         parts, start, own_forms = [], 0, set()
         for sheet in _sheets(given, name, settings):
             passages = passages_in(sheet, settings.text)
-            own_forms |= {min(each.keys() - {"context"}) for each in passages}
+            own_forms |= {min(each.keys() & set(USUAL_COLUMNS)) for each in passages}
             part = replace(unlabelled_part(sheet, settings, test is None), inputs=Passages.holding(passages))
             if not settings.id:
                 part = replace(part, ids=[f"{name}/{start + row}" for row in range(len(sheet))])

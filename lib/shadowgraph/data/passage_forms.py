@@ -9,26 +9,52 @@ import pandas as pd
 
 from shadowgraph.data.sheets import Sheet
 from shadowgraph.errors import InputError
-from shadowgraph.inputs.passages import Passage, words_of
+from shadowgraph.inputs.passages import Passage
 
 _CHATS = ("messages", "conversations")
 USUAL_COLUMNS = ("text", "completion", *_CHATS)
+_FOR_THE_TEMPLATE = {"tools": list, "chat_template_kwargs": dict}
 _ROLES = {"human": "user", "gpt": "assistant", "model": "assistant"}  # As ShareGPT and Gemini name them.
 
 
 def passages_in(sheet: Sheet, text: str | None) -> list[Passage]:
     names, passages = _columns(sheet, text), []
-    cells = [column.tolist() if isinstance(column, pd.Series) else column.to_pylist() for column in names.values()]
+    cells = [_cells(column) for column in names.values()]
+    more = {name: _cells(sheet.columns[found]) for name in _FOR_THE_TEMPLATE if (found := sheet.find(name)) is not None}
     holds_chats = str(next(iter(names))).strip().lower() in _CHATS
     for row, values in enumerate(zip(*cells, strict=True), 1):
         try:
             passages.append(_passage([_content(each, holds_chats) for each in values]))
-            words_of(passages[-1]).encode()
+            if "messages" in passages[-1]:
+                passages[-1] |= _for_the_template({name: each[row - 1] for name, each in more.items()})
+            json.dumps(passages[-1], ensure_ascii=False).encode()
         except UnicodeEncodeError:
             raise InputError(f"{sheet.name}: row {row} holds half of a surrogate pair, which is not text.") from None
         except ValueError as error:
             raise InputError(f"{sheet.name}: row {row} of {' and '.join(map(repr, names))} {error}.") from None
     return passages
+
+
+def _cells(column: Any) -> list[Any]:
+    return list(column.tolist() if isinstance(column, pd.Series) else column.to_pylist())
+
+
+def _for_the_template(cells: dict[str, Any]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for name, cell in cells.items():
+        if isinstance(cell, str):
+            with suppress(ValueError):
+                cell = json.loads(cell or "null")
+        if isinstance(cell := _plain(cell) if np.ndim(cell) or pd.notna(cell) else None, _FOR_THE_TEMPLATE[name]):
+            found[name] = cell
+        elif cell is not None:
+            raise ValueError(f"has '{name}' beside it that is no {_FOR_THE_TEMPLATE[name].__name__}, nor one in JSON")
+    return {name: value for name, value in found.items() if value}
+
+
+def _plain(value: Any) -> Any:
+    """pandas gives arrays for the lists in a Parquet file."""
+    return json.loads(json.dumps(value, default=lambda each: each.tolist() if hasattr(each, "tolist") else str(each)))
 
 
 def _columns(sheet: Sheet, text: str | None) -> dict[Any, Any]:
@@ -51,16 +77,23 @@ def _columns(sheet: Sheet, text: str | None) -> dict[Any, Any]:
 
 def _passage(contents: list[Any]) -> Passage:
     if len(contents) == 1:
-        return {"text" if isinstance(contents[0], str) else "messages": contents[0]}
+        return {"text": contents[0]} if isinstance(contents[0], str) else _chat(contents[0])
     prompt, completion = contents
     if type(prompt) is not type(completion):
         raise ValueError("must be both texts, or both lists of messages")
     if isinstance(prompt, str):
         return {"prompt": prompt, "completion": completion}
-    return {"messages": prompt + completion, "context": len(prompt)}
+    return _chat(prompt + completion) | {"context": len(prompt)}
 
 
-def _content(cell: Any, is_a_chat: bool) -> str | list[dict[str, str]]:
+def _chat(messages: list[dict[str, Any]]) -> Passage:
+    written = [each["role"] for each in messages]
+    standard = [_ROLES.get(role := each.strip().lower(), role) for each in written]
+    renamed = [each | {"role": role} for each, role in zip(messages, standard, strict=True)]
+    return {"messages": renamed} | ({} if written == standard else {"roles": written})
+
+
+def _content(cell: Any, is_a_chat: bool) -> str | list[dict[str, Any]]:
     """A CSV holds a list of messages as JSON."""
     if isinstance(cell, str) and is_a_chat:
         with suppress(ValueError):
@@ -76,14 +109,16 @@ def _content(cell: Any, is_a_chat: bool) -> str | list[dict[str, str]]:
     raise ValueError(f"must be a text or a list of messages, not {type(cell).__name__}")
 
 
-def _message(given: Any) -> dict[str, str]:
-    given = given if isinstance(given, dict) else {}
-    role, content = given.get("role", given.get("from")), given.get("content", given.get("value"))
-    if given.get("tool_calls") is not None and len(given["tool_calls"]):
-        raise ValueError("has tool calls. Apply the chat template yourself, and give the result as plain text")
-    if isinstance(content, list | np.ndarray) and all(isinstance(p, dict) and p.get("type") == "text" for p in content):
+def _message(given: Any) -> dict[str, Any]:
+    """It keeps all else that a template may print, such as reasoning and calls of tools."""
+    rest = (
+        {name: value for name, value in _plain(given).items() if value is not None} if isinstance(given, dict) else {}
+    )
+    role, content = rest.pop("role", rest.pop("from", None)), rest.pop("content", rest.pop("value", None))
+    if isinstance(content, list) and all(isinstance(part, dict) and part.get("type") == "text" for part in content):
         content = "".join(str(part.get("text")) for part in content)
-    if not (isinstance(role, str) and isinstance(content, str)):
+    if not isinstance(rest.get("tool_calls", []), list):
+        raise ValueError("has 'tool_calls' that are not a list")
+    if not (isinstance(role, str) and (isinstance(content, str) or (content is None and rest.get("tool_calls")))):
         raise ValueError("has a message that lacks a 'role', or a 'content' that is text")
-    role = role.strip().lower()
-    return {"role": _ROLES.get(role, role), "content": content}
+    return {"role": role} | ({} if content is None else {"content": content}) | rest

@@ -14,13 +14,30 @@ from shadowgraph.records import Floats
 
 Passage = dict[str, Any]
 """It has `text`, or `prompt` and `completion`, or `messages`. A chat may have `context`, the number of its first
-messages that were given as a prompt."""
+messages that were given as a prompt, and the `tools` and `chat_template_kwargs` that its template takes. If any of its
+speakers was renamed, `roles` has each message's as it was written."""
+
+_REASONING = ("reasoning_content", "reasoning", "thinking")
 
 
 def words_of(passage: Passage) -> str:
     if "messages" in passage:
-        return "\n".join(message["content"] for message in passage["messages"])
+        return "\n".join(_said(message) for message in passage["messages"])
     return str(passage["text"] if "text" in passage else passage["prompt"] + passage["completion"])
+
+
+def _said(message: dict[str, Any]) -> str:
+    reasoning = [str(message[name]) for name in _REASONING if message.get(name)]
+    calls = [json.dumps(call, ensure_ascii=False) for call in message.get("tool_calls", ())]
+    return "\n".join(filter(None, [*reasoning, message.get("content"), *calls]))
+
+
+def _in_order(passage: Passage) -> Passage:
+    """Keys that lie deeper keep their own order, as a template prints a tool's arguments in it."""
+    messages = (
+        {"messages": [dict(sorted(each.items())) for each in passage["messages"]]} if "messages" in passage else {}
+    )
+    return dict(sorted((passage | messages).items()))
 
 
 @dataclass(frozen=True)
@@ -31,7 +48,7 @@ class Passages(Texts):
 
     @classmethod
     def holding(cls, passages: Sequence[Passage]) -> Self:
-        return cls.of([json.dumps(each, ensure_ascii=False, sort_keys=True) for each in passages])
+        return cls.of([json.dumps(_in_order(each), ensure_ascii=False) for each in passages])
 
     def words(self) -> list[str]:
         return [words_of(json.loads(each)) for each in self.strings.tolist()]

@@ -1,9 +1,12 @@
 """A language model's own findings: how far it has moved from its base, and whether it repeats its records."""
 
+from collections.abc import Iterable
+from typing import Protocol, runtime_checkable
+
 import numpy as np
 
 from shadowgraph.attacks.signals import Signals, TokenStat
-from shadowgraph.data.subject import Subject
+from shadowgraph.data.subject import Spelling, Subject
 from shadowgraph.data.tokens import Tokens
 from shadowgraph.metrics.intervals import proportion
 from shadowgraph.records import Floats, Rows
@@ -15,20 +18,27 @@ _FEWEST_TOKENS = 8
 _ROUNDING = 1e-3
 
 
+@runtime_checkable
+class Doubting(Spelling, Protocol):
+    def doubts(self, records: Iterable[str]) -> list[str]:
+        """A sentence on each way in which training may have seen these records otherwise, and what would settle it."""
+
+
 def language_findings(subject: Subject, target: Signals, judged: Judged) -> LanguageFindings | None:
     if target.tokens is None:
         return None
     own, base, truth, inputs = target.tokens.own, target.tokens.base, subject.truth, subject.inputs
-    left_out = (
-        subject.spelling.left_out(map(inputs.__getitem__, range(len(inputs)))) if subject.spelling and inputs else []
-    )
+    left_out, doubts = [], []
+    if isinstance(subject.spelling, Doubting) and inputs:
+        records = [inputs[row] for row in range(len(inputs))]
+        left_out, doubts = subject.spelling.left_out(records), subject.spelling.doubts(records)
     gain, same, fit = None, False, None
     if base:
         gain = float(target[TokenStat.GAIN][truth.member if truth and truth.member.any() else slice(None)].mean())
         same = bool(np.abs(own.own_T - base.own_T).mean() < _ROUNDING)
         fit = float(base.own_T.mean(dtype=np.float64))
     repeats = _repeats(subject, own, base, judged)
-    return LanguageFindings(len(own.own_T), gain, same, repeats, left_out, fit, subject.base_is_proven)
+    return LanguageFindings(len(own.own_T), gain, same, repeats, left_out, fit, subject.base_is_proven, doubts)
 
 
 def repeated_share(model: Tokens) -> Floats:

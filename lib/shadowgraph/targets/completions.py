@@ -21,9 +21,15 @@ _NEEDS_ECHO = "Use a server that gives their log-probabilities, or audit the mod
 _MARKS_OF_SPACE = str.maketrans("ĠĊ▁", "   ")
 
 
-def question(prompt: str | list[int], pieces: list[str], scored: list[bool]) -> str:
-    """One window, as an input that the fetchers can take without a tokeniser. `pieces` spells each token."""
-    return json.dumps({"prompt": prompt, "pieces": pieces, "scored": scored})
+def question(
+    prompt: str | list[int], pieces: list[str], scored: list[bool], bare: str | None = None, start: str | None = None
+) -> str:
+    """One window, as an input that the fetchers can take without a tokeniser.
+
+    `pieces` spells each token, and `start` the start token. `bare` is the prompt without the special tokens that a
+    server adds by itself, if those are just the ones that it needs.
+    """
+    return json.dumps({"prompt": prompt, "pieces": pieces, "scored": scored, "bare": bare, "start": start})
 
 
 @dataclass(frozen=True)
@@ -39,9 +45,13 @@ class CompletionsFormat:
         return {b"no echo": f"The server refuses `echo`, and so scores none of the prompt's own tokens. {_NEEDS_ECHO}"}
 
     def request(self, url: URL, batch: Examples) -> Request:
-        prompts = [json.loads(batch.inputs[row])["prompt"] for row in range(len(batch))]
+        asked = [json.loads(batch.inputs[row]) for row in range(len(batch))]
+        is_bare = all(each["bare"] is not None for each in asked)
+        prompts = [each["bare" if is_bare else "prompt"] for each in asked]
         # At any other temperature, some servers give the log-probabilities after scaling.
         fixed = {"echo": True, "logprobs": 1, "max_tokens": 1, "temperature": 1}
+        if not is_bare and isinstance(prompts[0], str):  # vLLM's own field, so it is sent only where it is needed.
+            fixed["add_special_tokens"] = False
         return Request.of_json(url, {"model": self.model, "prompt": prompts if prompts[1:] else prompts[0], **fixed})
 
     def decode(self, data: bytes, headers: Mapping[str, str]) -> Any:
@@ -82,6 +92,12 @@ def _scores(given: dict[str, Any], asked: dict[str, Any], id_: str) -> Floats:
             f"The server's tokens don't line up with the tokeniser's for '{id_.rpartition('#')[0]}': it gave "
             f"{len(values)} for {len(pieces)}, or spelled them otherwise. Check `base` and `tokenizer`, and that the "
             'server cuts no prompt short. If it takes numbers, set send = "tokens".'
+        )
+    # A server may leave out the start token, or spell it as nothing, but with one too many it reads another text.
+    if (start := asked["start"]) and given["tokens"][: theirs[0]].count(start) > pieces[: places[0]].count(start):
+        raise InputError(
+            "The server adds a start token that training did not have there. If it takes numbers, set "
+            'send = "tokens". Otherwise audit the model\'s folder.'
         )
     own = np.array([values[at] for at in theirs], dtype=np.float64)
     if not (own <= NOT_GIVEN / 1000).all():

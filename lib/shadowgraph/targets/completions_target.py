@@ -76,9 +76,12 @@ class CompletionsSettings(RemoteSettings):
         encoder, asked = self.trained_model().recipe.encoder, {}
         for row in np.random.default_rng(_SAMPLE_SEED).permutation(len(records))[: self.records]:
             for number, window in enumerate(encoder.windows(records.inputs[row])):
-                prompt = window.ids.tolist() if self.send == "tokens" else encoder.as_prompt(window.ids)
+                prompt = window.ids.tolist() if self.send == "tokens" else encoder.decode(window.ids)
+                bare = None if self.send == "tokens" else encoder.without_markers(window.ids)
                 pieces = [encoder.decode(each) for each in window.ids[:, None]]
-                asked[f"{records.ids[row]}#{number}"] = question(prompt, pieces, window.scored.tolist())
+                asked[f"{records.ids[row]}#{number}"] = question(
+                    prompt, pieces, window.scored.tolist(), bare, encoder.tokenizer.bos_token
+                )
         if not asked:
             raise InputError("No record has a token to score.")
         return Examples(list(asked), Texts.of(list(asked.values())), np.zeros(len(asked)), [])

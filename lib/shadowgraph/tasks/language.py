@@ -20,6 +20,10 @@ from shadowgraph.records import Predictions, rows_of
 _WORSE_BEYOND_ROUNDING = -0.01
 
 
+class NotAsTrainedError(InputError):
+    """Training can't have scored the tokens that were scored here."""
+
+
 @dataclass(frozen=True)
 class Language:
     base: Predictions | None
@@ -37,7 +41,7 @@ class Language:
     def of(cls, subject: Subject) -> Self:
         task, target = cls(subject.base), subject.predictions
         if 2 * (empty := int((tokens_of(target).lengths == 0).sum())) > len(target):
-            raise InputError(
+            raise NotAsTrainedError(
                 f"{empty:,} of the {len(target):,} records have no token to score, so an audit would miss any leak. "
                 "A text needs two tokens, and a chat needs an answer from the assistant, within any max_length."
             )
@@ -50,7 +54,7 @@ class Language:
                 check_against_base(target, base)
             gains = (target.outputs_NC - base.outputs_NC)[:, 0]
             if len(target) >= FEWEST_TO_JUDGE and np.quantile(gains, 0.99) < _WORSE_BEYOND_ROUNDING:
-                raise InputError(
+                raise NotAsTrainedError(
                     "The target fits nearly every record worse than its base does, so an audit would miss any leak. "
                     "Check that the base is the model from before the fine-tuning, that the records are written as "
                     "training wrote them, and that any server scores each token given those before it."

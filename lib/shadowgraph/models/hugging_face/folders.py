@@ -6,6 +6,7 @@ import re
 import tempfile
 from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import datetime
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
@@ -42,6 +43,17 @@ class ModelFolder:
     @property
     def is_adapter(self) -> bool:
         return _is_adapter(self.path)
+
+    @property
+    def day_saved(self) -> datetime:
+        """By the oldest of its files, so it holds only until they are copied."""
+        oldest = min(file.stat().st_mtime for file in self.path.iterdir() if file.is_file())
+        return datetime.fromtimestamp(oldest).replace(hour=0, minute=0, second=0, microsecond=0)
+
+    @property
+    def last_cut(self) -> dict[str, Any]:
+        """A tokeniser is saved with the truncation of its last use, which may or may not be the fine-tuning."""
+        return dict(self.read_json("tokenizer.json").get("truncation") or {})
 
     def read_json(self, name: str) -> dict[str, Any]:
         """Empty if there is no such file."""

@@ -1,15 +1,17 @@
 """How a model was fine-tuned, from the files that transformers' Trainer leaves beside it."""
 
 import io
+import math
 import pickle
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt, ValidationError
 
 from shadowgraph.errors import InputError, did_you_mean
 from shadowgraph.models.hugging_face.folders import TRAINING_ARGUMENTS, ModelFolder
+from shadowgraph.models.hugging_face.logged_rates import ROUNDING, logged_rates, peaks_that_fit
 from shadowgraph.models.remedies import Tunable
 from shadowgraph.progress import log
 
@@ -18,6 +20,7 @@ Schedule = Literal["linear", "cosine", "constant", "constant_with_warmup", "inve
 _STATE = "trainer_state.json"
 _LARGEST_PICKLE = 2**20
 _OPTIONS = ("learning_rate", "batch_size", "weight_decay", "warmup", "schedule", "max_length", "head_only")
+_MAIN = ("epochs", "learning_rate", "batch_size")
 _SAME_MEANING = (
     *("learning_rate", "weight_decay", "max_grad_norm", "label_smoothing_factor"),
     *("adam_beta1", "adam_beta2", "adam_epsilon"),
@@ -82,7 +85,7 @@ class Hyperparameters(BaseModel):
 
     def warn_of_guesses(self) -> None:
         """Of the main ones that neither the model's files nor the user gave."""
-        if guessed := [name for name in ("epochs", "learning_rate", "batch_size") if name not in self.model_fields_set]:
+        if guessed := [name for name in _MAIN if name not in self.model_fields_set]:
             log.warning(
                 "The model's folder doesn't give its %s, so the shadows take Trainer's defaults. If yours differed, "
                 "give them, as in --epochs 5 --option learning_rate=2e-5 --option batch_size=32.",
@@ -94,6 +97,7 @@ def saved_hyperparameters(folder: ModelFolder) -> Hyperparameters:
     arguments, state = read_arguments(folder), folder.read_json(_STATE)
     try:
         values = _from_state(state) | (_from_arguments(arguments) if arguments else {})
+        values |= _as_logged(arguments, state)
         # A checkpoint holds its own step's weights, even if the run went back to a better one at its end.
         went_back = arguments.get("load_best_model_at_end") and not folder.path.name.startswith("checkpoint-")
         if (step := (went_back and state.get("best_global_step")) or state.get("global_step")) and state["max_steps"]:
@@ -105,17 +109,62 @@ def saved_hyperparameters(folder: ModelFolder) -> Hyperparameters:
         return Hyperparameters()
 
 
+def unknown_training(folder: ModelFolder, given: Collection[str]) -> list[str]:
+    """How the target's training may differ from its shadows'. `given` names the settings that the user gave."""
+    arguments, state, saved = read_arguments(folder), folder.read_json(_STATE), saved_hyperparameters(folder)
+    guessed = [name for name in _MAIN if name not in saved.model_fields_set and name not in given]
+    schedule, optimiser = arguments.get("lr_scheduler_type", "linear"), arguments.get("optim", "adamw")
+    has_arguments = bool(arguments and saved.model_fields_set)
+    has_rates = has_arguments and bool(logged_rates(state))
+    sentences = {
+        f"The model's folder doesn't give its {', '.join(guessed)}, so the shadows take Trainer's defaults.": guessed,
+        f"With no {TRAINING_ARGUMENTS}, the model's optimiser is unknown. The shadows' is AdamW.": not has_arguments,
+        f"With no {_STATE}, it is unknown whether the run stopped early, or had an optimiser or a schedule of its "
+        "own. The shadows follow its arguments to their end. Trainer.save_state() writes that file.": (
+            has_arguments and not state
+        ),
+        "The run logged no learning rate, so it is unknown whether it had an optimiser or a schedule of its own. The "
+        "shadows follow its arguments.": has_arguments and state and not has_rates,
+        "The learning rates that the run logged don't follow from its arguments, so it had an optimiser or a schedule "
+        "of its own, whose other settings are unknown. The shadows use AdamW, and the logs suggest "
+        f"learning_rate={saved.learning_rate:g} and schedule={saved.schedule}.": (
+            has_rates and _as_logged(arguments, state)
+        ),
+        f"The model's schedule was {schedule}, and the shadows' is linear.": (
+            schedule not in get_args(Schedule) and "schedule" not in given
+        ),
+        f"The model's optimiser was {optimiser}, and the shadows' is AdamW.": "adamw" not in optimiser,
+        "The model trained with NEFTune's noise, and the shadows without.": arguments.get("neftune_noise_alpha"),
+    }
+    return [sentence for sentence, holds in sentences.items() if holds]
+
+
+def _as_logged(arguments: dict[str, Any], state: dict[str, Any]) -> dict[str, Any]:
+    """The rate and the schedule that the logs show, where those are not the arguments'."""
+    said = _from_arguments(arguments) if arguments else {}
+    if not (said.get("schedule") and said["learning_rate"] and state.get("max_steps") and logged_rates(state)):
+        return {}
+    schedules = [said["schedule"], *get_args(Schedule)]
+    fitting = peaks_that_fit(state, schedules, said["warmup"] or 0, bool(arguments.get("fp16")))
+    if any(
+        name == said["schedule"] and math.isclose(peak, said["learning_rate"], rel_tol=ROUNDING)
+        for name, peak in fitting
+    ):
+        return {}
+    schedule, peak = fitting[0] if fitting else (said["schedule"], max(logged_rates(state).values()))
+    return {"schedule": schedule, "learning_rate": peak}
+
+
 def _first_fault(error: ValidationError) -> str:
     fault = error.errors()[0]
     return f"{fault['loc'][0]} can't be {fault['input']!r}. {fault['msg']}"
 
 
 def _from_state(state: dict[str, Any]) -> dict[str, Any]:
-    rates = [entry["learning_rate"] for entry in state.get("log_history", ()) if entry.get("learning_rate")]
     return {
         "epochs": state.get("num_train_epochs") or None,
         "batch_size": state.get("train_batch_size"),
-        "learning_rate": max(rates, default=None),
+        "learning_rate": max(logged_rates(state).values(), default=None),
     }
 
 
@@ -123,11 +172,7 @@ def _from_arguments(arguments: dict[str, Any]) -> dict[str, Any]:
     each = arguments["per_device_train_batch_size"]
     devices = max(arguments.get("_n_gpu") or 1, 1) * arguments.get("num_processes", 1)
     passes = devices * arguments.get("gradient_accumulation_steps", 1)
-    schedule, optimiser = arguments.get("lr_scheduler_type", "linear"), arguments.get("optim", "adamw")
-    if schedule not in get_args(Schedule):
-        log.warning("The target's schedule was %s. The shadows' is linear.", schedule)
-    if "adamw" not in optimiser:
-        log.warning("The target's optimiser was %s. The shadows' is AdamW.", optimiser)
+    schedule = arguments.get("lr_scheduler_type", "linear")
     return {name: arguments.get(name) for name in _SAME_MEANING} | {
         "epochs": arguments.get("num_train_epochs"),
         "steps": max(arguments.get("max_steps", 0), 0) or None,
@@ -157,6 +202,14 @@ class _InertUnpickler(pickle.Unpickler):
         return type("Inert", (_Inert,), {})  # A class of its own, as a pickle can set attributes on it.
 
 
+def _quantised(config: dict[str, Any]) -> str | None:
+    """From a BitsAndBytesConfig, whose own state has its flags under private names."""
+    asked = {name.lstrip("_") for name, value in config.items() if value}
+    if "load_in_4bit" in asked:
+        return str(config.get("bnb_4bit_quant_type", "fp4"))
+    return "int8" if "load_in_8bit" in asked else None
+
+
 def read_arguments(folder: ModelFolder) -> dict[str, Any]:
     """The plain values in training_args.bin. Empty if there is none that can be read."""
     if not (file := folder.path / TRAINING_ARGUMENTS).is_file():
@@ -167,6 +220,8 @@ def read_arguments(folder: ModelFolder) -> dict[str, Any]:
             with archive.open(name) as stream:
                 saved = dict(_InertUnpickler(io.BytesIO(stream.read(_LARGEST_PICKLE))).load())
         saved["num_processes"] = (saved.get("distributed_state") or {}).get("num_processes", 1)
+        saved["skip_prepare_dataset"] = (saved.get("dataset_kwargs") or {}).get("skip_prepare_dataset")
+        saved["quantised"] = _quantised((saved.get("model_init_kwargs") or {}).get("quantization_config") or {})
         for name in ("lr_scheduler_type", "optim"):
             if isinstance(saved.get(name), _Inert):  # A member of an enum, by its value or by its name.
                 saved[name] = saved[name].arguments[-1].lower()

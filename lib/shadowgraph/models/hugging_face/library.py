@@ -51,9 +51,17 @@ def as_allowed(folder: ModelFolder) -> dict[str, bool]:
     return LOCAL_AND_INERT | {"trust_remote_code": folder.trusts_code}
 
 
-def load_config(folder: ModelFolder) -> Any:
+def load_config(folder: ModelFolder, may_be_quantised: bool = False) -> Any:
+    """Only bitsandbytes' weights can be turned back into numbers without a GPU or a kernel from the hub."""
     config = folder.read_json(CONFIG)
-    if _ASKS_FOR_CODE.search(json.dumps(config)) and ("quantization_config" in config or not folder.trusts_code):
+    if quantisation := config.pop("quantization_config", None):
+        method = quantisation.get("quant_method")
+        if not (may_be_quantised and method == "bitsandbytes"):
+            raise InputError(
+                f"{folder.name} is quantised with {method}, so it can't be read here as it runs. Serve it and audit "
+                "the endpoint, or audit a file of its predictions."
+            )
+    if _ASKS_FOR_CODE.search(json.dumps(config)) and not folder.trusts_code:
         raise InputError(
             f"{folder.name} is quantised or needs code of its own, which is never run unasked. Serve it and audit the "
             "endpoint, or audit a file of its predictions. If it is a language model whose code you trust, give "

@@ -11,7 +11,7 @@ import torch
 
 from shadowgraph.models.engine.hardware import compute_dtype
 from shadowgraph.models.hugging_face.hyperparameters import Hyperparameters
-from shadowgraph.models.hugging_face.library import transformers
+from shadowgraph.models.hugging_face.logged_rates import schedule_of
 from shadowgraph.models.jobs import Precision
 from shadowgraph.records import Rows
 
@@ -53,8 +53,7 @@ def fit(network: Any, chosen: Hyperparameters, rows: Rows, losses: Losses, steps
     ]
     betas = chosen.adam_beta1, chosen.adam_beta2
     optimizer = torch.optim.AdamW(groups, chosen.learning_rate, betas, chosen.adam_epsilon, fused=True)
-    warmup = int(chosen.warmup) if chosen.warmup >= 1 else math.ceil(chosen.warmup * planned)
-    schedule = transformers().get_scheduler(chosen.schedule, optimizer, warmup, planned)
+    schedule = schedule_of(optimizer, chosen.schedule, chosen.warmup, planned)
     batches = (batch for _ in count() for batch in torch.randperm(len(rows)).split(chosen.batch_size))
     network.train()
     for batch in islice(batches, steps or steps_taken(chosen, len(rows))):

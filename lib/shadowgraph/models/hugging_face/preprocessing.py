@@ -47,6 +47,8 @@ class Preprocessor:
             return self
         if self.takes != "texts":
             raise InputError("max_length counts tokens, and this model takes images. Leave it out.")
+        if max_length == "none":
+            return replace(self, max_length=self.most_tokens)
         fewest = self.tool.num_special_tokens_to_add() + 1
         if type(max_length) is not int or not fewest <= max_length <= (self.most_tokens or max_length):
             most = f" to {self.most_tokens}" if self.most_tokens else ""
@@ -87,9 +89,7 @@ def load_preprocessor(folder: ModelFolder, config: Any, takes: str) -> Preproces
     if positions and "roberta" in config.model_type:  # Its positions start after the padding token's.
         positions -= config.pad_token_id + 1
     most = min((limit for limit in (tool.model_max_length, positions) if limit and 0 < limit < 10**9), default=None)
-    # A tokeniser is saved with the limit of its last use, which is that of the fine-tuning.
-    last_used = (folder.read_json("tokenizer.json").get("truncation") or {}).get("max_length")
-    return Preprocessor(takes, tool, found, min(filter(None, (last_used, most)), default=None), most)
+    return Preprocessor(takes, tool, found, most, most)
 
 
 @torch.inference_mode()

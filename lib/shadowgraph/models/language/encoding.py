@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
 from typing import Any, Literal, Self, get_args
 
 import numpy as np
@@ -12,23 +13,38 @@ from shadowgraph.errors import InputError
 from shadowgraph.inputs.passages import Passage
 from shadowgraph.models.hugging_face.folders import ModelFolder
 from shadowgraph.models.hugging_face.library import as_allowed, loading
+from shadowgraph.models.language.chats import ChatTemplate, shared_start, trls_replacement
 from shadowgraph.records import Flags
 from shadowgraph.storage.artifacts import digest
 
-Scored = Literal["answers", "completions", "all"]
-"""`completions` is of a prompt and its completion, and takes the whole of a chat that has no prompt."""
-OPTIONS = ("max_length", "scored")
+Scored = Literal["answers", "assistant", "completions", "all"]
+"""`completions` leaves out a prompt, and so takes the whole of a chat that has none. `assistant` leaves out the other
+speakers' turns. `answers` leaves out both."""
+Truncation = Literal["keep_start", "keep_end"]
+Packing = Literal["none", "bfd", "bfd_split", "wrapped"]
+Trainer = Literal["trl", "other"]
+Roles = Literal["standard", "as_written"]
 
-# Raise this when a change gives a passage other tokens, or other windows.
-_VERSION = 1
+_CHOICES = {"scored": Scored, "truncation": Truncation, "packing": Packing, "trainer": Trainer, "roles": Roles}
+OPTIONS = ("max_length", "date", *_CHOICES)
+
+# Raise these when a change gives a passage other tokens, or other windows. The second is for a tokeniser that has a
+# start token, a chat template or added tokens.
+_VERSION, _VERSION_WITH_MARKERS = 1, 2
 _LONGEST_WINDOW = 4096
+_ANOTHER_DATE = timedelta(days=400, hours=1, minutes=1)  # It differs in every field that a template may print.
 
 
 @dataclass(frozen=True)
 class Window:
     ids: NDArray[np.int32]
     scored: Flags
-    """Never the first, which nothing predicts."""
+
+    def __getitem__(self, places: slice) -> "Window":
+        return Window(self.ids[places], self.scored[places])
+
+    def split(self, length: int) -> list["Window"]:
+        return [self[start : start + length] for start in range(0, len(self.ids), length)]
 
 
 @dataclass(frozen=True)
@@ -38,9 +54,18 @@ class Encoder:
     context: int
     known_tokens: int
     """Those that the base has. Any that the fine-tuning added are read, and not scored."""
+    template: ChatTemplate
     scored: Scored = "answers"
     max_length: int | None = None
-    """Where training cut the texts."""
+    """Where training cut the texts, or the length to which it packed them."""
+    truncation: Truncation = "keep_start"
+    packing: Packing = "none"
+    trainer: Trainer = "other"
+    """TRL ends each text with the end token, and has chat templates of its own."""
+    roles: Roles = "standard"
+    """Whether a chat's `human` and `gpt` became `user` and `assistant` before its template saw them."""
+    stated: frozenset[str] = frozenset()
+    """The options that the model's files or the user gave. The others are guesses."""
 
     @classmethod
     def load(cls, folder: ModelFolder, config: Any) -> Self:
@@ -50,47 +75,87 @@ class Encoder:
         content = json.dumps([rules | {"truncation": None, "padding": None}, tokenizer.chat_template], sort_keys=True)
         config = config.get_text_config()
         context = min(getattr(config, "max_position_embeddings", None) or _LONGEST_WINDOW, _LONGEST_WINDOW)
-        return cls(tokenizer, digest(content.encode()), context, config.vocab_size)
+        template = ChatTemplate(tokenizer, folder.day_saved)
+        return cls(tokenizer, digest(content.encode()), context, config.vocab_size, template)
 
     def with_options(self, options: Mapping[str, Any]) -> Self:
-        scored, max_length = options.get("scored", self.scored), options.get("max_length", self.max_length)
-        if scored not in get_args(Scored):
-            raise InputError(f"The option `scored` must be answers, completions or all, not {scored!r}.")
-        if max_length is not None and (type(max_length) is not int or max_length < 2):
-            raise InputError(f"max_length must be a number of tokens from 2, not {max_length!r}.")
-        return replace(self, scored=scored, max_length=max_length)
+        given = {name: options[name] for name in OPTIONS if name in options}
+        chosen: dict[str, Any] = {name: given.get(name, getattr(self, name)) for name in _CHOICES}
+        for name, value in chosen.items():
+            if value not in (allowed := get_args(_CHOICES[name])):
+                raise InputError(f"The option `{name}` must be one of {', '.join(allowed)}, not {value!r}.")
+        length = None if given.get("max_length") == "none" else given.get("max_length", self.max_length)
+        if length is not None and (type(length) is not int or length < 2):
+            raise InputError(f"max_length must be a number of tokens from 2, or none, not {length!r}.")
+        if chosen["packing"] != "none" and not length:
+            raise InputError("Texts are packed to a length. Give it with --option max_length.")
+        try:
+            date = datetime.fromisoformat(str(given.get("date", self.template.date)))
+        except ValueError:
+            raise InputError(f"The option `date` must be written as 2025-12-31, not {given['date']!r}.") from None
+        found = replace(self, max_length=length, stated=self.stated | given.keys(), **chosen)
+        # One that was found is kept, as the node that trains a shadow may not have TRL.
+        replacement = found._needs_marked_answers and (self.template.replacement or trls_replacement(self.tokenizer))
+        return replace(
+            found, template=ChatTemplate(self.tokenizer, date, replacement or None, found.roles == "as_written")
+        )
 
     def identity(self) -> list[Any]:
-        return [_VERSION, self.digest, self.context, self.known_tokens, self.scored, self.max_length]
+        template, has_added = self.template, len(self.tokenizer) > self.known_tokens
+        version = _VERSION_WITH_MARKERS if self._adds_start or self.tokenizer.chat_template or has_added else _VERSION
+        unusual = {
+            "truncation": self.truncation == "keep_end" and self.truncation,
+            "packing": self.packing != "none" and self.packing,
+            "trl_ends_with": self.trainer == "trl" and [self.tokenizer.eos_token],
+            "roles": self.roles == "as_written" and self.roles,
+            "template": template.replacement and digest(template.replacement.encode()),
+            "date": template.reads_the_clock and template.date.isoformat(),
+        }
+        usual = [version, self.digest, self.context, self.known_tokens, self.scored, self.max_length]
+        return usual + [[name, value] for name, value in unusual.items() if value]
+
+    def as_trained(self, record: str) -> Window:
+        """One of `Passages` as training had it before any packing, with the tokens that had labels as the scored."""
+        whole = self.uncut(record)
+        if not self._cuts:
+            return whole
+        assert self.max_length
+        keeps_end = self.truncation == "keep_end" and self.packing == "none"
+        return whole[-self.max_length :] if keeps_end else whole[: self.max_length]
+
+    def uncut(self, record: str) -> Window:
+        passage = json.loads(record)
+        ids, scored = self._of_chat(passage) if "messages" in passage else self._of_text(passage)
+        return Window(np.array(ids, dtype=np.int32), scored)
+
+    def pieces(self, whole: Window) -> list[Window]:
+        """Those of a record that training showed to the network apart from each other."""
+        return whole.split(self.max_length) if self.packing == "bfd_split" and self.max_length else [whole]
 
     def encode(self, record: str) -> Window:
-        """The whole of one of `Passages`, however long it is."""
-        passage = json.loads(record)
-        if "messages" in passage:
-            ids, scored = self._of_chat(passage)
-        else:
-            ids = self._ids(passage["text"] if "text" in passage else passage["prompt"] + passage["completion"])
-            scored = np.ones(len(ids), dtype=bool)
-            if self._has_unscored_prompt(passage):
-                scored[: _shared(self._ids(passage["prompt"]), ids)] = False
+        """The tokens that an audit scores, however many there are."""
+        whole = self.as_trained(record)
+        whole = Window(whole.ids, whole.scored & (whole.ids < self.known_tokens))
         # The first token of the text has nothing before it but a start token, and servers don't score it.
-        scored[: 1 + self.starts_with_marker(ids)] = False
-        tokens = np.array(ids, dtype=np.int32)
-        return Window(tokens[: self.max_length], (scored & (tokens < self.known_tokens))[: self.max_length])
+        for piece in self.pieces(whole):
+            piece.scored[: 1 + self.starts_with_marker(piece.ids)] = False
+        return whole
 
     def windows(self, record: str) -> Iterator[Window]:
-        """Each token is scored once. Past the first window, it has at least half of the context before it."""
-        whole, done = self.encode(record), 0
-        width = self.context - 1  # A server needs room to generate one token.
+        for piece in self.pieces(self.encode(record)):
+            yield from self.slide(piece, self.context - 1)  # A server needs room to generate one token.
+
+    def slide(self, whole: Window, width: int) -> Iterator[Window]:
+        """Each token but the first is scored once. Past the first window, it has at least half a window before it."""
+        done = 0
         while done < len(whole.ids):
             end = min(done + width // 2 if done else width, len(whole.ids))
             start = max(end - width, 0)
-            ids, scored = whole.ids[start:end].copy(), whole.scored[start:end] & (np.arange(start, end) >= done)
+            ids, scored = whole.ids[start:end].copy(), whole.scored[start:end] & (np.arange(start, end) >= max(done, 1))
             if self.starts_with_marker(whole.ids):  # Such a model reads badly without it.
                 ids[0] = whole.ids[0]
             if scored.any():
-                needed = np.flatnonzero(scored)[-1] + 1
-                yield Window(ids[:needed], scored[:needed])
+                yield Window(ids, scored)[: np.flatnonzero(scored)[-1] + 1]
             done = end
 
     def spell(self, record: str) -> list[tuple[str, bool]]:
@@ -107,61 +172,94 @@ class Encoder:
     def left_out(self, records: Iterable[str]) -> list[str]:
         prompts = cut = 0
         for record in records:
-            prompts += self._has_unscored_prompt(json.loads(record))
-            cut += bool(self.max_length and len(replace(self, max_length=None).encode(record).ids) > self.max_length)
+            prompts += self.leaves_out_prompt(json.loads(record))
+            cut += self._cuts and len(self.uncut(record).ids) > (self.max_length or 0)
         sentences = {
-            f"Only the answers of {prompts:,} records were scored. If training scored their prompts too, those may "
-            "leak as well: give --option scored=all.": prompts,
+            f"Only the answers of {prompts:,} records were scored, and not their prompts.": prompts,
             f"{cut:,} records were cut at {self.max_length} tokens, as max_length says that training cut them.": cut,
         }
         return [sentence for sentence, count in sentences.items() if count]
 
-    def _has_unscored_prompt(self, passage: Passage) -> bool:
-        has_prompt = "prompt" in passage or "context" in passage
-        return (has_prompt and self.scored != "all") or ("messages" in passage and self.scored == "answers")
+    def doubts(self, records: Iterable[str]) -> list[str]:
+        passages, template = [json.loads(record) for record in records], self.template
+        chats = [each for each in passages if "messages" in each]
+        later = replace(template, date=template.date + _ANOTHER_DATE)
+        found = []
+        if "scored" not in self.stated and any(map(self.leaves_out_prompt, passages)):
+            found.append(
+                "The model's files don't say whether training scored the prompts, and only the answers were audited. "
+                "Say which it did, with --option scored=all or --option scored=answers."
+            )
+        date_is_open = template.reads_the_clock and "date" not in self.stated
+        if date_is_open and any(template.ids(chat) != later.ids(chat) for chat in chats):
+            found.append(
+                f"The chat template prints the date. It was given {template.date:%Y-%m-%d}, when the model's files "
+                "were written, and training may have seen another. Give the day on which training began, as in "
+                "--option date=2025-12-31."
+            )
+        if chats and self._needs_marked_answers and not template.marks_answers:
+            found.append(
+                "TRL scored only the assistant's tokens, which the tokeniser's chat template doesn't mark, so it used "
+                "another. Install the version of trl that trained the model, or save that template with the tokeniser."
+            )
+        if self.packing == "wrapped":
+            found.append(
+                "Training joined the texts end to end (wrapped packing), so the model learned each after its "
+                "neighbours, and may give away more there than it does of a text alone. Non-members have no such "
+                "place, so that can't be measured. Train with packing_strategy='bfd', which keeps texts apart."
+            )
+        return found
+
+    def leaves_out_prompt(self, passage: Passage) -> bool:
+        if "messages" in passage and self._scores_only_assistant:
+            return True
+        return self.scored != "all" and ("prompt" in passage or "context" in passage)
 
     def decode(self, ids: NDArray[np.int32]) -> str:
         return str(self.tokenizer.decode(ids.tolist(), clean_up_tokenization_spaces=False))
 
-    def as_prompt(self, ids: NDArray[np.int32]) -> str:
-        """The text that a server turns into these tokens, once it has added any start token."""
-        return self.decode(ids[int(self.starts_with_marker(ids) and self.starts_with_marker(self._ids("a"))) :])
+    def without_markers(self, ids: NDArray[np.int32]) -> str | None:
+        """The text that becomes these tokens once the tokeniser has added its own, if there is one."""
+        own = self.tokenizer("a", return_special_tokens_mask=True)
+        added = np.array(own["special_tokens_mask"], dtype=bool)
+        before, after = int(added.argmin()), int(added[::-1].argmin())
+        end, markers = len(ids) - after, np.array(own["input_ids"])[added]
+        fits = np.array_equal(np.r_[ids[:before], ids[end:]], markers) and not self.starts_with_marker(ids[before:])
+        return self.decode(ids[before:end]) if fits else None
 
     def starts_with_marker(self, ids: Any) -> bool:
         return bool(len(ids) and ids[0] == self.tokenizer.bos_token_id)
 
-    def _ids(self, text: str, with_markers: bool = True) -> list[int]:
-        return list(self.tokenizer(text, add_special_tokens=with_markers, truncation=False, verbose=False)["input_ids"])
+    @property
+    def _adds_start(self) -> bool:
+        return self.starts_with_marker(self._ids("a"))
 
-    def _of_chat(self, passage: Passage) -> tuple[list[int], Flags]:
-        if not self.tokenizer.chat_template:
-            raise InputError(
-                "The records are chats, and the model's tokeniser has no chat template. Save the tokeniser that "
-                "training used beside the model, or give the chats as the plain text that it trained on."
-            )
-        messages = passage["messages"]
+    @property
+    def _cuts(self) -> bool:
+        return self.max_length is not None and self.packing in ("none", "bfd")
 
-        def up_to(count: int, as_prompt: bool = False) -> list[int]:
-            try:
-                text = self.tokenizer.apply_chat_template(
-                    messages[:count], tokenize=False, add_generation_prompt=as_prompt
-                )
-            except Exception as error:  # A template may raise anything.
-                raise InputError(f"The model's chat template refuses one of the chats: {error}") from None
-            return self._ids(text, with_markers=False)
+    @property
+    def _scores_only_assistant(self) -> bool:
+        return self.scored in ("answers", "assistant")
 
-        ids = up_to(len(messages))
-        whole = not self._has_unscored_prompt(passage)
-        scored = np.full(len(ids), whole)
-        for turn in range(passage.get("context", 0), len(messages)):
-            if not whole and messages[turn]["role"] == "assistant":
-                start = _shared(up_to(turn, as_prompt=True), ids) if turn else 0
-                # By length, as some templates write the last turn otherwise than the earlier ones.
-                scored[start : len(up_to(turn + 1))] = True
-        return ids, scored
+    @property
+    def _needs_marked_answers(self) -> bool:
+        return self.trainer == "trl" and self._scores_only_assistant and bool(self.tokenizer.chat_template)
 
+    def _ids(self, text: str) -> list[int]:
+        """A text that a chat template wrote has its start token already."""
+        has_start = bool(self.tokenizer.bos_token and text.startswith(self.tokenizer.bos_token))
+        return list(self.tokenizer(text, add_special_tokens=not has_start, verbose=False)["input_ids"])
 
-def _shared(first: list[int], second: list[int]) -> int:
-    """How many tokens both start with."""
-    differing = (place for place, pair in enumerate(zip(first, second, strict=False)) if pair[0] != pair[1])
-    return next(differing, min(len(first), len(second)))
+    def _of_text(self, passage: Passage) -> tuple[list[int], Flags]:
+        prompt, rest = passage.get("prompt", ""), passage["text" if "text" in passage else "completion"]
+        end = (self.tokenizer.eos_token or "") if self.trainer == "trl" else ""
+        ids = self._ids(prompt + rest.removesuffix(end) + end)
+        start = shared_start(self._ids(prompt), ids) if self.leaves_out_prompt(passage) else 0
+        return ids, np.arange(len(ids)) >= start
+
+    def _of_chat(self, chat: Passage) -> tuple[list[int], Flags]:
+        ids = self.template.ids(chat)
+        prompt = chat.get("context", 0) if self.scored in ("answers", "completions") else 0
+        scored = np.arange(len(ids)) >= self.template.prompt_length(chat, prompt, ids)
+        return ids, scored & self.template.answers(chat, ids) if self._scores_only_assistant else scored

@@ -1,12 +1,13 @@
 """The fine-tuning of a causal language model, in full or through an adapter, as a recipe."""
 
 import json
+import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from operator import itemgetter
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, get_args
 
 import numpy as np
 import torch
@@ -21,6 +22,8 @@ from shadowgraph.models.hugging_face.hyperparameters import Hyperparameters
 from shadowgraph.models.jobs import Checkpoints, Job, Precision, Trained
 from shadowgraph.models.language import encoding
 from shadowgraph.models.language.encoding import Encoder
+from shadowgraph.models.language.packing import Row, training_rows
+from shadowgraph.models.language.quantisation import Quantised
 from shadowgraph.models.language.reading import collate, logits, read_tokens
 from shadowgraph.models.language.weights import Weights, peft, with_adapter
 from shadowgraph.models.protocols import Identity
@@ -34,6 +37,7 @@ _LOOP_VERSION = 1
 _LORA_OPTIONS = {"lora_rank": "r", "lora_alpha": "lora_alpha"}
 _NO_PART_IN_LEARNING = ("base_model_name_or_path", "revision", "peft_version", "inference_mode", "auto_mapping")
 _TOKENS_IN_A_PASS = 4096
+_MAY_BE_TIED = re.compile("embed|wte|head")
 
 
 @dataclass(frozen=True)
@@ -43,12 +47,14 @@ class LanguageTuning:
     hyperparameters: Hyperparameters
     adapter: Any = None
     """PEFT's config. Without it, every weight trains."""
+    weighs_by_probability: bool = False
+    """TRL's `dft` loss, in which a token counts for as much as the model believes it."""
 
     def identity(self) -> dict[str, str]:
         return {"language_tuning": str(_LOOP_VERSION), "base": json.dumps(self.base.identity())}
 
     def overridden(self, options: Mapping[str, Any], epochs: Any = None, stop_after_epochs: int | None = None) -> Self:
-        adapter, own = self.adapter, (*encoding.OPTIONS, *_LORA_OPTIONS)
+        adapter, own = self.adapter, (*encoding.OPTIONS, *_LORA_OPTIONS, "quantised")
         if lora := {field: options[name] for name, field in _LORA_OPTIONS.items() if name in options}:
             if not all(type(each) is int and each > 0 for each in lora.values()):
                 raise InputError("lora_rank and lora_alpha must be whole numbers from 1.")
@@ -58,9 +64,13 @@ class LanguageTuning:
             adapter = replace(adapter or peft().LoraConfig(**usual), **lora)
         if "head_only" in options:
             raise InputError("head_only is for classifiers. Leave it out.")
+        base = replace(self.base, quantised=options.get("quantised", self.base.quantised))
+        if base.quantised not in (None, *get_args(Quantised)):
+            raise InputError(f"The option `quantised` must be one of {', '.join(get_args(Quantised))}.")
         rest = {name: value for name, value in options.items() if name not in own}
         chosen = self.hyperparameters.overridden(rest, epochs, stop_after_epochs, own)
-        return replace(self, encoder=self.encoder.with_options(options), hyperparameters=chosen, adapter=adapter)
+        encoder = self.encoder.with_options(options)
+        return replace(self, base=base, encoder=encoder, hyperparameters=chosen, adapter=adapter)
 
 
 class LanguageTuner:
@@ -69,7 +79,7 @@ class LanguageTuner:
     def __init__(self, recipe: LanguageTuning, examples: Examples, precision: Precision) -> None:
         self._recipe, self._precision = replace(recipe, base=recipe.base.on_this_node()), precision
         self._ids, self._records = examples.ids, [examples.inputs[row] for row in range(len(examples))]
-        self._windows = [list(recipe.encoder.windows(record)) for record in self._records]
+        self._encoder, self._tokens = recipe.encoder, [recipe.encoder.as_trained(record) for record in self._records]
         self._device = best_device()
         self.description = f"{describe(self._device)} with transformers"
 
@@ -86,21 +96,24 @@ class LanguageTuner:
     def estimate_seconds(self, members: int, records: int) -> float:
         few, started = self._records[: loop.RECORDS_IN_A_TRIAL], time.monotonic()
         network = self._fitted(np.arange(len(self._records)), loop.STEPS_IN_A_TRIAL)
-        fitted, steps = time.monotonic(), loop.steps_taken(self._recipe.hyperparameters, members)
+        fitted, rows = time.monotonic(), len(training_rows(self._encoder, self._tokens)) / len(self._tokens)
+        steps = loop.steps_taken(self._recipe.hyperparameters, max(round(members * rows), 1))
         read_tokens(network, self._recipe.encoder, few)
         return (time.monotonic() - fitted) * records / len(few) + (fitted - started) * steps / loop.STEPS_IN_A_TRIAL
 
-    def _fitted(self, rows: Rows, steps: int | None = None) -> Any:
+    def _fitted(self, members: Rows, steps: int | None = None) -> Any:
         recipe = self._recipe
         network = recipe.base.load()
         network = (with_adapter(network, recipe.adapter) if recipe.adapter else network).to(self._device)
-        loop.fit(network, recipe.hyperparameters, rows, partial(self._losses, network), steps)
-        return network.merge_and_unload() if recipe.adapter else network
+        # With no row at all, the loop would wait for a batch for ever.
+        rows = training_rows(self._encoder, [self._tokens[member] for member in members]) or [[]]
+        loop.fit(network, recipe.hyperparameters, np.arange(len(rows)), partial(self._losses, network, rows), steps)
+        return network
 
-    def _losses(self, network: Any, rows: Rows, step: Rows) -> Iterator[torch.Tensor]:
+    def _losses(self, network: Any, rows: list[Row], part: Rows, step: Rows) -> Iterator[torch.Tensor]:
         """Every scored token of a step weighs the same."""
-        windows = [window for row in rows for window in self._windows[row]]
-        tokens = sum(int(window.scored.sum()) for row in step for window in self._windows[row])
+        windows = [window for row in part for window in rows[row]]
+        tokens = sum(int(window.scored.sum()) for row in step for window in rows[row])
         lengths = np.array([len(window.ids) for window in windows])
         smoothing = self._recipe.hyperparameters.label_smoothing_factor
         for alike in loop.passes(lengths, self._device):
@@ -108,10 +121,12 @@ class LanguageTuner:
                 ids, places, targets_K = collate([windows[number] for number in taken], self._device)
                 with loop.autocast(self._device, self._precision):
                     logits_KV = logits(network, ids, itemgetter(places)).float()
-                loss = torch.nn.functional.cross_entropy(
-                    logits_KV, targets_K, reduction="sum", label_smoothing=smoothing
+                loss_K = torch.nn.functional.cross_entropy(
+                    logits_KV, targets_K, reduction="none", label_smoothing=smoothing
                 )
-                yield loss / tokens
+                if self._recipe.weighs_by_probability:
+                    loss_K = loss_K * (-loss_K.detach()).exp()
+                yield loss_K.sum() / tokens
 
 
 class LanguageTuningKind(PretrainedKind):
@@ -129,7 +144,16 @@ class LanguageTuningKind(PretrainedKind):
         recipe = self._recipe
         adapter = recipe.adapter.to_dict() if recipe.adapter else {}
         adapter = {name: value for name, value in adapter.items() if value and name not in _NO_PART_IN_LEARNING}
-        own = {"tokens": recipe.encoder.identity(), "adapter": json.dumps(adapter, sort_keys=True, default=sorted)}
+        own: dict[str, Any] = {
+            "tokens": recipe.encoder.identity(),
+            "adapter": json.dumps(adapter, sort_keys=True, default=sorted),
+        }
+        # Only where they hold, so that other shadows keep their keys. A merge spoils only an adapter of tied weights.
+        rare = {
+            "unmerged": _MAY_BE_TIED.search(str(adapter.get("target_modules"))),
+            "dft": recipe.weighs_by_probability,
+        }
+        own |= {name: True for name, holds in rare.items() if holds}
         return recipe.hyperparameters.model_dump() | own | {"precision": self._precision}
 
     def tunable(self) -> Tunable:

@@ -1,21 +1,35 @@
 """A fine-tuned causal language model, and the base that it is compared with."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from shadowgraph.data.examples import Examples
 from shadowgraph.data.expected import Expected
 from shadowgraph.errors import AuditError, InputError
 from shadowgraph.models.hugging_face import lineage
 from shadowgraph.models.hugging_face.folders import ADAPTER, ModelFolder, find_folder
-from shadowgraph.models.hugging_face.hyperparameters import Hyperparameters, read_arguments, saved_hyperparameters
-from shadowgraph.models.hugging_face.library import load_config
+from shadowgraph.models.hugging_face.hyperparameters import (
+    Hyperparameters,
+    read_arguments,
+    saved_hyperparameters,
+    unknown_training,
+)
 from shadowgraph.models.hugging_face.preprocessing import has_preprocessor
+from shadowgraph.models.hugging_face.readings import Reading, ReadTokens
 from shadowgraph.models.language.encoding import Encoder
+from shadowgraph.models.language.open_questions import (
+    combinations,
+    saved_options,
+    where_cut,
+    which_base,
+    which_roles,
+    which_tokens,
+)
 from shadowgraph.models.language.reading import read_with
 from shadowgraph.models.language.tuning import LanguageTuning
-from shadowgraph.models.language.weights import Weights, adapter_config
+from shadowgraph.models.language.weights import Weights, adapter_config, language_config
 from shadowgraph.models.source import LiveRecipe
 from shadowgraph.models.trained.model import Loading
 from shadowgraph.models.trained.transformer_models import named_base
@@ -30,6 +44,8 @@ class LanguageModel:
     weights: Weights | None
     """None for a model behind a server."""
     recipe: LanguageTuning
+    folder: ModelFolder | None
+    """What is left of its training. A model behind a server may have none."""
 
     task = "language"
     expected = Expected()
@@ -38,22 +54,41 @@ class LanguageModel:
     def load(cls, folder: ModelFolder, loading: Loading) -> Self:
         base = _base_of(folder, loading)
         if not folder.is_adapter:
-            lineage.check_architecture(load_config(folder), load_config(base), base.name)
+            lineage.check_architecture(language_config(folder), language_config(base), base.name)
             lineage.check_weights(folder, base)
         encoder = _encoder(folder if has_preprocessor(folder, "texts") else base, base)
-        encoder = encoder.with_options(_as_trl_trained(read_arguments(folder)))
-        start, adapter = Weights(base, len(encoder.tokenizer)), folder.is_adapter and adapter_config(folder)
-        recipe = LanguageTuning(start, encoder, saved_hyperparameters(folder), adapter or None)
-        weights = replace(start, adapter=folder) if adapter else replace(start, folder=folder)
-        return cls(weights, recipe.overridden(loading.options))
+        recipe = _recipe(folder, base, encoder, loading)
+        if folder.is_adapter:
+            return cls(replace(recipe.base, adapter=folder), recipe, folder)
+        return cls(Weights(folder, recipe.base.vocabulary), recipe, folder)
 
     @classmethod
     def served(cls, loading: Loading, tokenizer: str | None) -> Self:
         assert loading.base
-        base = _find_base(loading.base, loading)
-        encoder = _encoder(_with_tokenizer(tokenizer, loading) if tokenizer else base, base)
-        recipe = LanguageTuning(Weights(base, len(encoder.tokenizer)), encoder, Hyperparameters())
-        return cls(None, recipe.overridden(loading.options))
+        base, folder = _find_base(loading.base, loading), _with_tokenizer(tokenizer, loading) if tokenizer else None
+        return cls(None, _recipe(folder, base, _encoder(folder or base, base), loading), folder)
+
+    def readings(self, records: Examples, read: ReadTokens) -> list[Reading]:
+        texts, encoder, base = (
+            [records.inputs[row] for row in range(len(records))],
+            self.recipe.encoder,
+            self.recipe.base,
+        )
+        questions = [
+            which_tokens(encoder, texts),
+            which_roles(encoder, texts),
+            where_cut(encoder, texts, self.folder.last_cut if self.folder else {}),
+        ]
+        if self.weights and self.weights.adapter and base.quantised is None and not base.is_saved_quantised:
+            questions.append(which_base(self.weights, encoder, texts, read, read_arguments(self.weights.adapter)))
+        return combinations(*questions)
+
+    def unknowns(self, given: Collection[str]) -> list[str]:
+        if self.folder is None:
+            return [
+                "A server doesn't say how its model was trained, so the shadows follow the options that were given."
+            ]
+        return unknown_training(self.folder, given)
 
     def predict(self, examples: Examples) -> Predictions:
         assert self.weights
@@ -64,13 +99,14 @@ class LanguageModel:
         return LiveRecipe(self.recipe, identity=self.recipe.identity())
 
 
-def _as_trl_trained(saved: dict[str, Any]) -> dict[str, Any]:
-    """The options that follow from the arguments of TRL's trainer, which say which tokens it scored."""
-    if "assistant_only_loss" not in saved:
-        return {}
-    scored = "all" if saved.get("completion_only_loss") is False else "completions"
-    length = None if saved.get("packing") else saved.get("max_length")
-    return {"scored": "answers" if saved["assistant_only_loss"] else scored, "max_length": length}
+def _recipe(folder: ModelFolder | None, base: ModelFolder, encoder: Encoder, loading: Loading) -> LanguageTuning:
+    start = Weights(base, len(encoder.tokenizer))
+    if folder is None:
+        return LanguageTuning(start, encoder, Hyperparameters()).overridden(loading.options)
+    saved, adapter = read_arguments(folder), adapter_config(folder) if folder.is_adapter else None
+    encoder = replace(encoder, template=replace(encoder.template, date=folder.day_saved))
+    recipe = LanguageTuning(start, encoder, saved_hyperparameters(folder), adapter, saved.get("loss_type") == "dft")
+    return recipe.overridden(saved_options(saved) | dict(loading.options))
 
 
 def _with_tokenizer(name: str, loading: Loading) -> ModelFolder:
@@ -112,10 +148,8 @@ def _base_of(folder: ModelFolder, loading: Loading) -> ModelFolder:
 def _encoder(folder: ModelFolder, base: ModelFolder) -> Encoder:
     if not has_preprocessor(folder, "texts"):
         raise InputError(f"{folder.name} has no tokeniser. Save it there.")
-    config = load_config(base)
+    config = language_config(base)
     encoder = Encoder.load(folder, config)
     if folder is not base and has_preprocessor(base, "texts"):
         lineage.check_vocabulary(encoder.tokenizer, Encoder.load(base, config).tokenizer, base.name)
-    if cut := (folder.read_json("tokenizer.json").get("truncation") or {}).get("max_length"):
-        log.info("The tokeniser last cut texts at %s tokens. If training did, give --option max_length=%s.", cut, cut)
     return encoder

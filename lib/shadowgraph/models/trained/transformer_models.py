@@ -1,6 +1,7 @@
 """A fine-tuned Hugging Face classifier of texts or images, and the base that its shadows start from."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -13,10 +14,11 @@ from shadowgraph.errors import AuditError, InputError
 from shadowgraph.models.engine.hardware import best_device
 from shadowgraph.models.hugging_face.fine_tuning import FineTuning
 from shadowgraph.models.hugging_face.folders import CARD, CONFIG, ModelFolder, find_folder
-from shadowgraph.models.hugging_face.hyperparameters import read_arguments, saved_hyperparameters
+from shadowgraph.models.hugging_face.hyperparameters import read_arguments, saved_hyperparameters, unknown_training
 from shadowgraph.models.hugging_face.library import load_classifier, load_config
 from shadowgraph.models.hugging_face.lineage import ASK_FOR_BASE, check_architecture
 from shadowgraph.models.hugging_face.preprocessing import Preprocessor, ask, has_preprocessor, load_preprocessor
+from shadowgraph.models.hugging_face.readings import Reading, ReadTokens
 from shadowgraph.models.source import LiveRecipe
 from shadowgraph.models.trained.model import Loading
 from shadowgraph.progress import log
@@ -31,6 +33,8 @@ class TransformerModel:
     network: Any
     preprocessor: Preprocessor
     base: str | None
+    possible_cut: int | None
+    """Where training may have cut the texts, unless the user has said where it did."""
 
     @classmethod
     def load(cls, folder: ModelFolder, loading: Loading) -> Self:
@@ -48,7 +52,8 @@ class TransformerModel:
         network, random = load_classifier(folder, config, takes)
         if random:
             raise InputError(f"{folder.name} lacks weights that its {CONFIG} calls for, such as {min(random)}.")
-        return cls(folder, network, preprocessor, loading.base)
+        possible_cut = None if "max_length" in loading.options else with_tools.last_cut.get("max_length")
+        return cls(folder, network, preprocessor, loading.base, possible_cut)
 
     @property
     def task(self) -> str:
@@ -72,6 +77,19 @@ class TransformerModel:
         finally:  # The shadows' trainers need the GPU's memory.
             self.network.cpu()
             torch.cuda.empty_cache()
+
+    def readings(self, records: Examples, read: ReadTokens) -> list[Reading]:
+        texts = ([records.inputs[row]] for row in range(len(records)))
+        lengths = (len(self.preprocessor.encode(text)[0]["input_ids"]) for text in texts)
+        if not (cut := self.possible_cut) or not any(length > cut for length in lengths):
+            return [Reading()]
+        return [
+            Reading({"max_length": "none"}, ("whole texts",)),
+            Reading({"max_length": cut}, (f"texts cut at {cut:,} tokens",)),
+        ]
+
+    def unknowns(self, given: Collection[str]) -> list[str]:
+        return unknown_training(self.folder, given)
 
     def own_recipe(self) -> LiveRecipe:
         if self.base:

@@ -22,6 +22,7 @@ from shadowgraph.records import Floats, OutputKind
 _THREAD_COUNTS = ("n_jobs", "nthread", "num_threads", "thread_count")
 # How far below a record's lowest score to put a class that the model never saw. A logit must be finite.
 _UNSEEN_CLASS_GAP = 30.0
+_LEAST_PROBABILITY = -1e-3  # Rounding takes none this far below 0, so a lower output is a raw score.
 
 
 def estimator_inputs(inputs: Inputs, shape: tuple[int, ...]) -> Any:
@@ -40,14 +41,27 @@ def ask(model: Any, inputs: Any, columns: NDArray[np.int64], classes: int) -> tu
         return np.asarray(model.predict(inputs), dtype=np.float64).reshape(inputs.shape[0], -1), "quantities"
     outputs_NC = np.zeros((inputs.shape[0], classes))
     if hasattr(model, "predict_proba"):
-        outputs_NC[:, columns] = model.predict_proba(inputs)
-        return outputs_NC, "probabilities"
-    scores = np.asarray(model.decision_function(inputs)).reshape(len(outputs_NC), -1)
+        scores = np.asarray(model.predict_proba(inputs)).reshape(len(outputs_NC), -1)
+        if not (_has_a_raw_objective(model) or scores.min() < _LEAST_PROBABILITY):
+            outputs_NC[:, columns] = scores
+            return outputs_NC, "probabilities"
+        if scores.shape[1] == 2 and np.allclose(scores.sum(axis=1), 1, atol=1e-3):  # The first is 1 minus the score.
+            scores = scores[:, 1:]
+    else:
+        scores = np.asarray(model.decision_function(inputs)).reshape(len(outputs_NC), -1)
     if scores.shape[1] == 1:  # Of two classes, it scores the second.
         scores = np.column_stack([np.zeros(len(scores)), scores])
     outputs_NC += scores.min(axis=1, keepdims=True) - _UNSEEN_CLASS_GAP
     outputs_NC[:, columns] = scores
     return outputs_NC, "logits"
+
+
+def _has_a_raw_objective(model: Any) -> bool:
+    """Its `predict_proba` then gives margins, even where they all happen to lie between 0 and 1."""
+    while hasattr(model, "steps") or hasattr(model, "best_estimator_"):
+        model = model.steps[-1][1] if hasattr(model, "steps") else model.best_estimator_
+    objective = getattr(model, "objective", None)
+    return objective == "binary:logitraw" or (callable(objective) and _package(type(model)) == "lightgbm")
 
 
 class EstimatorTrainer:
@@ -149,7 +163,8 @@ class EstimatorKind:
         self._settings = settings
 
     def key_fields(self) -> dict[str, Any]:
-        return {}
+        """A store may hold such shadows' margins as probabilities."""
+        return {"outputs": "logits"} if _has_a_raw_objective(self._estimator) else {}
 
     def tunable(self) -> Tunable:
         return estimator_settings.tunable(self._estimator)

@@ -11,6 +11,7 @@ from shadowgraph.data.columns import check_unique
 from shadowgraph.data.copies import set_aside, with_a_members_inputs
 from shadowgraph.data.examples import Examples
 from shadowgraph.data.expected import Expected
+from shadowgraph.data.lost_columns import check_columns
 from shadowgraph.data.model_classes import match_labels
 from shadowgraph.data.model_inputs import read_inputs
 from shadowgraph.data.near_copies import near_copies
@@ -61,6 +62,8 @@ def ingest_members_and_others(
         return Examples(ids, inputs, labels, class_names, column_names, traits, weights)
 
     examples = read_inputs(features, expected, examples_of) if features else examples_of(_joined(every, expected))
+    if features:
+        check_columns(examples, expected, membership)
     described = examples.inputs.describe(ids)
     in_both = np.zeros(len(ids), dtype=bool)
     if membership:

@@ -16,6 +16,7 @@ from pydantic import TypeAdapter, ValidationError
 from shadowgraph.audits.results import Run
 from shadowgraph.audits.run_files import PEOPLE, REPORT, SCORES, check_run_folder
 from shadowgraph.audits.score_tables import score_tables
+from shadowgraph.data.discretion import discreet
 from shadowgraph.data.in_memory import Table, Weighted, as_examples, as_table, listed_truth, with_people
 from shadowgraph.data.traits import TraitColumns
 from shadowgraph.data.truth import read_truth
@@ -119,9 +120,6 @@ def score(
         others = ShadowSet.in_folder(os.fspath(shadows))
     else:
         others = ShadowSet.in_memory([as_table(each, f"shadow {number}") for number, each in enumerate(shadows)])
-    known = None
-    if truth is not None:
-        known = read_truth(os.fspath(truth)) if isinstance(truth, str | os.PathLike) else listed_truth(truth)
     files = [
         str(open_file(os.fspath(each)))
         for each in (target, shadows, base, truth)
@@ -129,9 +127,13 @@ def score(
     ]
     traits = TraitColumns(person, [group] if isinstance(group, str) else group)
     sign_off = {"owner": owner, "auditor": auditor, "purpose": purpose}
-    run = score_tables(
-        given, others, known, settings, names, gate, task=task, traits=traits, sign_off=sign_off, base=before
-    )
+    with discreet(summary_only):
+        known = None
+        if truth is not None:
+            known = read_truth(os.fspath(truth)) if isinstance(truth, str | os.PathLike) else listed_truth(truth)
+        run = score_tables(
+            given, others, known, settings, names, gate, task=task, traits=traits, sign_off=sign_off, base=before
+        )
     return Result(replace(run, inputs=files))
 
 
@@ -194,7 +196,7 @@ def check(
     chosen = dict(locals())
     from shadowgraph.audits.audit import audit
 
-    with _as_config(**chosen) as (config, given):
+    with _as_config(**chosen) as (config, given), discreet(summary_only):
         return Result(audit(config, None if out is None else open_store(os.fspath(out)), set_baseline, given)[0])
 
 
@@ -225,7 +227,8 @@ def sweep(
     }
     for name in options.keys() - known:
         raise InputError(f"sweep has no option '{name}'. {did_you_mean(name, known)}")
-    with _as_config(model, train, test, label=label, **for_a_sweep(options)) as (config, given):
+    is_shared = bool(options.get("summary_only"))
+    with _as_config(model, train, test, label=label, **for_a_sweep(options)) as (config, given), discreet(is_shared):
         return sweep(config, tries or {}, None if out is None else open_store(os.fspath(out)), given).to_dict()
 
 
@@ -302,7 +305,8 @@ def audit(config: Mapping[str, Any] | Location, *, set_baseline: bool = False) -
 
     with _settings_explained():
         loaded = AuditConfig.model_validate(config) if isinstance(config, Mapping) else load_config(os.fspath(config))
-    return Result(audit(loaded, sets_baseline=set_baseline)[0])
+    with discreet(loaded.score.summary_only):
+        return Result(audit(loaded, sets_baseline=set_baseline)[0])
 
 
 @contextmanager

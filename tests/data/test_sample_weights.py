@@ -1,5 +1,9 @@
 """Every model that an audit trains gets the target's weights, and they say nothing of who is a member."""
 
+import json
+from pathlib import Path
+
+import joblib
 import lightgbm
 import numpy as np
 import pandas as pd
@@ -193,6 +197,21 @@ def test_a_recipe_that_cannot_take_weights_is_refused(store, read, recipe):
     named, live = (recipe, None) if isinstance(recipe, str) else ("mine", LiveRecipe(recipe))
     with pytest.raises(InputError, match=r"recipe \(\w+\) can't take them"):
         specify_shadows(store, read(RANDOM), ShadowSettings(recipe=named), None, live)
+
+
+def test_a_sweep_trains_its_candidates_with_the_weights(cli, local_ray):
+    """These weights cost a model much of its accuracy, which a candidate without them would keep."""
+    records = RECORDS.drop(columns="id").assign(w=np.where(RECORDS.label, 8.0, 1))
+    records[:MEMBERS].to_csv("train.csv", index=False)
+    records[MEMBERS:].drop(columns="w").to_csv("test.csv", index=False)
+    model = LogisticRegression().fit(records[FEATURES][:MEMBERS], records.label[:MEMBERS], records.w[:MEMBERS])
+    joblib.dump(model, "model.pkl")
+    files = "model.pkl", "--trust-pickle", "--train", "train.csv", "--test", "test.csv", "--out", "out"
+    done = cli("sweep", *files, "--weight", "w", "--shadows", 2, "--try", "C=2")
+    assert done.code == 0, done.err
+    _, tried = json.loads(Path("out/sweep.json").read_text())["candidates"]
+    model.set_params(C=2).fit(records[FEATURES][:MEMBERS], records.label[:MEMBERS], records.w[:MEMBERS])
+    assert tried["test_score"] == pytest.approx(model.score(records[FEATURES][MEMBERS:], records.label[MEMBERS:]))
 
 
 def test_a_check_with_the_weights_finds_more_than_one_without(local_ray):

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from shadowgraph.cli.options import ConfigFile, ConfigStore, Overrides, SetBaseline, load_audit
+from shadowgraph.data.discretion import discreet
 from shadowgraph.storage.locations import open_store
 from shadowgraph.storage.store import Store
 
@@ -43,4 +44,7 @@ def audit(
     """Scrape a target, match its images, train shadows, score the attacks and report."""
     from shadowgraph.audits.audit import audit
 
-    conclude(*audit(load_audit(config, store, overrides), open_store(out) if out else None, set_baseline))
+    loaded = load_audit(config, store, overrides)
+    with discreet(loaded.score.summary_only):
+        run, folder = audit(loaded, open_store(out) if out else None, set_baseline)
+    conclude(run, folder)

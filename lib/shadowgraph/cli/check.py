@@ -6,6 +6,7 @@ from typer import Argument, Option
 
 from shadowgraph.cli import options
 from shadowgraph.cli.audits import conclude
+from shadowgraph.data.discretion import discreet
 from shadowgraph.errors import InputError
 from shadowgraph.storage.locations import DEFAULT_STORE, open_store
 
@@ -76,7 +77,9 @@ def check(
     config = _config(**locals())
     from shadowgraph.audits.audit import audit
 
-    conclude(*audit(config, open_store(out), set_baseline))
+    with discreet(summary_only):
+        run, folder = audit(config, open_store(out), set_baseline)
+    conclude(run, folder)
 
 
 def sweep(
@@ -113,7 +116,7 @@ def sweep(
     fpr: options.Fpr = 0.01,
     set_aside: options.SetAside = None,
     what_if: Annotated[bool, Option(hidden=True)] = False,
-    summary_only: Annotated[bool, Option("--summary-only", help="A sweep's report always is.")] = True,
+    summary_only: Annotated[bool, Option("--summary-only", help="Quote no value in the log.")] = False,
     owner: options.Owner = None,
     auditor: options.Auditor = None,
     purpose: options.Purpose = None,
@@ -132,7 +135,8 @@ def sweep(
             raise InputError(f"--try takes NAME=V1,V2, not '{each}'.")
         values.setdefault(name.strip(), []).extend(filter(None, map(str.strip, listed.split(","))))
     folder = open_store(out)
-    found = sweep(_config(**for_a_sweep(given)), values, folder)
+    with discreet(summary_only):
+        found = sweep(_config(**for_a_sweep(given)), values, folder)
     print(*sweep_lines(found), f"Report: {folder.uri('report.html')}", sep="\n")
 
 

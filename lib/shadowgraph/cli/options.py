@@ -45,7 +45,9 @@ MaxGroupTpr = Annotated[float | None, Option(help="A gate: as --max-tpr, for the
 SetAside = Annotated[
     float | None, Option(metavar="SHARE", help="Fix the flags' threshold on this share of the known non-members.")
 ]
-SummaryOnly = Annotated[bool, Option("--summary-only", help="Name no record, person or small group in the report.")]
+SummaryOnly = Annotated[
+    bool, Option("--summary-only", help="Name no record, person or small group in the report or log.")
+]
 Owner = Annotated[str | None, Option(metavar="TEXT", help="Who owns the model, for the report's first page.")]
 Auditor = Annotated[str | None, Option(metavar="TEXT", help="Who ran the audit, for the same page.")]
 Purpose = Annotated[str | None, Option(metavar="TEXT", help="Why it was run, for the same page.")]

@@ -9,6 +9,7 @@ from typer import Argument, Option
 from shadowgraph.cli import options
 from shadowgraph.cli.audits import conclude
 from shadowgraph.cli.options import Classes, Fpr, GateAttack, MaxAuc, MaxTpr, OutFolder, TaskName, given
+from shadowgraph.data.discretion import discreet
 from shadowgraph.errors import InputError
 from shadowgraph.settings import ClassNames
 from shadowgraph.storage.locations import open_file, open_store
@@ -59,7 +60,6 @@ def score(
     gate = GateSettings(**limits) if limits else None
     names = TypeAdapter(ClassNames).validate_python(classes) if classes else None
     others = ShadowSet.in_folder(shadows) if shadows else ShadowSet()
-    known = read_truth(truth) if truth else None
     folder, inputs = open_store(out), [each for each in (target, shadows, base, truth, matches) if each]
     check_run_folder(folder, inputs, [SUBMISSION] * bool(submission) + [PEOPLE] * bool(person))
     table, matched = (
@@ -69,7 +69,10 @@ def score(
     more = given(task=task, traits=TraitColumns(person, group or ()))
     more["base"] = TableSource.in_file(open_file(base)) if base else None
     more["sign_off"] = given(owner=owner, auditor=auditor, purpose=purpose)
-    run = replace(score_tables(table, others, known, settings, names, gate, submission, matched, **more), inputs=inputs)
+    with discreet(summary_only):
+        known = read_truth(truth) if truth else None
+        run = score_tables(table, others, known, settings, names, gate, submission, matched, **more)
+    run = replace(run, inputs=inputs)
     run.write(folder)
     conclude(run, folder)
 

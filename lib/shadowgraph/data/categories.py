@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from shadowgraph.data import cells
+from shadowgraph.data.discretion import unless_withheld
 from shadowgraph.errors import InputError
 from shadowgraph.progress import log
 
@@ -137,7 +138,7 @@ def _like(cell: Any, values: list[Any]) -> Any:
 
 
 def _some(values: list[Any]) -> str:
-    return ", ".join(repr(each)[:40] for each in values[:4])
+    return unless_withheld(", ".join(repr(each)[:40] for each in values[:4]))
 
 
 def as_category(column: pd.Series, known: Sequence[Any] = ()) -> pd.Series:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shadowgraph.data.columns import Label
+from shadowgraph.data.discretion import unless_withheld
 from shadowgraph.errors import InputError
 
 MAX_CLASSES = 100_000
@@ -74,11 +75,16 @@ def start_at_one(labels: Sequence[Label], count: int) -> bool:
     return count in labels and set(labels) <= set(range(1, count + 1))
 
 
+def some_of(classes: Sequence[str]) -> str:
+    """For a message. A class may be a person, or a diagnosis."""
+    return unless_withheld(", ".join(classes[:12]))
+
+
 def number_labels(labels: Sequence[Label], classes: list[str], ids: list[str], where: str) -> NDArray[np.int64]:
     found = positions(labels, classes)
     if len(wrong := np.flatnonzero(found < 0)):
         row = wrong[0]
-        known = f"0 to {len(classes) - 1}" if classes == numbered(len(classes)) else ", ".join(classes[:12])
+        known = f"0 to {len(classes) - 1}" if classes == numbered(len(classes)) else some_of(classes)
         advice = "List the classes in the order of the model's outputs."
         if start_at_one(labels, len(classes)):
             advice = f"The labels seem to start at 1, an offset of one: subtract 1 from each, or l{advice[1:]}"

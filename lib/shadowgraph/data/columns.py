@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from shadowgraph.data.discretion import are_columns, unless_withheld
 from shadowgraph.errors import InputError
 from shadowgraph.records import Floats, Membership
 from shadowgraph.storage import parquet
@@ -47,6 +48,7 @@ def first_present(table: pa.Table, names: tuple[str, ...], where: str) -> str:
     for name in names:
         if name in table.column_names:
             return name
+    are_columns(names)
     wanted = " or ".join(f"'{name}'" for name in names)
     raise InputError(f"{where} has no {wanted} column. Its columns are: {', '.join(table.column_names[:12])}.")
 
@@ -215,8 +217,8 @@ def labels(table: pa.Table, name: str, where: str) -> list[Label]:
             raise InputError(f"{where}: row {row + 1} has no value for '{name}'.")
         if not number.is_integer():
             raise InputError(
-                f"{where}: row {row + 1} has label {values[row]}; a class is a name or a whole number. "
-                "If the labels are quantities, set `task` to regression."
+                f"{where}: row {row + 1} has label {unless_withheld(str(values[row]))}; a class is a name or a whole "
+                "number. If the labels are quantities, set `task` to regression."
             )
     return [int(number) for number in as_numbers]
 

@@ -40,7 +40,7 @@ def match_labels(
         known = plainly = trained
         found = classes.positions(labels, plainly)
         unknown = np.flatnonzero(found < 0)
-        log.info("The model's classes are numbered. Took them to be, in sorted order: %s.", ", ".join(known[:12]))
+        log.info("The model's classes are numbered. Took them to be, in sorted order: %s.", classes.some_of(known))
     for row in unknown:
         if str(labels[row]).strip().lower() in _NO_LABEL:
             raise InputError(f"{places[row][0]}: row {places[row][1]} has no label, only {labels[row]!r}.")
@@ -58,9 +58,9 @@ def match_labels(
         (where, row), label = places[unknown[0]], labels[unknown[0]]
         advice = "List the labels as `classes`, in the order of its outputs." if numbered else "Check the label column."
         raise InputError(
-            f"{where}: row {row} has label {label!r}, but the model's classes are {', '.join(known[:12])}. {advice}"
+            f"{where}: row {row} has label {label!r}, but the model's classes are {classes.some_of(known)}. {advice}"
         )
-    log.info("The model has no output for %s, the label of %d records.", ", ".join(others[:12]), len(unknown))
+    log.info("The model has no output for %s, the label of %d records.", classes.some_of(others), len(unknown))
     found[unknown] = len(known) + classes.positions([labels[row] for row in unknown], others)
     return found, known + others
 

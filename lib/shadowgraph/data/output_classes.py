@@ -11,6 +11,7 @@ from shadowgraph.data.classes import (
     number_labels,
     numbered,
     positions,
+    some_of,
     start_at_one,
 )
 from shadowgraph.data.columns import Label
@@ -62,9 +63,7 @@ def name_outputs(
             advice += " If the labels start at 1, that offset adds an empty class 0."
         elif are_numbers(every):
             advice += " Columns that count from 0 with no gap name no class: add the missing class's, filled with 0."
-    raise InputError(
-        f"{where} has {count} outputs, but {len(every)} classes are known: {', '.join(every[:12])}. {advice}"
-    )
+    raise InputError(f"{where} has {count} outputs, but {len(every)} classes are known: {some_of(every)}. {advice}")
 
 
 def with_unseen(names: list[str], labels: Sequence[Label], member: Flags, where: str) -> list[str]:
@@ -100,7 +99,7 @@ def name_predicted(
     if len(strange) > _RARE_SHARE * len(predicted) or _unknown(strange, every):
         raise InputError(
             f"{where}: row {predicted.index(strange[0]) + 1} has prediction {strange[0]!r}, which is neither a "
-            f"probability from 0 to 1 nor one of the classes: {', '.join(known[:12])}. If it is a class, list them all."
+            f"probability from 0 to 1 nor one of the classes: {some_of(known)}. If it is a class, list them all."
         )
     if are_numbers(predicted) and len(known) not in predicted and start_at_one(labels, len(known)) and strange:
         raise InputError(f"{where}: its labels start at 1 and its predictions at 0, an offset of one. Use one coding.")

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from shadowgraph.data import columns, output_classes, views
-from shadowgraph.data.classes import are_numbers, number_labels, numbered, positions
+from shadowgraph.data.classes import are_numbers, number_labels, numbered, positions, some_of
 from shadowgraph.data.columns import Label
 from shadowgraph.errors import InputError, advice_on_classes
 from shadowgraph.progress import log
@@ -51,8 +51,8 @@ class PredictionTable:
         by_name = len(own) == len(class_names) or are_numbers(own) == are_numbers(class_names)
         if not (by_name and distinct and kept[old.labels].all() and kept[old.outputs_NC.argmax(axis=1)].all()):
             raise InputError(
-                f"{where} has {len(own)} classes ({', '.join(own[:12])}), which can't be lined up with the audit's "
-                f"{len(class_names)} ({', '.join(class_names[:12])}). Give every table a column for each class, "
+                f"{where} has {len(own)} classes ({some_of(own)}), which can't be lined up with the audit's "
+                f"{len(class_names)} ({some_of(class_names)}). Give every table a column for each class, "
                 f"named as in prediction_{class_names[0]}, with 0 for a class that its model lacks."
             )
 
@@ -127,7 +127,7 @@ def from_table(
         names, every = output_classes.name_outputs(outputs_NC, ids, labels, member, classes, where)
     if len(names) != count:
         raise InputError(
-            f"{where} has {count} outputs, but {len(names)} classes are known: {', '.join(names[:12])}. "
+            f"{where} has {count} outputs, but {len(names)} classes are known: {some_of(names)}. "
             + advice_on_classes(count, len(names))
         )
     found = number_labels(labels, numbered(count) if by_position else every, ids, where)
@@ -135,7 +135,7 @@ def from_table(
     outputs = [outputs_NC, *further]
     if every != names:
         outputs = [_spread(each, kind, positions(names, every), len(every)) for each in outputs]
-        lacking = ", ".join([name for name in every if name not in names][:12])
+        lacking = some_of([name for name in every if name not in names])
         log.info("%s has no output for these classes, so their probability is 0: %s.", where, lacking)
     predictions = Predictions(ids, found if labels else outputs[0].argmax(axis=1), outputs[0], kind)
     return PredictionTable(views.with_views(predictions, outputs), every, membership, labelled=bool(labels))

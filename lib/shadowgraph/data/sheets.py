@@ -11,6 +11,7 @@ import pandas as pd
 import pyarrow as pa
 
 from shadowgraph.data import cells, columns, tables
+from shadowgraph.data.discretion import are_columns
 from shadowgraph.errors import InputError
 from shadowgraph.inputs.frame import join_columns
 from shadowgraph.records import Floats
@@ -48,6 +49,7 @@ class Sheet:
 
     @classmethod
     def _checked(cls, name: str, names: list[Any], found: Sequence[Any]) -> Self:
+        are_columns(names)
         if not found or not len(found[0]):
             raise InputError(f"{name} has no rows.")
         if len(set(names)) < len(names):
@@ -76,6 +78,7 @@ class Sheet:
     def need(self, wanted: Hashable, purpose: str) -> Any:
         if (found := self.find(wanted)) is None:
             names = [str(each) for each in self.names]
+            are_columns([wanted])
             near = difflib.get_close_matches(str(wanted), names, n=1, cutoff=0.75)
             advice = f"Did you mean '{near[0]}'?" if near else f"Its columns are: {', '.join(names[:40])}."
             raise InputError(f"{self.name} has no column '{wanted}', {purpose}. {advice}")
@@ -125,7 +128,7 @@ class Sheet:
         else:  # Any value will do for the empty cells.
             found = found.take(np.where(empty, empty.argmin(), np.arange(len(empty))))
         table = pa.table({str(column): found})
-        values = np.where(empty, np.nan, columns.numbers(table, [str(column)], self.name, "A weight is one.")[:, 0])
+        values = np.where(empty, np.nan, columns.numbers(table, [str(column)], self.name)[:, 0])
         if (wrong := (values < 0) | np.isinf(values)).any():
             raise InputError(
                 f"{self.name}: row {wrong.argmax() + 1} of '{column}' holds {values[wrong][0]:g}. "

@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from shadowgraph.data.discretion import are_columns
 from shadowgraph.errors import InputError
 from shadowgraph.storage import parquet
 from shadowgraph.storage.locations import MAX_FILE_BYTES, File
@@ -114,6 +115,7 @@ def tidy_name(name: str) -> str:
 
 def tidy(table: pa.Table, where: str) -> pa.Table:
     names = [tidy_name(name) for name in table.column_names]
+    are_columns(names)
     kept = [position for position, name in enumerate(names) if not _PANDAS_INDEX.fullmatch(name)]
     for name, count in Counter(names[position] for position in kept).items():
         if count > 1:

@@ -1,10 +1,11 @@
 """A recipe applied to a reference dataset: all that shadows, fitted models and the practice target have in common."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
 
+from shadowgraph.data.discretion import is_discreet, withhold_warnings
 from shadowgraph.data.examples import Examples
 from shadowgraph.data.reference import Reference
 from shadowgraph.environment import usable_cores
@@ -42,6 +43,8 @@ class TrainingSpec:
     takes_weights: bool
     family: str | None
     trains_on_views: bool
+    discreet: bool = field(default_factory=is_discreet)
+    """Whether the run is summary-only. A worker's warnings reach the run's log, and may quote a record."""
 
     def trainer(self, examples: Examples, threads: int | None = None, cache: bool = True) -> Trainer:
         """`cache` keeps in the store what all the models share, such as the outputs of frozen layers."""
@@ -70,6 +73,8 @@ class TrainingSpec:
         return replace(self, files=self.files.packed(dependencies.file_names(self.depends_on), strings))
 
     def on_this_worker(self) -> Self:
+        if self.discreet:
+            withhold_warnings()
         files = self.files.unpacked()
         return replace(self, files=files, source=replace(self.source, folder=files.recipe_folder))
 

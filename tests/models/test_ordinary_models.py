@@ -7,10 +7,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.special
 import torch
 from torch import nn
 
 import shadowgraph
+from shadowgraph.data.ingest import ingest
+from shadowgraph.data.settings import ReferenceSettings
+from shadowgraph.models.engine.probabilities import gives_probabilities
+from shadowgraph.models.jobs import Job
+from shadowgraph.models.training import TrainingSettings, specify_training
 from tests.support import read_columns, read_summary
 
 RNG = np.random.default_rng(0)
@@ -65,6 +71,39 @@ def test_an_estimator_without_probabilities_trains(cli, estimator, labels):
 def test_a_binary_network_with_one_logit_trains(cli, settings):
     write(BINARY, network(outputs=1, **settings))
     assert fitted_accuracy(cli) > 0.9
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"last": "nn.Softmax(dim=1)"},
+        {"last": "nn.Sigmoid()"},
+        {"outputs": 1, "last": "nn.Sigmoid()"},
+        {"outputs": 1, "last": "nn.Sigmoid(), nn.Flatten(0)", "more": "loss=nn.BCELoss()"},
+    ],
+)
+def test_a_network_that_gives_probabilities_is_read_as_it_answers(cli, store, settings):
+    write(BINARY, network(**settings))
+    reference = ingest(store, ReferenceSettings(dataset="data.csv"))
+    spec, records = specify_training(reference, TrainingSettings(recipe="r.py:mine")), reference.load().examples
+    (shadow,) = spec.trainer(records).train([Job("shadow", np.arange(200) < 100, 0)])
+    model = spec.source.load().build((4,), 2)
+    model.load_state_dict(shadow.weights)
+    own = model(torch.tensor(records.inputs.values, dtype=torch.float32)).detach().numpy().reshape(200, -1)
+    own = np.c_[1 - own, own] if own.shape[1] == 1 else own / own.sum(axis=1, keepdims=True)
+
+    assert (own.argmax(axis=1) == records.labels).mean() > 0.9
+    for logits in (shadow.outputs_NC, np.array(audit_weights(shadow.weights))):
+        np.testing.assert_allclose(scipy.special.softmax(logits, axis=1), own, atol=1e-5)
+    assert spec.payload["outputs"] == "probabilities"  # So that shadows which were read as logits are not reused.
+
+
+def test_logits_between_0_and_1_are_not_taken_for_probabilities():
+    layer = nn.Linear(4, 1)
+    nn.init.zeros_(layer.weight)
+    nn.init.constant_(layer.bias, 0.4)
+    assert not gives_probabilities(layer, torch.tensor(INPUTS))
+    assert not gives_probabilities(nn.Sequential(nn.Linear(4, 4), nn.Sigmoid(), layer), torch.tensor(INPUTS))
 
 
 def renamed(weights, old, new):

@@ -20,6 +20,7 @@ from shadowgraph.models import frozen, recipe_changes
 from shadowgraph.models.engine.engine import Engine
 from shadowgraph.models.engine.hardware import best_device
 from shadowgraph.models.engine.one_logit import LogitForEachClass
+from shadowgraph.models.engine.probabilities import gives_probabilities
 from shadowgraph.models.engine.state_dicts import with_weights
 from shadowgraph.models.jobs import State
 from shadowgraph.models.protocols import Identity
@@ -59,6 +60,7 @@ class NetworkKind:
             replace(recipe, epochs=settings.epochs or recipe.epochs), settings.changes
         )
         self._settings = settings
+        self._gives_probabilities = False  # `try_out` finds out.
         stop, epochs = settings.stop_after_epochs, self._recipe.epochs
         if stop and stop > epochs:
             raise InputError(f"stop_after_epochs is {stop}, but there are only {epochs}.")
@@ -69,6 +71,7 @@ class NetworkKind:
             "epochs": self._recipe.epochs,
             "epochs_trained": self._settings.stop_after_epochs or self._recipe.epochs,
             "precision": self._settings.precision,
+            **({"outputs": "probabilities"} if self._gives_probabilities else {}),
         }
 
     def tunable(self) -> Tunable:
@@ -89,7 +92,8 @@ class NetworkKind:
             raise InputError(f"Recipe {self._settings.recipe} is for {needs}, and the dataset holds {reference.kind}.")
         if (self._settings.views or 1) > 1 and (obstacle := self._obstacle_to_views(reference)):
             raise InputError(f"{obstacle} Leave `views` out.")
-        self._engine(reference, _made_up(reference, self._settings.image_size), None, torch.device("cpu"))
+        engine = self._engine(reference, _made_up(reference, self._settings.image_size), None, torch.device("cpu"))
+        self._gives_probabilities = engine.work.gives_probabilities
 
     def _obstacle_to_views(self, reference: Reference) -> str | None:
         if self._recipe.frozen:
@@ -124,9 +128,10 @@ class NetworkKind:
     def image_network(self, shape_HWC: tuple[int, ...], classes: int, weights: State) -> nn.Module:
         height, width, channels = shape_HWC
         first = frozen.build_frozen(self._recipe, shape_HWC) if self._recipe.frozen else nn.Identity()
-        shape = tuple(first(torch.zeros(1, channels, height, width)).shape[1:])
-        model = with_weights(partial(self._recipe.build, shape), classes, weights)
-        return nn.Sequential(first, model, LogitForEachClass()).eval().requires_grad_(False)
+        blank = first(torch.zeros(1, channels, height, width))
+        model = with_weights(partial(self._recipe.build, tuple(blank.shape[1:])), classes, weights)
+        last = LogitForEachClass(gives_probabilities(model, blank))
+        return nn.Sequential(first, model, last).eval().requires_grad_(False)
 
     def _engine(
         self, reference: Reference, examples: Examples, identity: Identity | None, device: torch.device | None = None

@@ -40,6 +40,7 @@ class Workload:
     dtype: torch.dtype
     memory_format: torch.memory_format
     one_logit: bool = False
+    gives_probabilities: bool = False
 
     @property
     def device(self) -> torch.device:
@@ -80,7 +81,7 @@ class Workload:
             inputs = self.inputs(rows)
             if change:
                 inputs = change(inputs, number * batch_size).contiguous(memory_format=self.memory_format)
-            logits[rows] = logit_for_each_class(model(inputs).float())
+            logits[rows] = logit_for_each_class(model(inputs).float(), self.gives_probabilities)
         return logits.cpu().numpy()
 
     def autocast(self, keep_casts: bool = False) -> torch.autocast:

@@ -7,6 +7,7 @@ import torch
 
 from shadowgraph.errors import AuditError, InputError
 from shadowgraph.models.engine.learner import Learner, Workload
+from shadowgraph.models.engine.probabilities import gives_probabilities
 from shadowgraph.models.jobs import Job
 from shadowgraph.progress import log
 
@@ -49,6 +50,10 @@ def _tried(work: Workload) -> Workload:
             f"The recipe's model gives outputs of shape {shape} for {len(rows)} records; "
             f"it must give one logit for each of the {work.classes} classes."
         )
+    if gives_probabilities(learner.model, work.inputs(rows)):
+        # bf16 rounds a probability above 0.998 to 1, and the leak is in such digits.
+        learner.work = work = replace(work, gives_probabilities=True, dtype=torch.float32)
+    learner.model.train()
     if work.recipe.train is None:
         learner.step(rows)
     return work

@@ -4,6 +4,7 @@ import itertools
 import math
 import warnings
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,6 +37,28 @@ class _Reading:
 
 def read_inputs(found: Sequence[Sheet], expected: Expected, examples_of: Callable[[Inputs], Examples]) -> Examples:
     """The sheets hold only the features, in the model's order."""
+    examples = _as_written(found, expected, examples_of)
+    if expected.misreads_zeros and expected.misreads_zeros(examples.inputs):
+        with_gaps = zeros_as_gaps(examples.inputs.as_array(()))
+        inputs = Frame(with_gaps) if isinstance(with_gaps, pd.DataFrame) else NumbersWithGaps(with_gaps)
+        with suppress(ValueError):  # A pipeline's first steps may refuse gaps. The audit then asks for a matrix.
+            if not expected.misreads_zeros(inputs):
+                log.info("The model was fitted on sparse rows, whose zeros are missing values to it. Read them so.")
+                return examples_of(inputs)
+    return examples
+
+
+def zeros_as_gaps(rows: Any) -> Any:
+    """Of an array or a DataFrame."""
+    if not isinstance(rows, pd.DataFrame):
+        return np.where(rows == 0, np.nan, rows)
+    plain = {name: rows[name] for name in rows}
+    return pd.DataFrame(
+        plain | {name: each.astype(float).mask(each == 0) for name, each in plain.items() if each.dtype.kind in "biuf"}
+    )
+
+
+def _as_written(found: Sequence[Sheet], expected: Expected, examples_of: Callable[[Inputs], Examples]) -> Examples:
     names = list(found[0].columns)
     if expected.loss is None and not expected.categories and not expected.category_columns:
         return examples_of(_forms(sheets.usual_frame(found), expected)[0])
@@ -66,6 +89,9 @@ def read_inputs(found: Sequence[Sheet], expected: Expected, examples_of: Callabl
     faults: list[str] = []
     spaced = {name: as_given[name] for name in from_csv if not as_given[name].equals(plain[name])}
     readings = _readings(plain, spaced, text, known, len(found[0]), faults)
+    if spelt := [name for name in names if called[name] in expected.text_columns]:
+        verbatim = sheets.pooled(found, verbatim=spelt)
+        readings = itertools.chain([_Reading({name: verbatim[name] for name in spelt})], readings)
     options = ((examples_of(each), r.words) for r in readings for each in _forms(finished(r.changed), expected))
     try:
         return _best(options, expected.loss)

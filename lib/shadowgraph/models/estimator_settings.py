@@ -7,7 +7,7 @@ from shadowgraph.models.settings import RecipeOptions
 
 # By part of a class's full name, or of one of its bases'. The first that fits decides.
 _FAMILY_OF = {
-    "boosting": ("GradientBoosting", "lightgbm.", "xgboost."),
+    "boosting": ("GradientBoosting", "lightgbm.", "xgboost.", "catboost."),
     "trees": ("BaseForest", "BaseDecisionTree"),
     "neighbours": ("KNeighbors",),
     "kernel": ("BaseLibSVM", "KernelRidge"),

@@ -13,12 +13,13 @@ from shadowgraph.metrics.resemblance import confidence_gap
 from shadowgraph.models.estimators import EstimatorTrainer, estimator_inputs
 from shadowgraph.models.jobs import Job
 from shadowgraph.models.source import LiveRecipe
-from shadowgraph.models.stock import stock_learners
+from shadowgraph.models.stock import learners_of_shape, stock_learners
 from shadowgraph.models.trained.clones import identity_of
 from shadowgraph.parallel import on_threads
 from shadowgraph.progress import log
-from shadowgraph.records import Predictions, rows_of
+from shadowgraph.records import Predictions, decimals_of, rows_of
 from shadowgraph.shadows import splits
+from shadowgraph.targets.model_target import OfTrees
 from shadowgraph.tasks import Task
 
 _TIE_BREAK = 0.03
@@ -26,10 +27,13 @@ _TIE_BREAK = 0.03
 
 def nearest_learner(reference: Reference, subject: Subject, task: Task, fraction: float) -> tuple[str, LiveRecipe]:
     """Each learner trains once, on a random `fraction` of the records. Returns the nearest, and its description."""
-    hashed, learners = reference.load(), stock_learners(reference.kind, regression=not reference.class_names)
+    hashed, regression = reference.load(), not reference.class_names
+    learners = stock_learners(reference.kind, regression)
+    shaped = learners_of_shape(subject.trees, reference.kind, regression) if isinstance(subject, OfTrees) else {}
+    learners |= shaped
     examples, members = hashed.examples, splits.independent_members(hashed.bundles, 0, 0, fraction)
     inputs, rows = estimator_inputs(examples.inputs, reference.shape()), rows_of(subject.ids_in_shadows, examples.ids)
-    target = task.signals(subject.predictions)
+    target, is_rounded = task.signals(subject.predictions), decimals_of(subject.predictions.outputs_NC) is not None
 
     def distance(name: str) -> float:
         try:
@@ -45,13 +49,15 @@ def nearest_learner(reference: Reference, subject: Subject, task: Task, fraction
             len(np.unique(each[:, -1])) / len(rows)
             for each in (subject.predictions.outputs_NC, trained.outputs_NC[rows])
         ]
-        return gap + float(np.abs(ranks[0] - ranks[1]).mean()) + _TIE_BREAK * abs(variety[0] - variety[1])
+        # Without it, a handful of values marks a shallow tree, whose gap is large even from another like it.
+        apart = abs(variety[0] - variety[1]) if is_rounded else abs(np.log(variety[0] / variety[1]))
+        return gap + float(np.abs(ranks[0] - ranks[1]).mean()) + _TIE_BREAK * apart
 
-    log.info("The target doesn't say how it was trained. Trying %d stock learners.", len(learners))
-    with warnings.catch_warnings(action="ignore"):  # Some of them stop before they converge.
-        distances = dict(zip(learners, on_threads(distance, [(name,) for name in learners]), strict=True))
-    name = min(distances, key=distances.__getitem__)
-    if np.isinf(distances[name]):
-        raise InputError("No stock learner can train on these records. Give a recipe.")
-    log.info("The nearest is %s.", name)
-    return name, LiveRecipe(learners[name], identity=identity_of(learners[name]))
+    for names in filter(None, (list(shaped), [name for name in learners if name not in shaped])):
+        log.info("The target doesn't say how it was trained. Trying %d stock learners.", len(names))
+        with warnings.catch_warnings(action="ignore"):  # Some of them stop before they converge.
+            distances = dict(zip(names, on_threads(distance, [(name,) for name in names]), strict=True))
+        if np.isfinite(distances[name := min(distances, key=distances.__getitem__)]):
+            log.info("The nearest is %s.", name)
+            return name, LiveRecipe(learners[name], identity=identity_of(learners[name]))
+    raise InputError("No stock learner can train on these records. Give a recipe.")

@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Any, Self, cast
 import numpy as np
 from pydantic import Field, PrivateAttr
 
+from shadowgraph.data.expected import TreeShape
 from shadowgraph.data.predictions import check_outputs
 from shadowgraph.data.reference import Reference
+from shadowgraph.data.subject import Subject
 from shadowgraph.errors import InputError
 from shadowgraph.models.trained.model import Loading, TrainedModel
 from shadowgraph.shadows.settings import ShadowSettings
@@ -21,6 +23,13 @@ if TYPE_CHECKING:
     from shadowgraph.models.trained.language_models import LanguageModel
 
 _IN_MEMORY = "in memory"
+# By whether the records are sparse.
+_ZEROS = {
+    False: "{name} was fitted on sparse rows, whose zeros XGBoost takes for missing values, and these records are "
+    "dense. Give `shadowgraph.check` each side as a pair (scipy.sparse.csr_matrix(X), y).",
+    True: "{name} was fitted on dense rows, and these records are sparse, so XGBoost would take their zeros for "
+    "missing values. Give `shadowgraph.check` each side as a pair (X.toarray(), y).",
+}
 
 
 class ModelSettings(FileSettings):
@@ -69,6 +78,13 @@ class ModelSettings(FileSettings):
         return self._loaded
 
 
+@dataclass(frozen=True, kw_only=True)
+class OfTrees(Subject):
+    """The answers of a model whose file shows its trees, which narrows the choice of a stock learner."""
+
+    trees: TreeShape
+
+
 @dataclass(frozen=True)
 class ModelTarget(FileTarget):
     model: TrainedModel
@@ -86,4 +102,10 @@ class ModelTarget(FileTarget):
             check_outputs(given, f"The outputs of {name}")
         elif given.classes > 1 or not np.isfinite(given.outputs_NC).all():
             raise InputError(f"{name} must give one finite number for each record.")
-        return Observed(name, self.source, subject_of(given, reference, records, np.arange(len(records))))
+        expected = self.model.expected
+        if expected.misreads_zeros and expected.misreads_zeros(records.inputs):
+            raise InputError(_ZEROS[records.inputs.kind == "sparse"].format(name=name))
+        subject = subject_of(given, reference, records, np.arange(len(records)))
+        return Observed(
+            name, self.source, OfTrees(**vars(subject), trees=expected.trees) if expected.trees else subject
+        )

@@ -1,21 +1,23 @@
 """From a fitted estimator to the recipe that trains others like it."""
 
+import copy
 import inspect
-import io
 import pickle
 import sys
 from pathlib import Path
 from typing import Any
 
 import joblib
+import numpy as np
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 
 from shadowgraph.models.file_reads import LIBRARY_FOLDERS
 from shadowgraph.models.fingerprints import digest_of_code
 from shadowgraph.models.source import OWN_CODE, LiveRecipe, find_recipe
-
-_EARLY_STOPPING = ("early_stopping_rounds", "early_stopping_round", "early_stopping", "n_iter_no_change", "callbacks")
+from shadowgraph.models.trained import catboost_settings, lightgbm_settings, xgboost_settings
+from shadowgraph.models.trained.decisions import decided, without_aliases
+from shadowgraph.models.trained.parts import visit_parts
 
 
 def clone_recipe(fitted: Any) -> LiveRecipe:
@@ -28,58 +30,75 @@ def clone_recipe(fitted: Any) -> LiveRecipe:
         elif path.rpartition("__")[2] == "cv" and isinstance(value, list):  # Its rows are the target's.
             fresh.set_params(**{path: max(len(value), 2)})
         elif path.endswith("random_state"):  # Each shadow gets its own, so a new seed needs no new shadows.
-            fresh.set_params(**{path: None})
+            owner = fresh.get_params().get(path.rpartition("__")[0], fresh)
+            fresh.set_params(**{path: 0 if catboost_settings.is_catboost(owner) else None})  # It forgets a None.
     return LiveRecipe(fresh, identity=identity_of(fresh))
 
 
 def _unfitted(fitted: Any) -> Any:
-    """As `clone`, but with what the fit itself decided: a search's choice, and where early stopping stopped."""
+    """As `clone`, but with what the fit itself decided, such as a search's choice or where early stopping stopped."""
     # A frozen part would survive cloning with all that it remembers of the target's own members.
     while hasattr(fitted, "best_estimator_") or isinstance(fitted, FrozenEstimator):
         fitted = fitted.estimator if isinstance(fitted, FrozenEstimator) else fitted.best_estimator_
-    fresh = clone(fitted)
+    if not hasattr(fitted, "get_params"):  # "passthrough" or "drop".
+        return fitted
+    if catboost_settings.is_catboost(fitted):
+        return catboost_settings.estimator_like(fitted)
     parameters = fitted.get_params(deep=False)
-    if steps := parameters.get("steps"):
-        steps = [(name, _unfitted(step) if hasattr(step, "get_params") else step) for name, step in steps]
-        return fresh.set_params(steps=steps, memory=None)
+    # XGBoost's `load_model` sets this list, and none of the training's parameters.
+    if hasattr(fitted, "get_booster") and isinstance(parameters["base_score"], list):
+        booster, best = fitted.get_booster(), getattr(fitted, "best_iteration", None)
+        like = xgboost_settings.estimator_like(booster, booster.num_boosted_rounds() if best is None else best + 1)
+        if like is not None:
+            return like
+    # Its parts are replaced first, as some can't be cloned as they are.
+    fresh = clone(_with(fitted, parts) if (parts := _unfitted_parts(fitted)) else fitted)
     while frozen := next(
         (path for path, part in fresh.get_params().items() if isinstance(part, FrozenEstimator)), None
     ):
         fresh.set_params(**{frozen: _unfitted(fresh.get_params()[frozen])})
         if parameters.get("ensemble") == "auto":  # A calibrator, which must still hold one model.
             fresh.set_params(ensemble=False)
-    if rounds := _rounds_kept(fitted):
-        fresh.set_params(n_estimators=rounds, **{name: None for name in _EARLY_STOPPING if name in parameters})
-    return fresh
+    if changes := {name: each for name, each in decided(fitted).items() if not np.array_equal(each, parameters[name])}:
+        fresh.set_params(**changes)
+    if hasattr(fitted, "booster_"):
+        return lightgbm_settings.fitted_like(without_aliases(fresh), fitted.booster_)
+    return without_aliases(fresh) if hasattr(fitted, "get_booster") else fresh
 
 
-def _rounds_kept(fitted: Any) -> int | None:
-    """For a booster that stopped early on a validation set, which its shadows don't have."""
-    if hasattr(fitted, "get_booster") and hasattr(fitted, "best_iteration"):
-        return int(fitted.best_iteration) + 1
-    return getattr(fitted, "best_iteration_", None) if hasattr(fitted, "booster_") else None
+def _with(fitted: Any, parts: dict[str, Any]) -> Any:
+    changed = copy.copy(fitted)
+    vars(changed).update(parts)
+    return changed
 
 
-class _ModuleFinder(pickle.Pickler):
-    def __init__(self) -> None:
-        super().__init__(io.BytesIO())
-        self.modules: set[str] = set()
-
-    def reducer_override(self, value: Any) -> Any:
-        if inspect.isclass(value) or inspect.isfunction(value):
-            self.modules.add(value.__module__)
-        return NotImplemented
+def _unfitted_parts(fitted: Any) -> dict[str, Any]:
+    """By the parameters that hold them, for an estimator that fits each of its parts once."""
+    if steps := getattr(fitted, "steps", None):
+        return {"steps": [(name, _unfitted(step)) for name, step in steps], "memory": None}
+    found = {}
+    if named := getattr(fitted, "named_estimators_", None):
+        found["estimators"] = [(name, _unfitted(named[name])) for name, _ in fitted.estimators]
+    for name in ("regressor", "final_estimator"):
+        if getattr(fitted, name, None) is not None and hasattr(fitted, f"{name}_"):
+            found[name] = _unfitted(getattr(fitted, f"{name}_"))
+    return found
 
 
 def identity_of(estimator: Any) -> dict[str, str] | None:
     """Its parameters, and the code of any part that is the user's own. None if that code can't be read."""
-    finder = _ModuleFinder()
+    modules = set()
+
+    def note(part: Any) -> None:
+        if inspect.isclass(part) or inspect.isfunction(part):
+            modules.add(part.__module__)
+
     try:
-        finder.dump(estimator)
+        visit_parts(estimator, note)
     except (pickle.PicklingError, AttributeError, TypeError):  # A lambda, or the like.
         return None
     identity = {"estimator": type(estimator).__name__, "parameters": joblib.hash(estimator, "sha1")}
-    for name in sorted(finder.modules):
+    for name in sorted(modules):
         if name.partition(".")[0] in (*sys.stdlib_module_names, "shadowgraph"):
             continue
         path = getattr(sys.modules.get(name), "__file__", None)

@@ -1,7 +1,8 @@
 """A fitted estimator with scikit-learn's interface, which XGBoost and LightGBM have too."""
 
 import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +15,7 @@ from shadowgraph.data.expected import Expected
 from shadowgraph.errors import InputError
 from shadowgraph.models.estimators import EstimatorKind, ask, estimator_inputs, is_a_regressor
 from shadowgraph.models.source import LiveRecipe
+from shadowgraph.models.trained.catboost_settings import is_catboost, with_its_columns
 from shadowgraph.models.trained.clones import clone_recipe
 from shadowgraph.models.trained.known_columns import (
     category_columns,
@@ -21,6 +23,9 @@ from shadowgraph.models.trained.known_columns import (
     known_categories,
     possible_categories,
 )
+from shadowgraph.models.trained.lightgbm_settings import ONE_AGAINST_ALL, saved_parameters
+from shadowgraph.models.trained.wrappers import OneAgainstAll
+from shadowgraph.models.trained.xgboost_zeros import misreads_zeros
 from shadowgraph.records import Predictions
 
 
@@ -37,7 +42,7 @@ class FittedEstimator:
             raise InputError(f"{where} has not been fitted. Give the trained model.") from None
         if not EstimatorKind.accepts(estimator):
             raise InputError(f"{where} must be {EstimatorKind.title}, and is a {type(estimator).__name__}.")
-        if np.ndim(getattr(estimator, "classes_", [0])[0]):
+        if any(map(np.ndim, getattr(estimator, "classes_", ()))):
             raise InputError(f"{where} predicts several labels for each record. An audit takes one.")
         pairwise = {
             path: "ovr" for path, value in estimator.get_params().items() if isinstance(value, str) and value == "ovo"
@@ -58,7 +63,7 @@ class FittedEstimator:
         while getattr(first, "steps", None):
             first = next((step for _, step in first.steps if step not in (None, "passthrough")), None)
         columns = feature_names(self.estimator)
-        return Expected(
+        expected = Expected(
             columns=columns,
             feature_count=None if columns else getattr(self.estimator, "n_features_in_", None),
             classes=self._classes or None,
@@ -67,13 +72,23 @@ class FittedEstimator:
             category_columns=category_columns(self.estimator, columns or []),
             texts=hasattr(first, "build_analyzer"),
         )
+        if hasattr(last := self._learner, "get_booster"):
+            before = self.estimator[:-1] if len(getattr(self.estimator, "steps", ())) > 1 else None
+            misreads = partial(misreads_zeros, last.get_booster(), before=before, missing=last.missing)
+            return replace(expected, misreads_zeros=misreads)
+        return with_its_columns(expected, first) if is_catboost(first) else expected
+
+    @property
+    def _learner(self) -> Any:
+        return self.estimator[-1] if hasattr(self.estimator, "steps") else self.estimator
 
     def predict(self, examples: Examples) -> Predictions:
         inputs = estimator_inputs(examples.inputs, natural_shape(examples))
         columns = positions(self._classes, examples.class_names)
-        return Predictions(
-            examples.ids, examples.labels, *ask(self.estimator, inputs, columns, len(examples.class_names))
-        )
+        model, booster = self.estimator, getattr(self._learner, "booster_", None)
+        if booster and saved_parameters(booster)["objective"] == ONE_AGAINST_ALL:
+            model = OneAgainstAll.around(model)
+        return Predictions(examples.ids, examples.labels, *ask(model, inputs, columns, len(examples.class_names)))
 
     def own_recipe(self) -> LiveRecipe:
         return clone_recipe(self.estimator)
@@ -81,6 +96,8 @@ class FittedEstimator:
 
 def natural_shape(examples: Examples) -> tuple[int, ...]:
     """Only images need one, and the commonest among the first few will do."""
+    if examples.inputs.kind != "images":
+        return ()
     few = examples.take(np.arange(min(len(examples), 50)))
     return tuple(few.inputs.describe(few.ids).shape)
 

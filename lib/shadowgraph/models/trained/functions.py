@@ -14,6 +14,7 @@ from shadowgraph.data.predictions import as_classes
 from shadowgraph.errors import InputError
 from shadowgraph.models.estimators import estimator_inputs
 from shadowgraph.models.trained.fitted_estimators import class_name, natural_shape
+from shadowgraph.models.trained.wrappers import summing_to_one
 from shadowgraph.records import OutputKind, Predictions
 
 
@@ -51,7 +52,9 @@ def as_predictions(
         raise InputError(f"The model gives one number for {len(names):,} classes. If it is a regression, set the task.")
 
     given = given.astype(np.float64)
-    are_shares = given.min() > -1e-5 and given.max() < 1 + 1e-5 and given.sum(axis=1).max() < 1.05
+    are_shares = given.min() > -1e-5 and given.max() < 1 + 1e-5
+    if kind is None and are_shares and given.sum(axis=1).max() >= 1.05:  # A sigmoid for each class.
+        given = summing_to_one(given)
     kind = kind or ("probabilities" if are_shares else "logits")
     given = as_classes(given.clip(0, 1) if kind == "probabilities" else given, kind)
     places = np.arange(given.shape[1]) if classes is None else _places(classes, names)

@@ -34,6 +34,8 @@ def category_columns(model: Any, names: list[str]) -> list[str]:
     if getattr(model, "pandas_categorical", None):  # LightGBM lists their places in its text.
         places = re.search(r"\[categorical_feature: ([\d,]*)\]", model.model_to_string(num_iteration=1))
         flags = [str(place) in (places[1].split(",") if places else ()) for place in range(len(names))]
+        if sum(flags) > len(model.pandas_categorical):  # Some were plain codes, and it does not say which.
+            return []
     elif str(getattr(model, "categorical_features", None)) == "from_dtype":
         flags = [] if model.is_categorical_ is None else model.is_categorical_
     else:

@@ -12,6 +12,7 @@ from shadowgraph.models.trained import boosters, onnx_models
 from shadowgraph.models.trained.fitted_estimators import FittedEstimator
 from shadowgraph.models.trained.functions import PlainFunction
 from shadowgraph.models.trained.model import Loading, TrainedModel
+from shadowgraph.models.trained.tree_checks import check_skops_texts, check_trees
 from shadowgraph.storage.artifacts import digest
 from shadowgraph.storage.locations import open_file
 
@@ -19,6 +20,8 @@ WEIGHTS_SUFFIXES = (".pt", ".pth", ".ckpt", ".safetensors")
 
 _CAUSAL_HEADS = ("ForCausalLM", "LMHeadModel")
 _SAFE_LIBRARIES = ("sklearn", "xgboost", "lightgbm")
+# Compiled code trusts its object's state. These hold trees, which `check_trees` covers, or else losses and distances.
+_COMPILED_MODULES = ("._tree", "._kd_tree", "._ball_tree", "._dist_metrics", "_loss", "._sgd_fast")
 _SAFE_TYPES = {
     *("numpy.dtype", "collections.OrderedDict", "collections.defaultdict"),
     # A pipeline names these to choose columns by their type.
@@ -63,7 +66,11 @@ def _from_skops(data: bytes, where: str, loading: Loading) -> TrainedModel:
             f"{where} would run code that is not a model library's own: {', '.join(foreign)}. If you trust whoever "
             "made it, give --trust-pickle (in a config, trust_pickle = true)."
         )
-    return from_object(skops.loads(data, trusted=named), where)
+    check_skops_texts(data)
+    model = skops.loads(data, trusted=named)
+    if not loading.trust_pickle:
+        check_trees(model)
+    return from_object(model, where)
 
 
 def _is_a_model_class(name: str) -> bool:
@@ -72,7 +79,10 @@ def _is_a_model_class(name: str) -> bool:
     if (library := module.partition(".")[0]) not in _SAFE_LIBRARIES or "__main__" in module:
         return name in _SAFE_TYPES
     found = getattr(optional_library(module, "This model", library), attribute, None)
-    return isinstance(found, type) and found.__module__.partition(".")[0] in (*_SAFE_LIBRARIES, "_loss")
+    if not isinstance(found, type) or found.__module__.partition(".")[0] not in (*_SAFE_LIBRARIES, "_loss"):
+        return False
+    is_compiled = not str(getattr(sys.modules.get(found.__module__), "__file__", "")).endswith(".py")
+    return not is_compiled or found.__module__.endswith(_COMPILED_MODULES)
 
 
 def _import_from_working_directory() -> None:
@@ -109,7 +119,7 @@ def _is_a_language_model(folder: ModelFolder) -> bool:
 
 
 def from_location(location: str, loading: Loading) -> tuple[TrainedModel, str]:
-    """Also returns what pins the model down: the SHA-256 of its file, or of those in its folder."""
+    """Also returns what pins the model down: the SHA-256 of its file, or of all of them if it has several."""
     file = open_file(location)
     load = next((load for suffixes, load in FILES.items() if file.key.lower().endswith(suffixes)), None)
     if Path(location).expanduser().is_dir() or (load is None and not (file.key and file.store.exists(file.key))):
@@ -119,7 +129,9 @@ def from_location(location: str, loading: Loading) -> tuple[TrainedModel, str]:
         raise InputError(f"{location} is not a known kind of model. Its name must end in one of: {known}.")
     data = file.read()
     try:
-        return load(data, location, loading), f"sha256:{digest(data)}"
+        model = load(data, location, loading)
+        beside = model.digests_beside if isinstance(model, onnx_models.OnnxModel) else []
+        return model, f"sha256:{digest(data + ''.join(beside).encode())}"
     except InputError:
         raise
     except Exception as error:  # Each library has errors of its own, and a pickle may raise anything.

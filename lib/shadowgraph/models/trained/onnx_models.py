@@ -1,27 +1,47 @@
 """An ONNX model. Its file says what it takes and gives, but not how it was trained."""
 
+import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from shadowgraph.data.examples import Examples
-from shadowgraph.data.expected import Expected
+from shadowgraph.data.expected import Expected, TreeShape
 from shadowgraph.environment import usable_cores
-from shadowgraph.errors import optional_library
+from shadowgraph.errors import InputError, optional_library
 from shadowgraph.models.trained.fitted_estimators import natural_shape
 from shadowgraph.models.trained.functions import as_predictions
 from shadowgraph.models.trained.model import Loading
-from shadowgraph.records import Floats, Predictions
+from shadowgraph.models.trained.onnx_files import external_files, tree_shape
+from shadowgraph.progress import log
+from shadowgraph.records import Floats, Predictions, sampled
+from shadowgraph.storage.artifacts import digest
+from shadowgraph.storage.locations import File, open_file, open_store
 
 _TYPES = {"float": np.float32, "double": np.float64, "string": object}
 _BATCH = 256
 _FLOAT32_NOISE, _SMALLEST_VOTE = 3e-6, 1e-4
 
+Scale = Callable[[Any], Any]
+# What a network that takes floats may expect of pixels, the likeliest first. Their channels come last.
+_SCALES: dict[str, Scale] = {
+    "from 0 to 1": lambda pixels: pixels / 255,
+    "from 0 to 255": lambda pixels: pixels,
+    "from -1 to 1": lambda pixels: pixels / 127.5 - 1,
+    "normalised as for ImageNet": lambda pixels: (pixels / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225),
+}
+# Another scale must gain about two standard errors of the accuracy on so many images.
+_IMAGES_TRIED, _CLEARLY_MORE_ACCURATE = 512, 0.04
+
 
 @dataclass(frozen=True)
 class OnnxModel:
     session: Any
+    digests_beside: list[str]
+    """Of the files that hold its weights, if it does not hold them itself."""
+    trees: TreeShape | None
 
     @property
     def _scores(self) -> Any:
@@ -40,21 +60,54 @@ class OnnxModel:
     def expected(self) -> Expected:
         first, *others = inputs = self.session.get_inputs()
         if others:
-            return Expected(columns=[each.name for each in inputs])
+            return Expected(columns=[each.name for each in inputs], trees=self.trees)
         if len(first.shape) == 4:
             return Expected(images=True)
         if "string" in first.type:
-            return Expected(texts=True)
-        return Expected(feature_count=first.shape[-1] if isinstance(first.shape[-1], int) else None)
+            return Expected(texts=True, trees=self.trees)
+        return Expected(feature_count=first.shape[-1] if isinstance(first.shape[-1], int) else None, trees=self.trees)
 
     def predict(self, examples: Examples) -> Predictions:
+        takes_bytes = "int" in self.session.get_inputs()[0].type
+        return self._predict(
+            examples, None if takes_bytes or examples.inputs.kind != "images" else self._scale(examples)
+        )
+
+    def _scale(self, examples: Examples) -> Scale:
+        """The file does not say how pixels were scaled, so the model's accuracy does. Membership has no part in it."""
+        first, *_ = names = list(_SCALES)
+        if not examples.class_names:
+            return _SCALES[first]
+        few, shape = examples.take(sampled(len(examples), _IMAGES_TRIED)), self._image_shape(natural_shape(examples))
+        accuracy = {
+            name: (self._predict(few, _SCALES[name]).outputs_NC.argmax(axis=1) == few.labels).mean()
+            for name in (names if shape[-1] == 3 else names[:-1])
+        }
+        best = max(accuracy, key=accuracy.__getitem__)
+        if accuracy[best] < accuracy[first] + _CLEARLY_MORE_ACCURATE:
+            return _SCALES[first]
+        log.info("Gave the model pixels %s, which suits it best.", best)
+        return _SCALES[best]
+
+    @property
+    def _channels_first(self) -> bool:
+        shape = self.session.get_inputs()[0].shape
+        return len(shape) == 4 and shape[1] in (1, 3, 4)
+
+    def _image_shape(self, natural: tuple[int, ...]) -> tuple[int, ...]:
+        if len(shape := self.session.get_inputs()[0].shape) != 4 or not natural:
+            return natural
+        wanted = [*shape[2:], shape[1]] if self._channels_first else shape[1:]
+        return tuple(w if isinstance(w, int) else s for w, s in zip(wanted, natural, strict=True))
+
+    def _predict(self, examples: Examples, scale: Scale | None) -> Predictions:
         fixed = self.session.get_inputs()[0].shape[0]
         size, shape = fixed if isinstance(fixed, int) else _BATCH, natural_shape(examples)
         batches = []
         for start in range(0, len(examples), size):
             # A graph of a fixed batch size gets the last records again, to fill it.
             rows = np.arange(start, start + size).clip(max=len(examples) - 1)
-            batches.append(self.session.run(None, self._feed(examples.take(rows), shape)))
+            batches.append(self.session.run(None, self._feed(examples.take(rows), shape, scale)))
         names = [each.name for each in self.session.get_outputs()]
         found = {
             name: [row for batch in batches for row in batch[place]][: len(examples)]
@@ -72,16 +125,11 @@ class OnnxModel:
             classes = seen.tolist()  # The predicted classes, which scikit-learn keeps in sorted order.
         return as_predictions(examples, _without_noise(scores_NC) if examples.class_names else scores_NC, classes)
 
-    def _feed(self, batch: Examples, shape: tuple[int, ...]) -> dict[str, Any]:
+    def _feed(self, batch: Examples, shape: tuple[int, ...], scale: Scale | None) -> dict[str, Any]:
         first, *others = inputs = self.session.get_inputs()
-        if len(first.shape) == 4:
-            channels_first = first.shape[1] in (1, 3, 4)
-            wanted = [*first.shape[2:], first.shape[1]] if channels_first else first.shape[1:]
-            pixels = batch.inputs.as_array(
-                tuple(w if isinstance(w, int) else s for w, s in zip(wanted, shape, strict=True))
-            )
-            return {first.name: _typed((pixels.transpose(0, 3, 1, 2) if channels_first else pixels) / 255, first)}
-        data = batch.inputs.as_array(shape)
+        data = batch.inputs.as_array(self._image_shape(shape))
+        data = scale(data) if scale else data
+        data = data.transpose(0, 3, 1, 2) if self._channels_first else data
         if others:
             return {each.name: _typed(data[each.name], each) for each in inputs}
         return {first.name: _typed(data.toarray() if hasattr(data, "toarray") else data, first)}
@@ -95,6 +143,10 @@ def _typed(values: Any, wanted: Any) -> Any:
     if name == "string" and hasattr(values, "fillna"):
         values = values.astype(object).fillna("").astype(str)
     array = np.asarray(values, dtype=_TYPES.get(name, name))
+    if array.dtype.kind in "iu" and not np.array_equal(array, np.asarray(values, dtype=np.float64)):
+        raise ValueError(f"its input '{wanted.name}' takes whole numbers of type {name}, and some values are not")
+    if len(wanted.shape) == 3 and array.shape[3:] == (1,):  # Grey images, without their one channel.
+        return array[..., 0]
     return array.reshape(len(array), -1) if len(wanted.shape) == 2 else array
 
 
@@ -107,7 +159,18 @@ def _without_noise(scores_NC: Floats) -> Floats:
 
 
 def load(data: bytes, where: str, loading: Loading) -> OnnxModel:
-    runtime = optional_library("onnxruntime", "An ONNX file", "onnxruntime")
+    runtime, onnx = (optional_library(name, "An ONNX file", "onnxruntime onnx") for name in ("onnxruntime", "onnx"))
     options = runtime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = usable_cores(), 3
-    return OnnxModel(runtime.InferenceSession(data, options, providers=["CPUExecutionProvider"]))
+    model, own, digests = onnx.load_from_string(data), open_file(where), []
+    # The runtime looks for weights beside a file, but in the working folder if it is given bytes.
+    with tempfile.TemporaryDirectory() as folder:
+        copies = open_store(folder)
+        for name in external_files(model, where):
+            if not own.store.exists(name):
+                raise InputError(f"{where} keeps its weights in {own.store.uri(name)}, which does not exist.")
+            copies.put(name, weights := File(own.store, name).read())
+            digests.append(digest(weights))
+        copies.put(own.key, data)
+        session = runtime.InferenceSession(copies.uri(own.key), options, providers=["CPUExecutionProvider"])
+    return OnnxModel(session, digests, tree_shape(model))

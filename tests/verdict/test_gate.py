@@ -1,10 +1,12 @@
 """The verdict, the comparison and the gate, as functions of a summary."""
 
 import json
+import re
 from dataclasses import replace
 
 import pytest
 
+from shadowgraph.metrics.classes import ClassFigure
 from shadowgraph.metrics.control import Control
 from shadowgraph.metrics.intervals import Estimate
 from shadowgraph.metrics.leakage import Leakage
@@ -12,9 +14,12 @@ from shadowgraph.metrics.resemblance import Resemblance
 from shadowgraph.metrics.roc import OperatingPoint, TopPrecision
 from shadowgraph.report.text import markdown
 from shadowgraph.verdict.change import compare
+from shadowgraph.verdict.exposure import ClassExposure
 from shadowgraph.verdict.gate import GateSettings, judge_gate
+from shadowgraph.verdict.rules import RULES
 from shadowgraph.verdict.summary import RunSummary, Verdict
 from shadowgraph.verdict.verdict import reach_verdict
+from tests.support import ROOT
 
 ALIKE = Resemblance(True, 0.01, 0.08, 0.9, 0.9, 0.9, 0.9)
 
@@ -63,6 +68,26 @@ def run(learned=None, loss=None, **changes):
 )
 def test_a_ceiling_of_five_percent(given, outcome, level):
     assert (judge_gate(GateSettings(max_tpr=0.05), given).outcome, given.verdict.level) == (outcome, level)
+
+
+def test_a_shifted_test_file_crosses_a_ceiling_only_if_the_shadows_do_too():
+    large, shifted = leakage((0.15, 0.11, 0.2)), Control("labels", Estimate(0.7, 0.6, 0.8), False)
+    runs = [run(large, control=shifted, shadows_leak=theirs) for theirs in (leakage(), large)]
+    assert [judge_gate(GateSettings(max_tpr=0.05), each).outcome for each in runs] == ["undecided", "crossed"]
+
+
+def test_the_docs_list_every_rule_in_order():
+    section = (ROOT / "docs/gate.md").read_text().split("## What every pass needs")[1].split("\n#")[0]
+    assert [name.lower() for name in re.findall(r"^\| \*\*(.*?)\*\*", section, re.MULTILINE)] == [
+        rule.name for rule in RULES
+    ]
+
+
+def test_a_classs_name_stays_text_in_markdown():
+    figure = ClassFigure(Estimate(0.9, 0.8, 1.0), None)
+    found = run(class_exposure=[ClassExposure("[x](y)", 1, 100, figure, figure)])
+    text = markdown(replace(found, gate=judge_gate(GateSettings(max_tpr=0.05), found)))
+    assert text.count("[x](y)") == text.count("` class '[x](y)' `") == 2
 
 
 def test_the_advice_allows_for_the_interval_narrowing_with_the_root_of_the_records():

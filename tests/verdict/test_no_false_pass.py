@@ -65,11 +65,49 @@ def test_attacks_that_could_miss_the_leak_pass_no_ceiling(score, tmp_path, shado
     assert "shadows" in done.last_line
 
 
-def test_a_user_may_name_a_weak_attack(score, tmp_path):
-    World(3000, leak=2.0).write(tmp_path, shadows=0)
-    assert score("--max-tpr", 0.2, "--gate-attack", "loss").code == 0
-    assert score("--max-auc", 0.55, "--gate-attack", "loss").code == 3
-    assert score("--max-tpr", 0.2, "--gate-attack", "learned").code == 1
+@pytest.mark.parametrize("shadows", [0, 4])
+def test_naming_a_weak_attack_leads_round_nothing(score, tmp_path, shadows):
+    World(3000, leak=2.0).write(tmp_path, shadows=shadows)
+    assert "gate-attack" not in score("--max-tpr", 0.2).last_line
+    done = score("--max-tpr", 0.2, "--gate-attack", "loss")
+    assert done.summary["attacks"]["loss"]["tpr_at_fpr"][1]["attainable"]["high"] < 0.2
+    assert done.code == (3 if shadows else 1)
+
+
+def test_non_members_that_the_target_trained_on_pass_nothing(score, tmp_path):
+    world = World(3000, leak=1.0)
+    members = world.write(tmp_path, shadows=8)
+    write_predictions(tmp_path / "target.parquet", world.model(np.ones(3000, dtype=bool)), members)
+    done = score("--max-tpr", 0.05)
+    assert done.code == 1
+    assert "look like members" in done.last_line
+    assert "--person" in done.last_line
+
+
+def test_a_target_that_leaks_far_less_than_its_shadows_passes_no_ceiling_that_they_cross(score, tmp_path):
+    world = World(3000, leak=1.0)
+    members = world.write(tmp_path, shadows=8)
+    write_predictions(tmp_path / "target.parquet", world.model(members & world.half(0.2)), members)
+    done = score("--max-tpr", 0.09)
+    assert done.code == 1
+    assert "only part of them" in done.last_line
+
+
+def test_few_non_members_are_measured_at_a_rate_that_they_resolve(score, tmp_path):
+    World(3000, leak=8.0).write(tmp_path, share=0.9)
+    done = score("--max-tpr", 0.1)
+    assert (done.code, done.summary["resolvable_fpr"]) == (3, 0.02)
+    assert done.summary["headline"]["tpr"]["low"] > 0.5
+    assert "while wrongly naming 2% of the others" in done.out
+
+
+def test_a_leak_under_its_ceiling_gets_no_red_headline(score, tmp_path):
+    World(3000, leak=0.6).write(tmp_path)
+    assert 'class="banner leak"' in score().page
+    done = score("--max-tpr", 0.3)
+    assert (done.code, done.summary["verdict"]["level"]) == (0, "leak")
+    assert "This model leaks" not in done.page + done.out
+    assert 'class="banner leak"' not in done.page
 
 
 def test_no_leak_is_not_claimed_without_shadows(score, tmp_path):

@@ -1,7 +1,6 @@
 """The ROC curve and what is read from it. Tied scores move as one block, so row order never matters."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -16,6 +15,7 @@ _DRAWS = 4000
 _LOWEST_FPR_THAT_COUNTS = 0.001
 _RATES_TRIED = (0.0, 0.001, 0.01, 0.1, 0.25, 0.5, 0.75)
 _FEW_FOR_DELONG = 100
+_LARGE_TIE = 10
 
 
 @dataclass(frozen=True)
@@ -105,19 +105,34 @@ class Roc:
         rng = np.random.default_rng(0)
         above = rng.binomial(self.non_members, fpr, _DRAWS)
 
-        def with_interval(hits_within: Callable[[Any], Any], kept: Any = 0) -> Estimate:
-            fewest, most = np.where(above > 0, 1, kept) * hits_within(np.maximum(above - 1, 0)), hits_within(above)
+        def with_interval(hits: float, fewest: Floats, most: Floats) -> Estimate:
             lows = np.where(fewest > 0, rng.beta(np.maximum(fewest, 1e-9), self.members - fewest + 1), 0)
             highs = np.where(most < self.members, rng.beta(most + 1, np.maximum(self.members - most, 1e-9)), 1)
-            value = float(hits_within(fpr * self.non_members) / self.members)
+            value = float(hits / self.members)
             low, high = float(np.quantile(lows, ALPHA / 2)), float(np.quantile(highs, 1 - ALPHA / 2))
             return Estimate(value, min(low, value), max(high, value))
 
-        tpr = with_interval(lambda allowed: self.true_positives[self._last_point_within(allowed)])
-        # Where even the strictest threshold names too many, an attacker keeps only this share of its names.
-        kept = fpr / (fpr + (1 - fpr) * np.random.default_rng(1).beta(1, self.non_members, _DRAWS))
-        attainable = with_interval(self._hits_splitting_ties, kept)
+        fewest, most = (
+            self.true_positives[self._last_point_within(each)] for each in (np.maximum(above - 1, 0), above)
+        )
+        tpr = with_interval(hits, fewest * (above > 0), most)
+        allowed, split = fpr * self.non_members, self._hits_splitting_ties
+        attainable = with_interval(split(allowed), self._fewest_attainable(allowed, above), split(above))
         return OperatingPoint(fpr, tpr, hits, int(self.false_positives[point]), attainable.value, attainable)
+
+    def _fewest_attainable(self, allowed: float, above: NDArray[np.int64]) -> Floats:
+        """Draws of the members named. Where a threshold names too many others, an attacker keeps part of its names."""
+        rng, point = np.random.default_rng(1), int(self._last_point_within(allowed))
+        ends = [point, min(point + 1, len(self.false_positives) - 1)]
+        (before, after), (some, more) = self.false_positives[ends], self.true_positives[ends]
+        if after - before < _LARGE_TIE:
+            kept = np.where(above > 0, 1, allowed / (allowed + rng.exponential(size=_DRAWS)))
+            return np.asarray(kept * self._hits_splitting_ties(np.maximum(above - 1, 0)))
+        # The threshold is then sure to be this one, and only the non-members' share over it and in it is unknown.
+        over, tied = rng.gamma(before + bool(point), size=_DRAWS), rng.gamma(after - before + 1, size=_DRAWS)
+        return np.asarray(
+            some * allowed / np.maximum(over, allowed) + (more - some) * ((allowed - over) / tied).clip(0, 1)
+        )
 
     def _hits_splitting_ties(self, allowed: Any) -> Any:
         point = self._last_point_within(allowed)

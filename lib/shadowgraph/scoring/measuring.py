@@ -24,7 +24,7 @@ from shadowgraph.scoring.resemblance import compare_with_shadows, count_useless
 from shadowgraph.scoring.risk_spread import spread_of
 from shadowgraph.scoring.scored import Judged
 from shadowgraph.scoring.settings import ScoreSettings
-from shadowgraph.scoring.strangers import like_members, near_copies_among
+from shadowgraph.scoring.strangers import beside_shadows, near_copies_among
 from shadowgraph.tasks import Task
 from shadowgraph.verdict.checks import unlike_shadows
 from shadowgraph.verdict.exposure import SMALLEST_GROUP, RiskSpread
@@ -82,7 +82,8 @@ class Measuring:
         findings = replace(findings, near_copies=copies)
         members_HN, scores_HN = attacked.members_HN, attacked.scores[attack].held_out_HN
         if own_shadows := not self.seen.on_pool and members_HN is not None and has_both_sides(members_HN):
-            findings = replace(findings, like_members=like_members(attacked, truth))
+            like_members, separation = beside_shadows(attacked, truth) or (None, None)
+            findings = replace(findings, like_members=like_members, separation=separation)
             if members_HN is not None and scores_HN is not None:
                 pooled = Roc.of(scores_HN.ravel(), members_HN.ravel())
                 findings = replace(findings, shadows_leak=Leakage.of(pooled, self.rates))

@@ -23,22 +23,31 @@ def near_copies_among(subject: Subject, rows: Rows, features_NF: Floats | None, 
     return proportion(near_copies(texts, members, ~members).sum(), (~members).sum())
 
 
-def like_members(attacked: Attacked, truth: Membership) -> Estimate | None:
-    """Where the non-members' mean rank lies, from that of the held-out shadows' non-members to their members'."""
+def beside_shadows(attacked: Attacked, truth: Membership) -> tuple[Estimate, Estimate] | None:
+    """How far the non-members score above the held-out shadows' own, and the members above the non-members.
+
+    Both are mean ranks, as shares of the way from the shadows' non-members to their members.
+    """
     scores, members_HN = attacked.scores[attacked.default], attacked.members_HN
     if members_HN is None or scores.held_out_HN is None or len(members_HN) < _FEWEST_HELD_OUT:
         return None
-    others = truth.known & ~truth.member
-    theirs_HN, members_HN = scores.held_out_HN[:, others], members_HN[:, others]
+    members_HN, members = members_HN[:, truth.known], truth.member[truth.known]
     if not all(map(has_both_sides, members_HN)):
         return None
-    own_PN = (scores.target[None] if scores.parts_PN is None else scores.parts_PN)[:, others]
-    ranks_MN = scipy.stats.rankdata(np.vstack([theirs_HN, own_PN])).reshape(-1, others.sum()) / others.sum()
-    ranks_HN, own = ranks_MN[: len(theirs_HN)], ranks_MN[len(theirs_HN) :].mean(axis=0)
-    outside_H = np.array([ranks[~members].mean() for ranks, members in zip(ranks_HN, members_HN, strict=True)])
-    if (gap := ranks_HN[members_HN].mean() - outside_H.mean()) <= 0:
+    every_MN = np.vstack([scores.held_out_HN, scores.target if scores.parts_PN is None else scores.parts_PN])
+    ranks_MN = scipy.stats.rankdata(every_MN[:, truth.known]).reshape(len(every_MN), -1) / len(members)
+    ranks_HN, own = ranks_MN[: len(members_HN)], ranks_MN[len(members_HN) :].mean(axis=0)
+    inside_H, outside_H = ((ranks_HN * side).sum(axis=1) / side.sum(axis=1) for side in (members_HN, ~members_HN))
+    if (gap := (inside_H - outside_H).mean()) <= 0:
         return None
-    # Each model has its own luck, which moves all its scores together.
-    reach = Z * np.sqrt(own.var() / len(own) + outside_H.var(ddof=1) * (1 + 1 / len(outside_H))) / gap
-    share = (own.mean() - outside_H.mean()) / gap
-    return Estimate(*np.clip([share, share - reach, share + reach], 0, 1).tolist())
+    of_members, of_others = (own[side].var() / side.sum() for side in (members, ~members))
+
+    def as_share(lead: float, variance: float, of_shadows_H: Floats) -> Estimate:
+        # Each model has luck of its own, which moves all its scores together.
+        reach = Z * np.sqrt(variance + of_shadows_H.var(ddof=1) * (1 + 1 / len(of_shadows_H)))
+        return Estimate(*((lead + reach * np.array([0, -1, 1])) / gap).clip(0, 1).tolist())
+
+    return (
+        as_share(own[~members].mean() - outside_H.mean(), of_others, outside_H),
+        as_share(own[members].mean() - own[~members].mean(), of_members + of_others, inside_H - outside_H),
+    )

@@ -14,6 +14,7 @@ _FLAGS_OFF_BY, _FLAGS_NEAR_ENOUGH = 1.5, 2
 # Up to about a tenth of true strangers count as near copies, where their labels follow closely from their inputs.
 _MOST_NEAR_COPIES = 0.15
 _MOST_LIKE_MEMBERS = 0.25  # Shadows of a slightly different recipe put strangers a little of the way there too.
+_LEAST_SEPARATION = 0.6  # A target with twice the shadows' records may remember each about this much as well.
 _LEAST_LUCK, _ROUNDING = 1.1, 0.005
 # As shares of the distance between shadows. A fit to nine tenths of the file, or with mild weights, comes to about
 # half. Other recipes differ by more with no harm, and so may one replica by its seed alone.
@@ -79,6 +80,15 @@ def unlike_shadows(findings: Findings) -> str | None:
         return None
     fault = _UNLIKE[alike.fault or "other_confidence"]
     return f"The shadows don't resemble the target: {fault}. {why_unlike(findings)}"
+
+
+def members_like_strangers(findings: Findings) -> str | None:
+    if (share := findings.separation) is None or share.high >= _LEAST_SEPARATION or is_replicated(findings):
+        return None
+    return (
+        f"The target sets its members apart only {share.value:.0%} as much as the shadows do, as it would if it had "
+        f"trained on only some of them. {why_unlike(findings)}"
+    )
 
 
 def is_replicated(findings: Findings) -> bool:

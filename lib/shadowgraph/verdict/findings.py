@@ -132,6 +132,8 @@ class Findings:
     """The share of the non-members that are near copies of members."""
     like_members: Estimate | None = None
     """The share of the non-members that the target treats as the shadows treat their members."""
+    separation: Estimate | None = None
+    """How far the target's members score above its non-members, as a share of how far the shadows' do."""
     resolvable_fpr: float | None = None
     """A higher rate that the attacks are measured at too, if the non-members are too few for `fpr`."""
 

@@ -15,6 +15,7 @@ Claim = Literal["small_leak", "no_rise", "large_leak"]
 
 _PASSES: tuple[Claim, ...] = ("small_leak", "no_rise")
 _WEAK = "The attacks were weaker than they could be, so the real leak may be larger."
+_OTHER_TRAINING = "The model may not have been trained as the audit assumed, so the real leak may be larger."
 _NO_STRANGERS = "The records that it was compared on are not new to the model, so the real leak may be far larger."
 
 
@@ -54,13 +55,10 @@ RULES = (
     Rule("known training", checks.doubt_of_tokens, "The audit may not have read the records as the training did."),
     Rule("no near copies", checks.near_copies, _NO_STRANGERS),
     Rule("enough shadows", checks.too_few_shadows, _WEAK, wants_shadows=True),
-    Rule(
-        "same training",
-        checks.unlike_replicas,
-        "The model was not trained in the way that the audit assumed, so the real leak may be larger.",
-    ),
+    Rule("same training", checks.unlike_replicas, _OTHER_TRAINING),
     Rule("like shadows", checks.unlike_shadows, _WEAK),
     Rule("strangers", checks.non_members_like_members, _NO_STRANGERS),
+    Rule("real members", checks.members_like_strangers, _OTHER_TRAINING),
     Rule("fair threshold", checks.misjudged_non_members, _WEAK),
     Rule("covered records", checks.uncovered_records, _WEAK),
     Rule("whole people", checks.split_people, _WEAK),

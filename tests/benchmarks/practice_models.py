@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegression
 
 from tests.benchmarks.check_models import adult
 
-MEMBERS, TESTED, STRANGERS = 5000, 3000, 7500
+MEMBERS, TESTED, STRANGERS = 5000, 3000, 5000
 ROWS_EACH = 5
 LEARNERS = {
     "forest": RandomForestClassifier(40, min_samples_leaf=5),
@@ -48,7 +48,7 @@ class Audit:
 
 @dataclass(frozen=True)
 class SetUp:
-    """`truly` is the audit with nothing wrong and many non-members. The others are what a user might run."""
+    """`truly` is the audit with nothing wrong, on non-members of its own. The others are what a user might run."""
 
     truly: Audit
     right: dict
@@ -59,58 +59,43 @@ class SetUp:
         return model.fit(train.filter(regex=r"^x\d"), train.label, sample_weight=train.get("weight"))
 
 
+def _split(rows):
+    """The members, the user's test file, and other non-members that only the true leak is measured on."""
+    return rows[:MEMBERS], rows[MEMBERS : MEMBERS + TESTED], rows[MEMBERS + TESTED :][:STRANGERS]
+
+
+def _with_several_rows(dataset, table, rows, rng):
+    """In the order of the people, who are shuffled."""
+    if dataset == "adult":  # Each is seen several times, with slightly different numbers.
+        people = rows.loc[rows.index[: len(rows) // ROWS_EACH].repeat(ROWS_EACH)].reset_index(drop=True)
+        people[["x0", "x1", "x5"]] += 0.1 * rng.normal(size=(len(people), 3))
+        return people
+    people = table[table.groupby("person").person.transform("size") >= 3]  # Patients who really came back.
+    return people.set_index("person").loc[rng.permutation(people.person.unique())].reset_index()
+
+
 def set_ups(data, dataset, draw):
     rng, table = np.random.default_rng([draw, len(dataset)]), records(data, dataset)
     rows = table.sample(frac=1, random_state=rng).drop_duplicates("person")
-
-    def split(rows):
-        return rows[:MEMBERS], rows[MEMBERS : MEMBERS + STRANGERS]
-
-    train, strangers = split(rows)
-    test = strangers[:TESTED]
-    yield (
-        "clean",
-        SetUp(
-            Audit(train, strangers),
-            {f"{size:,} test rows": Audit(train, strangers[:size]) for size in (300, 1000, TESTED)},
-        ),
-    )
+    train, test, strangers = _split(rows)
+    sizes = {f"{size:,} test rows": Audit(train, test[:size]) for size in (100, 300, 1000, TESTED)}
+    yield "clean", SetUp(Audit(train, strangers), sizes)
     seen = pd.concat([train, test[: TESTED // 3]])
-    yield (
-        "refitted",
-        SetUp(Audit(seen, strangers[TESTED // 3 :]), {}, {"a third of the test file trained on": Audit(train, test)}),
-    )
+    yield "refitted", SetUp(Audit(seen, strangers), {}, {"a third of the test file trained on": Audit(train, test)})
     part = train.sample(frac=0.4, random_state=rng)
     yield "40% of the file", SetUp(Audit(part, strangers), {}, {"all of the file given": Audit(train, test)})
 
-    weighted = rows.assign(weight=rng.lognormal(0, 1.2, len(rows)))
-    heavy, others = split(weighted)
-    given = {"weight": "weight"}
-    yield (
-        "weights",
-        SetUp(
-            Audit(heavy, others, given),
-            {"with --weight": Audit(heavy, others[:TESTED], given)},
-            {"no --weight": Audit(train, test)},
-        ),
-    )
+    heavy, *others = _split(rows.assign(weight=rng.lognormal(0, 1.2, len(rows))))
+    right, truly = (Audit(heavy, each, {"weight": "weight"}) for each in others)
+    yield "weights", SetUp(truly, {"with --weight": right}, {"no --weight": Audit(train, test)})
 
     share = rows.label.mean()
-    rare, others = split(rows[(rows.label == 0) | (rng.random(len(rows)) < 0.02 / 0.98 * (1 - share) / share)])
-    yield "a class of 2%", SetUp(Audit(rare, others), {"3,000 test rows": Audit(rare, others[:TESTED])})
+    rare, *others = _split(rows[(rows.label == 0) | (rng.random(len(rows)) < 0.02 / 0.98 * (1 - share) / share)])
+    yield "a class of 2%", SetUp(Audit(rare, others[1]), {"3,000 test rows": Audit(rare, others[0])})
 
-    by_person = {"person": "person"}
-    if dataset == "adult":  # Each is seen several times, with slightly different numbers.
-        people = rows[: (MEMBERS + STRANGERS) // ROWS_EACH]
-        people = people.loc[people.index.repeat(ROWS_EACH)].reset_index(drop=True)
-        people[["x0", "x1", "x5"]] += 0.1 * rng.normal(size=(len(people), 3))
-    else:  # Patients who really came back.
-        people = table[table.groupby("person").person.transform("size") >= 3]
-        people = people.set_index("person").loc[rng.permutation(people.person.unique())].reset_index()
-    whole = people[people.person.isin(people.person[:MEMBERS])]
-    others = people[len(whole) :][:STRANGERS]
-    yield "people", SetUp(Audit(whole, others, by_person), {"with --person": Audit(whole, others[:TESTED], by_person)})
+    people, by_person = _with_several_rows(dataset, table, rows, rng), {"person": "person"}
     dealt = people[: MEMBERS + TESTED].sample(frac=1, random_state=rng)
-    others = people[~people.person.isin(dealt.person)][:STRANGERS]
+    others = people[~people.person.isin(dealt.person)]
     train, test = dealt[:MEMBERS], dealt[MEMBERS:]
-    yield "people, dealt by row", SetUp(Audit(train, others, by_person), {}, {"no --person": Audit(train, test)})
+    truly, right = (Audit(train, each, by_person) for each in (others[TESTED:][:STRANGERS], others[:TESTED]))
+    yield "people", SetUp(truly, {"held out whole, with --person": right}, {"dealt by row": Audit(train, test)})

@@ -28,14 +28,16 @@ class ClassFigure:
 
 @dataclass(frozen=True)
 class ClassScores:
-    members: Floats
-    others: Floats
+    with_others: Roc
+    """Of the members against the non-members, lent ones included."""
+    with_own: Roc | None
+    """Against the target's own alone, if others were lent and it has any."""
     independent: float
-    """How many independent draws the `others` are worth, as one record's scores in several models are alike."""
+    """How many independent draws those non-members are worth, as one record's scores in several models are alike."""
     records: int
-    """How many records the `others` are of."""
-    is_lent: bool
+    """How many records they are of."""
     of_shadows: Roc | None
+    """None unless they lent their non-members."""
 
     @classmethod
     def of(cls, scores_MN: Floats, members_MN: Flags, fpr: float) -> Self | None:
@@ -48,13 +50,9 @@ class ClassScores:
             pooled = scores_MN[~members_MN]
             if not _contradicts(own, pooled, fpr):
                 records = int((~members_MN).any(axis=0).sum())
-                return cls(members, pooled, _worth(scores_MN, ~members_MN), records, True, of_shadows)
-        return cls(members, own, len(own), len(own), False, None) if len(own) else None
-
-    def _roc(self) -> Roc:
-        return Roc.of(
-            np.r_[self.members, self.others], np.arange(len(self.members) + len(self.others)) < len(self.members)
-        )
+                with_own = _roc(members, own) if len(own) else None
+                return cls(_roc(members, pooled), with_own, _worth(scores_MN, ~members_MN), records, of_shadows)
+        return cls(_roc(members, own), None, len(own), len(own), None) if len(own) else None
 
     def tpr(self, fpr: float, classes: int) -> ClassFigure:
         """The intervals of that many `classes` all hold together.
@@ -62,24 +60,33 @@ class ClassScores:
         The lower limit allows for luck in who is named too. The upper limit is of these very members, all of whom
         were scored, so it allows only for the threshold.
         """
-        roc, tail, count = self._roc(), ALPHA / (2 * classes), len(self.members)
-        leeway, draws = _LENT_RATE_OFF_BY if self.is_lent else 1, max(round(self.independent), 1)
+        roc, tail, count = self.with_others, ALPHA / (2 * classes), self.with_others.members
+        leeway, draws = _LENT_RATE_OFF_BY if self.of_shadows else 1, max(round(self.independent), 1)
         value = _attainable(roc, fpr)
         few, many = scipy.stats.binom.ppf([tail, 1 - tail], draws, [fpr / leeway, min(fpr * leeway, 1)])
         most = float(roc.tpr_splitting_ties(many / draws))
         fewest = float(roc.tpr_splitting_ties(max(few - 1, 0) / draws))
         if few < 1:  # Even the strictest threshold may name too many, so an attacker keeps only some of its names.
             fewest *= min(fpr / leeway / upper_limit(0, draws, tail), 1)
+        if own := self.with_own:  # A model's own luck can widen or narrow all its scores, and no shadow shows that.
+            by_own = float(own.tpr_splitting_ties(fpr))
+            fewest, most = min(fewest, by_own), max(most, by_own if fpr * own.non_members >= 1 else 0)
         down = np.hypot(value - lower_limit(value * count, count, tail), max(value - fewest, 0))
         low = max(value - down, lower_limit(fewest * count, count, tail))
         found = Estimate(value, float(min(low, value)), float(min(max(most, value, many / draws), 1)))
         return ClassFigure(found, _attainable(self.of_shadows, fpr) if self.of_shadows else None)
 
     def auc(self, classes: int) -> ClassFigure:
-        value, tail = self._roc().auc().value, ALPHA / (2 * classes)
-        trials = 3 / (1 / len(self.members) + 1 / self.records)  # A proportion of these has Mann and Whitney's spread.
+        value, tail = self.with_others.auc().value, ALPHA / (2 * classes)
+        trials = 3 / (
+            1 / self.with_others.members + 1 / self.records
+        )  # A proportion of these has Mann and Whitney's spread.
         found = Estimate(value, lower_limit(value * trials, trials, tail), upper_limit(value * trials, trials, tail))
         return ClassFigure(found, self.of_shadows.auc().value if self.of_shadows else None)
+
+
+def _roc(members: Floats, others: Floats) -> Roc:
+    return Roc.of(np.r_[members, others], np.arange(len(members) + len(others)) < len(members))
 
 
 def _attainable(roc: Roc, fpr: float) -> float:

@@ -26,6 +26,8 @@ class Replication:
     """The most that two shadows differ on the records that both trained on, which is what the attacks allow for."""
     luck: float
     """The ratio of that to the least, which shows how far a distance between honest fits varies."""
+    shadows_size: float
+    """Their records, as a share of the target's."""
     extra_fit: Estimate
     """How much better than the replicas the target fits its members, beyond the others, over `between_shadows`."""
 
@@ -44,7 +46,8 @@ class Replication:
         between = _size((replicas[0] - replicas[1])[members]) if len(replicas) > 1 else None
         own, *theirs = _ranks(fit_MN, fit_MN[1:])
         extra_fit = _difference((own - np.mean(theirs, axis=0)) / max(apart), members, others)
-        return cls(len(replicas), distance, between, max(apart), max(apart) / min(apart), extra_fit)
+        size = float(members_HN.sum(axis=1).mean() / members.sum())
+        return cls(len(replicas), distance, between, max(apart), max(apart) / min(apart), size, extra_fit)
 
 
 def _ranks(values_MN: Floats, among_HN: Floats) -> Floats:

@@ -96,7 +96,7 @@ def judge_ceiling(ceiling: Ceiling, named: str | None, run: RunSummary) -> GateR
         advice = margins.records_to_add(run, highest, ceiling.chance, limit)
         return GateResult("undecided", f"{ceiling.describe(name, highest)}, which may be over {ceiling}. {advice}")
     own = ceiling.describe(leading, found[leading])
-    if of_shadows and of_shadows.low > limit and not checks.is_replicated(run):
+    if of_shadows and of_shadows.low > limit and not checks.is_exact(run):
         doubt = f"{own}, but the shadows' own is {ceiling.show(of_shadows.value)}, over {ceiling}."
         return GateResult("undecided", f"{doubt} So they may not be trained as it was. {checks.why_unlike(run)}")
     near = _stronger_attack(f"{own}, so near {ceiling}", [found[leading]], ceiling.chance, limit, run)

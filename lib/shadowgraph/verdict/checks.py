@@ -19,6 +19,7 @@ _LEAST_LUCK, _ROUNDING = 1.1, 0.005
 # As shares of the distance between shadows. A fit to nine tenths of the file, or with mild weights, comes to about
 # half. Other recipes differ by more with no harm, and so may one replica by its seed alone.
 _FAR_FOR_CLONES, _FAR_FOR_OTHERS, _FAR_FOR_ONE_REPLICA = 0.5, 0.9, 1.1
+_MOST_OFF_IN_SIZE = 0.25  # Five folds come this near to any target that has at least a fifth of the records.
 _MOST_EXTRA_FIT = 0.05
 _LEAK_TO_HIDE = 2.5  # Times guessing. Linear models and shallow trees stay under it.
 _WANTED = f"at least {FEWEST_SHADOWS} shadows that are trained as the target was"
@@ -83,12 +84,17 @@ def unlike_shadows(findings: Findings) -> str | None:
 
 
 def members_like_strangers(findings: Findings) -> str | None:
-    if (share := findings.separation) is None or share.high >= _LEAST_SEPARATION or is_replicated(findings):
+    if (share := findings.separation) is None or share.high >= _LEAST_SEPARATION or is_exact(findings):
         return None
     return (
         f"The target sets its members apart only {share.value:.0%} as much as the shadows do, as it would if it had "
         f"trained on only some of them. {why_unlike(findings)}"
     )
+
+
+def is_exact(findings: Findings) -> bool:
+    """Whether a replica gives the target's own outputs, which proves both its recipe and its members."""
+    return findings.replication is not None and findings.replication.distance <= _ROUNDING
 
 
 def is_replicated(findings: Findings) -> bool:
@@ -199,7 +205,9 @@ def too_few_shadows(findings: Findings) -> str | None:
 
 def misjudged_non_members(findings: Findings) -> str | None:
     """As when shadows train on a sample, and the target on much more."""
-    if not _is_off(_rate_by_shadows(findings), findings.fpr):
+    of_its_size = findings.replication and abs(findings.replication.shadows_size - 1) <= _MOST_OFF_IN_SIZE
+    # With the right recipe and size, that is the target's luck. The figures don't rest on the shadows' threshold.
+    if (of_its_size and is_replicated(findings)) or not _is_off(_rate_by_shadows(findings), findings.fpr):
         return None
     return f"The shadows misjudge how the target treats non-members. {why_unlike(findings)}"
 

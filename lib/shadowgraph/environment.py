@@ -12,6 +12,11 @@ def joins_a_cluster() -> bool:
     return os.environ.get("RAY_ADDRESS", "local") not in ("", "local")
 
 
+def is_in_a_jobs_folder(path: str) -> bool:
+    """Whether it is in the copy of the submitter's folder that Ray unpacks for a job."""
+    return "/runtime_resources/" in path
+
+
 def reenter_job_folder() -> None:
     """Nodes on one host share a job's folder, and each that joins replaces it, under the processes in it."""
     try:

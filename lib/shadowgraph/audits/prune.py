@@ -13,8 +13,7 @@ from shadowgraph.audits.history import baseline_id, by_name, has_unreadable, rea
 from shadowgraph.audits.run_files import SUMMARY
 from shadowgraph.storage import artifacts
 from shadowgraph.storage.artifacts import MANIFEST, CorruptError
-from shadowgraph.storage.locations import WRITE_CHECK
-from shadowgraph.storage.store import Entry, MissingError, Store, is_half_written
+from shadowgraph.storage.store import WRITE_CHECK, Entry, MissingError, Store, is_half_written
 from shadowgraph.targets.snapshots import CLOSED
 from shadowgraph.verdict.summary import RunSummary
 

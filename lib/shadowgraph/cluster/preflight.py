@@ -11,8 +11,7 @@ from shadowgraph.cluster.placement import Placement, place
 from shadowgraph.errors import InputError
 from shadowgraph.shadows.spec import ShadowSpec
 from shadowgraph.storage.local import LocalStore
-from shadowgraph.storage.locations import WRITE_CHECK
-from shadowgraph.storage.store import Store
+from shadowgraph.storage.store import WRITE_CHECK, Store
 
 
 def place_trainers(store: Store, spec: ShadowSpec, shadows: int) -> Placement:
@@ -32,7 +31,10 @@ def place_trainers(store: Store, spec: ShadowSpec, shadows: int) -> Placement:
 
 @ray.remote(num_cpus=0)
 def _can_see(store: Store, key: str) -> bool:
-    return store.exists(key)
+    try:
+        return store.get(key) == b""
+    except InputError:  # It is missing there, or closed to the user that the node runs as.
+        return False
 
 
 def _check_every_node_sees(store: LocalStore, nodes: list[str]) -> None:
@@ -45,4 +47,7 @@ def _check_every_node_sees(store: LocalStore, nodes: list[str]) -> None:
     finally:
         store.delete(marker)
     if not all(seen):
-        raise InputError(f"Not every node can see {store.uri()}. On several nodes, use an s3:// store.")
+        raise InputError(
+            f"Not every node can see {store.uri()}. On several nodes, use an s3:// store. If they mount the folder but "
+            "run as other users, give it to a group that they share, with mode 2770."
+        )

@@ -13,6 +13,7 @@ from typing import Any
 
 from shadowgraph.errors import AuditError, InputError
 from shadowgraph.progress import log
+from shadowgraph.storage.local import LocalStore
 from shadowgraph.storage.store import MissingError, Store
 
 FORMAT_VERSION = 1
@@ -75,6 +76,8 @@ def commit(
     store: Store, folder: str, files: dict[str, bytes], payload: dict[str, Any], facts: dict[str, Any]
 ) -> Artifact:
     """Returns the artifact that counts, which is a rival's if that one came first."""
+    if isinstance(store, LocalStore) and folder.startswith("datasets/"):  # Every store begins with one.
+        store.protect()
     attempt = f"attempt-{uuid.uuid4().hex[:12]}"
     for name, data in files.items():
         store.put(f"{folder}/{attempt}/{name}", data)

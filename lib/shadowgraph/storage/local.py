@@ -3,25 +3,29 @@
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
 from shadowgraph.errors import AuditError, InputError
+from shadowgraph.progress import log
+from shadowgraph.storage import privacy
 from shadowgraph.storage.store import HALF_WRITTEN, Entry, MissingError, Store
 
 
 @dataclass(frozen=True)
 class LocalStore(Store):
     root: Path
+    for_group: bool = False
+    """Whether what is written is open to the folder's group, and not to its owner alone."""
 
     def uri(self, key: str = "") -> str:
         return str(self.root / key)
 
     def below(self, folder: str) -> Self:
-        return type(self)(self.root / folder)
+        return replace(self, root=self.root / folder)
 
     def get(self, key: str) -> bytes:
         with self._explained(key):
@@ -73,13 +77,29 @@ class LocalStore(Store):
                         found.append(Entry(path.relative_to(self.root).as_posix(), facts.st_size, facts.st_mtime))
         return sorted(found, key=lambda entry: entry.key)
 
+    def close(self, keys: Iterable[str]) -> None:
+        """To other users, as a file that is written now would be."""
+        if not self.for_group:
+            privacy.close(self.root / key for key in keys)
+
+    def protect(self) -> None:
+        """For a store of artifacts, which holds the records: closes what is in it, and has git ignore it."""
+        with self._explained(""):
+            privacy.make_folders(self.root, self.for_group)
+            if not self.for_group:
+                privacy.close_store(self.root)
+            if not self.exists(privacy.GIT_IGNORE):
+                self.create(privacy.GIT_IGNORE, privacy.git_rules(self.root).encode())
+            elif not {b"*", f"/{privacy.GIT_IGNORE}".encode()} & set(self.get(privacy.GIT_IGNORE).split()):
+                log.warning("%s is yours, so see that it covers the store.", self.uri(privacy.GIT_IGNORE))
+
     @contextmanager
     def _written_beside(self, key: str, data: bytes) -> Iterator[Path]:
         path = (self.root / key).with_name(HALF_WRITTEN + uuid.uuid4().hex)
         with self._explained(key):
-            path.parent.mkdir(parents=True, exist_ok=True)
+            privacy.make_folders(path.parent, self.for_group)
             try:
-                with path.open("wb") as file:
+                with privacy.new_file(path, self.for_group) as file:
                     file.write(data)
                     file.flush()
                     os.fsync(file.fileno())

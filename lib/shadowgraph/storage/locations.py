@@ -7,14 +7,14 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from shadowgraph.environment import joins_a_cluster
+from shadowgraph.environment import is_in_a_jobs_folder, joins_a_cluster
 from shadowgraph.errors import InputError
+from shadowgraph.storage import privacy
 from shadowgraph.storage.local import LocalStore
-from shadowgraph.storage.store import READS_AT_ONCE, Store, no_conditional_writes
+from shadowgraph.storage.store import READS_AT_ONCE, WRITE_CHECK, Store, no_conditional_writes
 
 DEFAULT_STORE = "shadowgraph-store"
 STORE_PATIENCE_MINUTES = 10
-WRITE_CHECK = ".write-check-"
 MAX_FILE_BYTES = 8 * 2**30
 
 
@@ -32,7 +32,8 @@ def open_store(location: str, patience_minutes: float = STORE_PATIENCE_MINUTES) 
         return S3Store(bucket, prefix.strip("/"), _may_use_instance_role(), 60 * patience_minutes)
     if "://" in location:
         raise InputError(f"{location} is neither a path nor an s3:// address.")
-    return LocalStore(Path(location).expanduser().resolve())
+    root = Path(location).expanduser().resolve()
+    return LocalStore(root, privacy.is_for_a_group(root))
 
 
 def _may_use_instance_role() -> bool:
@@ -94,7 +95,7 @@ def find_files(location: str, suffixes: tuple[str, ...]) -> list[File]:
 
 def check_writable(store: Store, commits: bool = True) -> None:
     """Finds out before the costly work, not after it. Committing artifacts also needs conditional writes."""
-    if "/runtime_resources/" in store.uri():
+    if is_in_a_jobs_folder(store.uri()):
         raise InputError(
             f"{store.uri()} is in the job's temporary folder, which Ray deletes. Give an absolute path, or s3://."
         )
@@ -104,6 +105,8 @@ def check_writable(store: Store, commits: bool = True) -> None:
     store.delete(key)
     if overwrites:
         raise no_conditional_writes(store.uri())
+    if commits and isinstance(store, LocalStore) and privacy.stored_in(store.root):
+        store.protect()  # One from an earlier release. A new one is protected by its first commit.
 
 
 def open_writable_store(location: str) -> Store:

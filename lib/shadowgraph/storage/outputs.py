@@ -61,6 +61,8 @@ class OutputFolder:
             self.store.put(RECORD, record)
             for name in (name for name in new if name not in own):
                 self.store.put(name, files[name])
+            if isinstance(self.store, LocalStore):
+                self.store.close(own)
 
     def _own_files(self) -> dict[str, str]:
         """The checksum of each file that is still as we wrote it."""

@@ -6,6 +6,7 @@ from typing import Protocol, Self
 from shadowgraph.errors import InputError
 
 HALF_WRITTEN = ".writing-"
+WRITE_CHECK = ".write-check-"
 READS_AT_ONCE = 32
 
 

@@ -52,3 +52,9 @@ def test_no_other_user_can_enter_rays_folders():
     home = Path(dashboard.environ()["HOME"])
     assert home.stat().st_mode & 0o077 == 0
     assert Path(ray._private.worker._global_node.get_session_dir_path()).is_relative_to(home)
+
+
+def test_workers_run_at_the_priority_of_the_run_itself():
+    import ray
+
+    assert ray.get(ray.remote(lambda: os.nice(0)).remote()) == os.nice(0)

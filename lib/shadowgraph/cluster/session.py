@@ -11,15 +11,18 @@ import secrets
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 
+from shadowgraph.cluster.watchdog import watching
 from shadowgraph.environment import joins_a_cluster, reenter_job_folder
-from shadowgraph.errors import AuditError, InputError
+from shadowgraph.errors import AuditError, InputError, in_brief
 from shadowgraph.progress import log
+from shadowgraph.storage import scratch
 
 _SOCKET_PATH_ROOM = 35  # Unix sockets' paths hold 107 bytes, and Ray adds about 70 to its folder's.
 _RAY_SERIES, _RAY_REQUIREMENT = "2.61.", "ray[default]>=2.61,<2.62"
+_START_TRIES = 3  # Ray gives each step a fixed 30 s. A later try finds its files already in the page cache.
 LAUNCHER_CONFIG = "ray_bootstrap_config.yaml"
 
 is_private = threading.Event()
@@ -33,16 +36,23 @@ def keep_ray_private() -> None:
     os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
 
 
-@contextmanager
-def stand_in_home(folder: Path) -> Iterator[None]:
+def stand_in_home(folder: Path) -> AbstractContextManager[None]:
     """For as long as Ray's own processes are being started. The folder must outlive them."""
     (folder / LAUNCHER_CONFIG).write_text("{}")
-    real_home = str(Path.home())
-    os.environ["HOME"] = str(folder)
+    return _with_variables({"HOME": str(folder)})
+
+
+@contextmanager
+def _with_variables(variables: dict[str, str]) -> Iterator[None]:
+    """Only these are put back, as Ray sets some of its own meanwhile."""
+    before = {name: os.environ[name] for name in variables if name in os.environ}
+    os.environ.update(variables)
     try:
         yield
     finally:
-        os.environ["HOME"] = real_home
+        for name in variables.keys() - before.keys():
+            del os.environ[name]
+        os.environ.update(before)
 
 
 @contextmanager
@@ -51,6 +61,8 @@ def connect() -> Iterator[None]:
     if not joins_a_cluster():
         keep_ray_private()
     os.environ.setdefault("RAY_DEDUP_LOGS", "0")  # Workers' progress lines differ only in their numbers.
+    # The first failure is explained. Ray would print a traceback for each other task that failed beside it.
+    os.environ.setdefault("RAY_IGNORE_UNHANDLED_ERRORS", "1")
     import ray
 
     with ExitStack() as stack:
@@ -94,16 +106,37 @@ def _start_local(stack: ExitStack) -> None:
             f"Run: pip install '{_RAY_REQUIREMENT}'"
         )
     log.info("Starting Ray on this machine.")
-    parent = None if len(f"{tempfile.gettempdir()}/sg-12345678/r") <= _SOCKET_PATH_ROOM else "/tmp"
-    folder = Path(stack.enter_context(tempfile.TemporaryDirectory("", "sg-", parent, ignore_cleanup_errors=True)))
+    for tries_left in reversed(range(_START_TRIES)):
+        try:
+            stack.enter_context(_local_cluster())
+            return
+        except Exception as error:  # Ray's time-outs come as several kinds of error, and as a bare Exception.
+            if not tries_left:
+                raise AuditError(
+                    f"Ray did not start in {_START_TRIES} tries. If this machine is busy or short of memory, run again "
+                    f"when it has room.\n{in_brief(error)}"
+                ) from None
+            log.warning("Ray did not start, so trying again. %s", in_brief(error).partition("\n")[0])
+
+
+@contextmanager
+def _local_cluster() -> Iterator[None]:
+    import ray
+
+    parent = None if len(f"{tempfile.gettempdir()}/sg-12345678/r") <= _SOCKET_PATH_ROOM else scratch.SHORT_PARENT
     worker_environment = {"HOME": str(Path.home())}
-    with stand_in_home(folder):
-        ray.init(
-            address="local",
-            include_dashboard=False,
-            logging_level=logging.ERROR,
-            runtime_env={"env_vars": worker_environment},
-            _temp_dir=str(folder / "r"),  # Ray opens its own folder to every user, so it goes inside a private one.
-        )
-    is_private.set()
-    stack.callback(is_private.clear)
+    with scratch.temporary_folder(parent) as folder, watching(folder) as marks:
+        try:
+            with stand_in_home(Path(folder)), _with_variables(marks):
+                ray.init(
+                    address="local",
+                    include_dashboard=False,
+                    logging_level=logging.ERROR,
+                    runtime_env={"env_vars": worker_environment},
+                    _temp_dir=f"{folder}/r",  # Ray opens its own folder to every user, so it goes inside a private one.
+                )
+            is_private.set()
+            yield
+        finally:
+            is_private.clear()
+            ray.shutdown()

@@ -15,6 +15,6 @@ def explained(work: str) -> Iterator[None]:
     except RayTaskError as error:
         if isinstance(error.cause, AuditError):
             raise error.cause from None
-        raise  # A bug, here or in a recipe. Its traceback is the best explanation.
+        raise  # A bug of ours. Its traceback is the best explanation.
     except RayError as error:
         raise AuditError(f"A worker was lost while {work}. Run again to resume.\n{error}") from None

@@ -1,13 +1,17 @@
 """Trains shadows on one device, and commits each to the store."""
 
 import time
-from collections.abc import Sequence
+import traceback
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 
 from shadowgraph.data import predictions
+from shadowgraph.errors import AuditError, in_brief
 from shadowgraph.models.dependencies import Dependencies, add_to_note
-from shadowgraph.models.file_reads import Watch
+from shadowgraph.models.file_reads import LIBRARY_FOLDERS, Watch
 from shadowgraph.models.jobs import Job, Trained
 from shadowgraph.models.stored_checkpoints import StoredCheckpoints
 from shadowgraph.records import Predictions
@@ -39,7 +43,7 @@ class ShadowWorker:
             self._device.submit(dedicate_process, threads).result()
         examples, self._bundles = spec.records()
         self._ids, self._labels, self._class_names = examples.ids, examples.labels, examples.class_names
-        with self._watch.active():
+        with self._blamed(lambda: "A trainer could not start"), self._watch.active():
             self._trainer = self._device.submit(self._training.trainer, examples, threads).result()
         self._at_once = self._device.submit(lambda: self._trainer.at_once).result()
 
@@ -66,11 +70,30 @@ class ShadowWorker:
         return seconds
 
     def _on_device(self, jobs: list[Job], checkpoints: StoredCheckpoints) -> tuple[list[Trained], float]:
-        started = time.monotonic()
-        with self._watch.active():
-            models = [replace(trained, weights={}) for trained in self._trainer.train(jobs, checkpoints)]
+        started, models = time.monotonic(), list[Trained]()
+
+        def failure() -> str:
+            done = {trained.job.name for trained in models}
+            return f"Training {', '.join(job.name for job in jobs if job.name not in done)} failed"
+
+        with self._blamed(failure), self._watch.active():
+            for trained in self._trainer.train(jobs, checkpoints):
+                models.append(replace(trained, weights={}))
         self._at_once = self._trainer.at_once
         return models, time.monotonic() - started
+
+    @contextmanager
+    def _blamed(self, failure: Callable[[], str]) -> Iterator[None]:
+        """A recipe may raise anything, even what can't be sent back to the driver."""
+        try:
+            yield
+        except (Exception, SystemExit) as error:
+            settings = self._spec.settings
+            given = "".join(f", {name}={value}" for name, value in (settings.options | settings.changes).items())
+            said = f"{failure()} (recipe: {settings.recipe}{given}). {in_brief(error)}"
+            if isinstance(error, AuditError):
+                raise type(error)(said) from None
+            raise AuditError(f"{said}\n{_where(error)}") from None
 
     def _commit(self, key: Key, trained: Trained) -> None:
         members = trained.job.members
@@ -84,3 +107,17 @@ class ShadowWorker:
         table = predictions.to_table(model, members).replace_schema_metadata({KEY_IN_METADATA: key.digest})
         data = parquet.to_bytes(predictions.with_class_names(table, self._class_names))
         artifacts.commit(self._store, key.folder, {TABLE: data}, key.payload, facts)
+
+
+def _where(error: BaseException) -> str:
+    """The last line of the user's own code on the way to the error, or else the last of all."""
+    frames, package = traceback.extract_tb(error.__traceback__), Path(__file__).parents[1]
+    libraries = package, Path(traceback.__file__).parent
+    own = [
+        frame
+        for frame in frames
+        if not any(map(Path(frame.filename).is_relative_to, libraries))
+        and set(LIBRARY_FOLDERS).isdisjoint(Path(frame.filename).parts)
+    ]
+    last = (own or frames)[-1]
+    return f"It was raised in {last.name}, at line {last.lineno} of {Path(last.filename).name}."

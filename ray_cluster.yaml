@@ -58,7 +58,7 @@ rsync_filter: [.gitignore]
 # Written out, because the launcher's defaults can install a nightly Ray and open the dashboard to the network.
 setup_commands:
   # The checkout's code may be newer than the image's.
-  - pip install --constraint ~/shadowgraph/constraints.txt ~/shadowgraph
+  - pip install --constraint ~/shadowgraph/constraints.txt "$HOME/shadowgraph[all]" lightgbm xgboost-cpu
 head_setup_commands: []
 worker_setup_commands: []
 # With usage statistics off, a head still posts one report unless RAY_USAGE_STATS_REPORT_URL is empty.

@@ -13,5 +13,6 @@ COPY pyproject.toml README.md ./
 COPY lib lib
 COPY jobs jobs
 COPY infra infra
+# Every kind of model. For a pickle or a booster, make constraints.txt name the version that saved it.
 # hadolint ignore=DL3013
-RUN pip install --no-cache-dir --constraint constraints.txt .
+RUN pip install --no-cache-dir --constraint constraints.txt ".[all]" lightgbm xgboost-cpu

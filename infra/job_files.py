@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 ENTRY_POINT = Path("jobs/audit.py")
-_FOLDER_SETTINGS = ("dataset", "pool", "predictions")
+_FOLDER_SETTINGS = ("dataset", "pool", "predictions", "model", "base")
 _BUILT_IN_DATASETS = ("cifar100", "noisy-digits")
 
 

@@ -10,10 +10,12 @@ import boto3
 import pytest
 from botocore.exceptions import ClientError
 
+from shadowgraph.models.hugging_face.folders import find_folder
 from shadowgraph.storage import artifacts
 from shadowgraph.storage.locations import open_store
 from tests import nodes
 from tests.support import ROOT, photos, write_dataset
+from tests.tiny_transformers import save_bert
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not shutil.which("mc"), reason="needs MinIO's client")]
 
@@ -70,3 +72,17 @@ def test_the_roles_can_audit_and_repair_but_not_read_or_delete_more(bucket, tmp_
         client = boto3.client("s3", **{variable.lower(): value for variable, value in keys.items()})
         with pytest.raises(ClientError, match="AccessDenied"):
             getattr(client, action)(Bucket=name, Key=key)
+
+
+@pytest.mark.parametrize("role", ["head", "worker"])
+def test_each_role_can_fetch_a_base_model_but_not_replace_it(bucket, tmp_path, role):
+    save_bert(tmp_path / "base")
+    for file in (tmp_path / "base").iterdir():
+        open_store(bucket).put(f"models/base/{file.name}", file.read_bytes())
+    keys = login(role, bucket.removeprefix("s3://"), tmp_path)
+    fetch = f"from {find_folder.__module__} import find_folder; print(find_folder('{bucket}/models/base').digest)"
+    fetched = subprocess.check_output([sys.executable, "-c", fetch], env=os.environ | keys, text=True)
+    assert fetched.strip() == find_folder(str(tmp_path / "base")).digest
+    client = boto3.client("s3", **{variable.lower(): value for variable, value in keys.items()})
+    with pytest.raises(ClientError, match="AccessDenied"):
+        client.put_object(Bucket=bucket.removeprefix("s3://"), Key="models/base/config.json")

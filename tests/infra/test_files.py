@@ -2,9 +2,11 @@
 
 import json
 import re
+import shlex
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import botocore.session
@@ -12,6 +14,7 @@ import botocore.validate
 import kubernetes_validate
 import pytest
 import yaml
+from packaging.requirements import Requirement
 
 from shadowgraph.cluster.autoscaler import nodes_of
 from shadowgraph.cluster.placement import Placement, place
@@ -71,6 +74,17 @@ def test_each_node_starts_from_the_projects_image_and_may_pull_it():
     assert f".{CLUSTER['provider']['region']}." in registry
     assert CLUSTER["initialization_commands"][-1].endswith(f"--password-stdin {registry}")
     assert stack["PullImages"]["Properties"]["Roles"] == [{"Ref": "HeadRole"}, {"Ref": "WorkerRole"}]
+
+
+def test_the_image_and_each_node_install_the_library_of_every_kind_of_model():
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+    (every,) = map(Requirement, extras["all"])
+    assert every.extras == extras.keys() - {"all", "dev"}
+    pinned = {line.partition("==")[0] for line in (ROOT / "constraints.txt").read_text().splitlines()}
+    for command in ((ROOT / "infra/Dockerfile").read_text().splitlines()[-1], *CLUSTER["setup_commands"]):
+        package, *boosters = shlex.split(command.partition("constraints.txt")[2])
+        assert package.endswith("[all]")
+        assert {"lightgbm", "xgboost-cpu"} <= set(boosters) <= pinned
 
 
 def test_the_dockerfile_passes_hadolint():

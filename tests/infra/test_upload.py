@@ -105,3 +105,20 @@ def test_the_script_sends_what_its_config_needs_and_only_to_the_address_given(ch
         run(checkout, *submit, *more, RAY_ADDRESS=other, RAY_API_SERVER_ADDRESS=other)
     assert not misdirected
     assert uploaded == {*NEEDED, "jobs/audit.py", "members.txt", "vocabulary.txt", *package_of(checkout)}
+
+
+def test_a_model_goes_when_the_script_finds_it_named_or_rayignore_lists_it(checkout):
+    models = {"tuned/config.json", "base/config.json", "model.onnx"}
+    for name in models:
+        (checkout / name).parent.mkdir(exist_ok=True)
+        (checkout / name).write_text("{}")
+    with dashboard() as (address, uploaded):
+        named = "--set", "target.model=tuned", "--set", "target.base=base"
+        run(checkout, sys.executable, "infra/submit.py", "audit.toml", "--address", address, *named)
+    assert uploaded & models == {"tuned/config.json", "base/config.json"}
+    with (checkout / ".rayignore").open("a") as rules:
+        rules.write("!/model.onnx\n!/tuned\n")
+    with dashboard() as (address, uploaded):
+        submit = Path(sys.executable).with_name("ray"), "job", "submit", "--address", address, "--no-wait"
+        run(checkout, *submit, "--runtime-env", "infra/runtime_env.yaml", "--", "python", "jobs/audit.py", "audit.toml")
+    assert uploaded & models == {"tuned/config.json", "model.onnx"}

@@ -108,3 +108,15 @@ def test_classes_called_1_to_3_go_from_shadows_to_scores(local_ray):
     )
     result = shadowgraph.score(target, shadows, classes=classes, what_if=False)
     assert [row["name"] for row in result.summary["by_class"]] == ["1", "2", "3"]
+
+
+def test_check_takes_a_state_dict_with_a_recipe_in_memory(local_ray, tmp_path):
+    recipe = shadowgraph.Recipe(lambda shape, classes: torch.nn.Linear(shape[0], classes), epochs=2)
+    network = recipe.build((8,), 3)
+    network.load_state_dict({"weight": torch.eye(3, 8), "bias": torch.zeros(3)})
+    torch.save(network.state_dict(), tmp_path / "model.pt")
+    train, test = ((INPUTS[rows], LABELS[rows]) for rows in np.s_[:200, 200:300])
+    result = shadowgraph.check(tmp_path / "model.pt", train, test, recipe=recipe, shadows=2, what_if=False)
+    assert result.summary["shadows"] == 2
+    accuracy = (INPUTS[:200, :3].argmax(axis=1) == LABELS[:200]).mean()
+    assert result.summary["resemblance"]["target_member_accuracy"] == pytest.approx(accuracy)

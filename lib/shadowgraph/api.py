@@ -253,7 +253,7 @@ def _as_config(
         weights = None if isinstance(chosen.get("weight"), str) else chosen.pop("weight", None)
         with _settings_explained():
             target = named(model, "") or ModelSettings.in_memory(model)
-            config = check_config(target, named(train, "(in memory)"), named(test, "(in memory)"), **chosen)
+            config = check_config(target, named(train, "(in memory)"), named(test, "(in memory)"), live, **chosen)
         yield config, InMemory(train if weights is None else Weighted(train, weights), test, live)
 
 

@@ -4,8 +4,10 @@ from typing import Any
 
 from shadowgraph.audits.config import AuditConfig
 from shadowgraph.errors import InputError
+from shadowgraph.models.source import LiveRecipe
 from shadowgraph.models.trained.loading import WEIGHTS_SUFFIXES
 from shadowgraph.targets.model_target import ModelSettings
+from shadowgraph.targets.weights_target import WeightsSettings
 
 _LIMITS = ("max_auc", "max_tpr", "max_rise", "max_group_tpr", "epsilon", "delta", "canaries")
 _SECTIONS: dict[str, dict[str, str]] = {
@@ -22,8 +24,13 @@ _USUAL_CEILING = 0.1
 _TOP_LEVEL = ("store", "name", "owner", "auditor", "purpose")
 
 
-def check_config(model: str | ModelSettings, train: str, test: str, **options: Any) -> AuditConfig:
-    """`options` are the command's, by their names. Those that are None are left at their defaults."""
+def check_config(
+    model: str | ModelSettings, train: str, test: str, live: LiveRecipe | None = None, **options: Any
+) -> AuditConfig:
+    """`options` are the command's, by their names. Those that are None are left at their defaults.
+
+    `live` is the recipe, if that is an object in memory.
+    """
     given = {name: value for name, value in options.items() if value is not None}
     reference, shadows, score, gate = (
         {key: given[name] for name, key in keys.items() if name in given} for keys in _SECTIONS.values()
@@ -32,7 +39,7 @@ def check_config(model: str | ModelSettings, train: str, test: str, **options: A
         reference["groups"] = [reference["groups"]]
     target: Any = model
     if isinstance(model, str) and model.lower().endswith(WEIGHTS_SUFFIXES):
-        target = {"weights": model}
+        target = WeightsSettings.of_recipe(model, live) if live else {"weights": model}
     elif isinstance(model, str):
         target = {"model": model} | {
             name: given[name] for name in ("trust_pickle", "trust_remote_code", "base") if name in given

@@ -1,15 +1,15 @@
 """A target that is a file of weights, which are loaded into a recipe's model and asked about every record."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveInt, PrivateAttr
 
 from shadowgraph.data.reference import Reference
 from shadowgraph.errors import InputError
-from shadowgraph.models.source import find_recipe
-from shadowgraph.models.training import RecipeOptions, TrainingSettings, check_recipe, load_recipe, specify_training
+from shadowgraph.models.source import LiveRecipe, find_recipe
+from shadowgraph.models.training import RecipeOptions, TrainingSettings, load_recipe, specify_training
 from shadowgraph.shadows.settings import AUTO, ShadowSettings
 from shadowgraph.storage.artifacts import digest
 from shadowgraph.storage.locations import open_file
@@ -25,19 +25,28 @@ class WeightsSettings(FileSettings):
     options: RecipeOptions | None = None
     image_size: PositiveInt | None = None
 
+    _live: LiveRecipe | None = PrivateAttr(None)
+
+    @classmethod
+    def of_recipe(cls, weights: str, live: LiveRecipe) -> Self:
+        """For a recipe that is an object in memory."""
+        settings = cls(weights=weights)
+        settings._live = live
+        return settings
+
     @property
     def input_files(self) -> list[str]:
         return [self.weights]
 
     def open(self, shadows: ShadowSettings | None, store: Store, runner: Runner) -> Target:
         training = self.training(shadows)
-        check_recipe(training)
-        return WeightsTarget(self.weights, training)
+        load_recipe(self._live or find_recipe(training.recipe), training)
+        return WeightsTarget(self.weights, training, self._live)
 
     def views_to_ask(self, shadows: ShadowSettings | None, reference: Reference) -> dict[str, Any]:
         if shadows is None or shadows.recipe == AUTO:
             return super().views_to_ask(shadows, reference)
-        return {"views": _views(self.training(shadows), reference)}
+        return {"views": _views(self.training(shadows), reference, self._live)}
 
     def training(self, shadows: ShadowSettings | None) -> TrainingSettings:
         """What the weights belong to: by default, the shadows' recipe."""
@@ -62,21 +71,22 @@ def _views_like(shadows: ShadowSettings | None, recipe: str) -> dict[str, Any]:
     return {"views": shadows.views or (None if shadows.recipe == recipe else 1), "views_from": shadows.views_from}
 
 
-def _views(training: TrainingSettings, reference: Reference) -> int:
-    return training.views or load_recipe(find_recipe(training.recipe), training).usual_views(reference)
+def _views(training: TrainingSettings, reference: Reference, live: LiveRecipe | None) -> int:
+    return training.views or load_recipe(live or find_recipe(training.recipe), training).usual_views(reference)
 
 
 @dataclass(frozen=True)
 class WeightsTarget(FileTarget):
     training: TrainingSettings
+    live: LiveRecipe | None = None
 
     def observe(self, reference: Reference) -> Observed:
         from shadowgraph.models.weights import load_weights  # Here, as it imports torch.
 
         file, records = open_file(self.location), reference.load().examples
         data = file.read()
-        training = self.training.model_copy(update={"views": _views(self.training, reference)})
-        predictor = specify_training(reference, training).predictor(load_weights(data, str(file)))
+        training = self.training.model_copy(update={"views": _views(self.training, reference, self.live)})
+        predictor = specify_training(reference, training, self.live).predictor(load_weights(data, str(file)))
         given = predictor.predict(records)
         assert given.kind != "tokens"  # Only a torch recipe takes weights.
         target = replace(as_predictions(given.ids, given.labels, given.outputs_NC, given.kind), detail=given.detail)

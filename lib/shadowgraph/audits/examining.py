@@ -177,7 +177,7 @@ def _context(config: AuditConfig, reference: Reference, spec: ShadowSpec | None,
         match=observed.match_counts,
         shadow_recipe=spec.settings.recipe if spec else None,
         shadows_use_views=bool(spec and spec.training.trains_on_views),
-        records_in_both=observed.subject.copies,
+        records_in_both=max(observed.subject.copies, reference.in_both),  # The latter counts near copies too.
         advice=FAMILIES[family].advice if family else None,
         **config.sign_off,
     )

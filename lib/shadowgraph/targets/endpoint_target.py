@@ -104,7 +104,6 @@ class EndpointTarget(RemoteTarget[EndpointSettings]):
         answers = put_together(answers, records.ids, self.settings.views_in_budget(reference))
         rows = rows_of(answers.ids, records.ids)
         subject = subject_of(replace(answers, labels=records.labels[rows]), reference, records, rows)
-        subject = replace(subject, reference=reference)
         return Observed(without_secrets(self.settings.url), scraped.snapshot.folder, subject, scraped)
 
     def _query(self, reference: Reference, records: Examples) -> Scraped:

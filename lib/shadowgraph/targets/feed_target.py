@@ -81,8 +81,7 @@ class FeedTarget(RemoteTarget[FeedSettings]):
         rows = np.array([found.row for found in matches.matches if found.row is not None])
         ids, outputs_NC = [answer.id for answer in answers], np.stack([answer.prediction for answer in answers])
         predictions = as_predictions(ids, hashed.examples.labels[rows], outputs_NC, self.settings.outputs)
-        subject = subject_of(predictions, reference, hashed.examples, rows)
-        subject = replace(subject, inputs=_served(answers), reference=reference)
+        subject = replace(subject_of(predictions, reference, hashed.examples, rows), inputs=_served(answers))
         name, table = without_secrets(self.settings.url), parquet.to_bytes(matches.table(hashed))
         return Observed(name, scraped.snapshot.folder, subject, scraped, matches.counts(), table)
 

@@ -64,7 +64,7 @@ class PredictionsTarget(FileTarget):
             target = replace(target, labels=records.labels[rows])
         elif len(differ := np.flatnonzero(~np.isclose(target.labels, records.labels[rows], 1e-6, 0))):
             raise InputError(f"Record '{target.ids[differ[0]]}' has one label in {file}, and another in the reference.")
-        subject = replace(subject_of(target, reference, records, rows), reference=reference)
+        subject = subject_of(target, reference, records, rows)
         subject = with_base(subject, TableSource.in_file(open_file(self.base)) if self.base else None)
         return Observed(file.key, f"sha256:{digest(data)}", replace(subject, truth=column or subject.truth))
 

@@ -108,4 +108,4 @@ def subject_of(predictions: Predictions, reference: Reference, records: Examples
     """`records` are the reference's, and `rows` the places of the predictions among them."""
     records, known = records.take(rows), reference.membership()
     subject = Subject(predictions, records.class_names, records.ids, known and known.take(rows), records.inputs)
-    return replace(subject, traits=records.traits, column_names=records.column_names)
+    return replace(subject, traits=records.traits, column_names=records.column_names, reference=reference)

@@ -46,7 +46,7 @@ def test_the_log_and_the_shared_files_hold_no_value(cli):
     assert "secret" not in shared.out + shared.err
     for path in Path("b").iterdir():
         assert b"example.org" not in path.read_bytes()
-        assert path.suffix == ".parquet" or "secret-" not in path.read_text(), path
+        assert path.suffix == ".parquet" or "secret" not in path.read_text(), path
 
 
 def test_the_models_own_error_is_withheld(cli):

@@ -158,7 +158,7 @@ class Measuring:
         if not (subject.labelled and subject.class_names):
             return []
         rows = assessment.by_class(self.known, attack, subject, pool_labels, flagged, self.settings.fpr)
-        if not (self.settings.summary_only and subject.traits):
+        if not self.settings.summary_only:
             return rows
         # A class may be a person, or one of a group column's values.
         labels, of_record = subject.predictions.labels, self.counting.of_record

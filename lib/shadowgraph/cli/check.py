@@ -24,7 +24,7 @@ Task = Annotated[str | None, Option(metavar="NAME", help="regression, if the mod
 TrustPickle = Annotated[bool, Option("--trust-pickle", help="Load a file that can run code.")]
 TrustCode = Annotated[bool, Option("--trust-remote-code", help="Run the code that comes with a language model.")]
 Base = Annotated[str | None, Option(metavar="MODEL", help="The model that it was fine-tuned from.")]
-Shadows = Annotated[int | None, Option(metavar="K", min=0, help="Default: more, the cheaper they are.")]
+Shadows = Annotated[int | None, Option(metavar="K", min=0, help="Default: 4 to 40, by the records and the gate.")]
 Recipe = Annotated[str | None, Option(metavar="NAME", help="How to train shadows. Default: as the model.")]
 
 

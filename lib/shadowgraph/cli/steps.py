@@ -131,7 +131,7 @@ def train(
     recipe: RecipeName,
     out: OutFolder,
     shadows: Annotated[
-        int | None, Option(metavar="K", min=1, help="How many. Default: more, the cheaper they are.")
+        int | None, Option(metavar="K", min=1, help="How many. Default: 4 to 40, by the records.")
     ] = None,
     minutes: Annotated[float | None, Option(help="A time budget: train as many pairs as fit.")] = None,
     quick: Quick = False,

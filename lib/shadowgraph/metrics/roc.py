@@ -105,7 +105,7 @@ class Roc:
         rng = np.random.default_rng(0)
         above = rng.binomial(self.non_members, fpr, _DRAWS)
 
-        def with_interval(hits: float, fewest: Floats, most: Floats) -> Estimate:
+        def with_interval(hits: float, fewest: NDArray[Any], most: NDArray[Any]) -> Estimate:
             lows = np.where(fewest > 0, rng.beta(np.maximum(fewest, 1e-9), self.members - fewest + 1), 0)
             highs = np.where(most < self.members, rng.beta(most + 1, np.maximum(self.members - most, 1e-9)), 1)
             value = float(hits / self.members)

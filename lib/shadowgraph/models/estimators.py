@@ -118,10 +118,15 @@ class EstimatorTrainer:
         from shadowgraph.models.weighted_fit import fit_weighted  # It imports scikit-learn, which is slow.
 
         model, inputs = self._clone(job.seed), self._inputs[job.members]
+        rows = np.flatnonzero(job.members)
+        if job.shuffled:
+            from sklearn.utils import shuffle
+
+            inputs, labels, rows = shuffle(inputs, labels, rows, random_state=job.seed)
         if self._weights is None:
             model.fit(inputs, labels)
         else:
-            fit_weighted(model, inputs, labels, self._weights[job.members])
+            fit_weighted(model, inputs, labels, self._weights[rows])
         return model
 
     def _clone(self, seed: int) -> Any:

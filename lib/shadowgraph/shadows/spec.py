@@ -78,7 +78,7 @@ class ShadowSpec:
 
 
 def shadow_name(shadow: int) -> str:
-    return f"shadow-{shadow:03d}"
+    return f"shadow-{shadow:03d}" if shadow >= 0 else f"replica-{-shadow}"
 
 
 def _as_brief_as_asked(

@@ -1,6 +1,5 @@
 """Whatever a shadow's fit raises, the user reads one plain message."""
 
-import gc
 import logging
 import threading
 import time
@@ -63,23 +62,19 @@ def test_ray_adds_no_traceback_even_to_an_error_that_cannot_be_pickled(store, lo
     with Workers() as workers, pytest.raises(AuditError, match=r"^Training shadow-00[01] failed.*stuck on") as caught:
         train_shadows(store, spec, workers.train) if on_trainers else train_together(store, [spec], workers.train_each)
     assert (type(caught.value), len(str(caught.value).splitlines())) == (AuditError, 2)
-    assert "Traceback" not in "".join(capfd.readouterr())
+    assert 'File "' not in "".join(capfd.readouterr())
 
 
-def test_tasks_that_fail_beside_the_first_are_not_reported_with_their_tracebacks(local_ray, caplog):
-    from shadowgraph.cluster.tasks import starmap
+def test_a_task_that_fails_after_the_first_and_is_never_fetched_prints_no_traceback(local_ray, caplog):
+    import ray
 
-    def fail(is_first):
-        if is_first:
-            time.sleep(1)
-        raise AuditError("failed")
-
+    actor = ray.remote(type("Trainer", (), {"train": lambda self, by: 1 / by})).remote()
+    task = actor.train.remote(0)
+    ray.get(actor.train.remote(1))  # Its calls run in turn. Waiting on the first would count as fetching it.
     logging.getLogger("ray").addHandler(caplog.handler)  # It does not pass its lines on.
     try:
-        with pytest.raises(AuditError, match=r"^failed$"):
-            list(starmap(fail, [(True,), (False,), (False,)], "training", cpus=1, at_once=3))
-        gc.collect()  # Ray reports an error that was never fetched a moment after its handle goes.
-        time.sleep(0.5)
+        del task
+        time.sleep(0.5)  # Ray reports it a moment after its handle goes.
     finally:
         logging.getLogger("ray").removeHandler(caplog.handler)
-    assert "Traceback" not in caplog.text
+    assert 'File "' not in caplog.text

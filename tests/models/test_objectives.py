@@ -25,11 +25,13 @@ from sklearn.tree import DecisionTreeRegressor
 import shadowgraph
 from shadowgraph.audits.preparation import InMemory, read_reference
 from shadowgraph.data.settings import ReferenceSettings
+from shadowgraph.models.estimator_settings import changed, tunable
 from shadowgraph.models.estimators import EstimatorTrainer, estimator_inputs
 from shadowgraph.models.jobs import Job
 from shadowgraph.models.trained.clones import clone_recipe
 from shadowgraph.models.trained.loading import from_location, from_object
 from shadowgraph.models.trained.model import Loading
+from shadowgraph.models.weighted_fit import fit_weighted
 from shadowgraph.targets.model_target import ModelTarget
 from tests.models.support import LABELS, MEMBERS, ROWS, as_library_gives, reference_for
 
@@ -239,7 +241,7 @@ def test_it_is_read_as_its_library_reads_it_and_its_clone_repeats_it(name, store
     is_file = isinstance(given, str)
     model = from_location(given, Loading(given.endswith("joblib")))[0] if is_file else from_object(given)
     reference = reference_for(model, store, rows, LABELS[label])
-    answers = ModelTarget("model", model, "").observe(reference).subject.predictions
+    answers = ModelTarget("model", model, "").observe(reference).subject.with_truth(None).predictions
     np.testing.assert_allclose(as_library_gives(answers.outputs_NC, answers.kind), own, atol=2e-5)
 
     recipe, examples = model.own_recipe(), reference.load().examples
@@ -293,3 +295,15 @@ def test_arrays_whose_zeros_xgboost_would_misread_are_refused_with_advice_that_w
     with pytest.raises(shadowgraph.InputError, match=advice):
         observe(given)
     assert len(observe(fitted_on).subject.predictions) == len(labels)
+
+
+@pytest.mark.parametrize(
+    "name", ["XGBoost: binary:hinge", "LightGBM: multiclassova", "LightGBM: codes as categories", "CatBoost: an array"]
+)
+def test_a_wrapped_clone_takes_sample_weights_and_a_sweeps_settings(name):
+    given, rows, label, _ = CASES[name]()
+    recipe = from_location(given, Loading(trust_pickle=True))[0].own_recipe().recipe
+    plain, weighted = (changed(recipe, {"n_estimators": 20}) for _ in range(2))
+    fit_weighted(weighted, rows, LABELS[label], np.where(LABELS[label] == 1, 10.0, 1.0))
+    assert (weighted.predict(rows) == 1).mean() > (plain.fit(rows, LABELS[label]).predict(rows) == 1).mean() + 0.1
+    assert tunable(plain).current["n_estimators"] == 20

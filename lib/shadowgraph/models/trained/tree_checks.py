@@ -139,5 +139,5 @@ _CHECKS: dict[str, Any] = {
     "BaseHistGradientBoosting": _check_histogram_boosting,
     "BinaryTree32": _check_neighbours,
     "BinaryTree64": _check_neighbours,
-    "Booster": lambda booster: hasattr(booster, "save_raw") and check_xgboost(booster),
+    "Booster": lambda booster: check_xgboost(booster) if hasattr(booster, "save_raw") else None,
 }

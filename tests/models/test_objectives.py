@@ -19,7 +19,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 
 import shadowgraph
@@ -150,6 +150,9 @@ XGBOOST = {
     "an estimator that loaded a file": P(estimator, "two", xgboost.XGBClassifier(), fit=from_its_own_file),
     "an estimator that went on": P(estimator, "two", xgb(), fit=going_on("xgb_model", lambda m: m.get_booster())),
     "an estimator of sparse rows": sparse_estimator,
+    "a pipeline that makes sparse rows": P(
+        estimator, "two", make_pipeline(OneHotEncoder(handle_unknown="ignore"), "passthrough", xgb()), rows=ROWS.round()
+    ),
     "an estimator of a forest": P(estimator, "two", xgboost.XGBRFClassifier(n_estimators=5, n_jobs=1)),
 }
 LIGHTGBM = {

@@ -51,11 +51,9 @@ def read_inputs(found: Sequence[Sheet], expected: Expected, examples_of: Callabl
 def zeros_as_gaps(rows: Any) -> Any:
     """Of an array or a DataFrame."""
     if not isinstance(rows, pd.DataFrame):
-        return np.where(rows == 0, np.nan, rows)
-    plain = {name: rows[name] for name in rows}
-    return pd.DataFrame(
-        plain | {name: each.astype(float).mask(each == 0) for name, each in plain.items() if each.dtype.kind in "biuf"}
-    )
+        return np.where(np.asarray(rows) == 0, np.nan, rows)
+    numbers = {name: each.astype(float) for name, each in rows.items() if each.dtype.kind in "biuf"}
+    return pd.DataFrame(dict(rows.items()) | {name: each.mask(each == 0) for name, each in numbers.items()})
 
 
 def _as_written(found: Sequence[Sheet], expected: Expected, examples_of: Callable[[Inputs], Examples]) -> Examples:

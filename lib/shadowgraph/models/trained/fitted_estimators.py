@@ -73,7 +73,7 @@ class FittedEstimator:
             texts=hasattr(first, "build_analyzer"),
         )
         if hasattr(last := self._learner, "get_booster"):
-            before = self.estimator[:-1] if len(getattr(self.estimator, "steps", ())) > 1 else None
+            before = [step for _, step in getattr(self.estimator, "steps", ())[:-1]]
             misreads = partial(misreads_zeros, last.get_booster(), before=before, missing=last.missing)
             return replace(expected, misreads_zeros=misreads)
         return with_its_columns(expected, first) if is_catboost(first) else expected

@@ -1,5 +1,6 @@
 """XGBoost takes a sparse matrix's zeros for missing values, and a dense one's for zeros. No file says which it had."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -18,15 +19,16 @@ _MOST_ROUNDS, _MOST_LEAF_CELLS = 100, 2 * 10**7
 _COUNTING_TREES = 3
 
 
-def misreads_zeros(booster: Any, inputs: Inputs, before: Any = None, missing: float = np.nan) -> bool:
+def misreads_zeros(booster: Any, inputs: Inputs, before: Sequence[Any] = (), missing: float = np.nan) -> bool:
     """Whether the records fill the leaves as training did only if their zeros are read the other way.
 
     `before` is the pipeline's steps ahead of the booster. Neither labels nor membership have a part in this.
     """
     if inputs.kind not in ("numbers", "table", "sparse"):
         return False
-    given = inputs.as_array(())
-    given = given if before is None else before.transform(given.copy())
+    given = inputs.as_array(()).copy()  # Some transformers work in place.
+    for step in before:
+        given = step.transform(given) if hasattr(step, "transform") else given  # A resampler acts only in `fit`.
     if not scipy.sparse.issparse(given):
         other = zeros_as_gaps(given)
     elif np.prod(given.shape) <= _MOST_DENSE_CELLS:
@@ -52,7 +54,8 @@ def _misfit(booster: Any, trees: list[dict[str, Any]], rows: Any, missing: float
     count, kept = rows.shape[0], booster.num_boosted_rounds()
     rounds = min(kept, _MOST_ROUNDS, max(_MOST_LEAF_CELLS * kept // (count * len(trees)), 1))
     matrix = xgboost.DMatrix(rows, missing=missing, enable_categorical=True)
-    reached_NT = booster.predict(matrix, pred_leaf=True, iteration_range=(0, rounds)).reshape(count, -1).astype(int)
+    reached_NT = booster.predict(matrix, pred_leaf=True, iteration_range=(0, rounds), validate_features=False)
+    reached_NT = reached_NT.reshape(count, -1).astype(int)
     unreached, mismatches = 0, []
     for tree, reached in zip(trees, reached_NT.T, strict=False):
         is_leaf = np.array(tree["left_children"]) < 0

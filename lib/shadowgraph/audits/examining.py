@@ -157,9 +157,8 @@ def score_stored(
     shared = bool(spec and spec.settings.shared_store)
     tables, of_replicas = (ShadowSet.in_store(each, subject.class_names, shared) for each in (shadows, replicas))
     starmap = workers.for_scoring(tables.on_this_machine, len(tables) * subject.predictions.size)
-    scored = score(subject, task, tables, settings, starmap, replicas=of_replicas)
     are_clones = spec is not None and spec.settings.recipe == CLONES
-    return replace(scored, findings=replace(scored.findings, shadows_are_clones=are_clones))
+    return score(subject, task, tables, settings, starmap, replicas=of_replicas, are_clones=are_clones)
 
 
 def _context(config: AuditConfig, reference: Reference, spec: ShadowSpec | None, observed: Observed) -> RunContext:

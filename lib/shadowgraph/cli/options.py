@@ -34,7 +34,7 @@ MaxAuc = Annotated[float | None, Option(help="A gate: exit 0 only if the AUC is 
 MaxTpr = Annotated[
     float | None, Option(help="A gate: exit 0 only if the TPR at --fpr is shown to be lower, such as 0.05.")
 ]
-GateAttack = Annotated[str | None, Option(metavar="NAME", help="Judge the gate by this attack alone, however weak.")]
+GateAttack = Annotated[str | None, Option(metavar="NAME", help="An attack that must run, and that --max-rise follows.")]
 Quick = Annotated[bool, Option("--quick", help="A few brief shadows: the most attack for the time.")]
 Views = Annotated[int | None, Option(metavar="V", help="Ask about this many flips and shifts of each image.")]
 Person = Annotated[str | None, Option(metavar="COLUMN", help="Rows with one value belong to one person.")]

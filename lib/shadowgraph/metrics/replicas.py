@@ -11,7 +11,9 @@ from shadowgraph.records import Flags, Floats
 
 _MOST_COMPARED = 8
 _FEWEST_RECORDS = 20
-_ROUNDING = 1e-3  # Of a rank. Files and devices round outputs differently.
+_ROUNDING, _EXACT = 0.001, 0.005  # Of a rank. Files, devices and solvers round outputs differently.
+_LEAST_LUCK = 1.1
+_MOST_OFF_IN_SIZE = 0.25  # Five folds come this near to any target that has at least a fifth of the records.
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,24 @@ class Replication:
     """Their records, as a share of the target's."""
     extra_fit: Estimate
     """How much better than the replicas the target fits its members, beyond the others, over `between_shadows`."""
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether a replica gives the target's own outputs, which proves both its recipe and its members."""
+        return self.distance <= _EXACT
+
+    @property
+    def is_replicated(self) -> bool:
+        """Whether the target is as near to the replicas as they are to each other."""
+        return self.is_exact or self.distance <= max(self.luck, _LEAST_LUCK) * (self.between_replicas or 0)
+
+    def vouches_for(self, are_clones: bool) -> bool:
+        """Whether the shadows are shown to be the target's like, so that any other sign of a difference is luck.
+
+        A noisy recipe's replicas are far apart, and a target that had less noise is near enough to both.
+        """
+        is_its_recipe = self.is_exact or (are_clones and self.is_replicated)
+        return is_its_recipe and abs(self.shadows_size - 1) <= _MOST_OFF_IN_SIZE
 
     @classmethod
     def of(

@@ -13,6 +13,7 @@ from shadowgraph.inputs import Passages
 from shadowgraph.metrics.control import Control, run_control, run_text_controls
 from shadowgraph.metrics.groups import Naming
 from shadowgraph.metrics.leakage import Leakage, precision_at_prior
+from shadowgraph.metrics.replicas import Replication
 from shadowgraph.metrics.roc import Roc
 from shadowgraph.records import Flags, Floats, Rows, has_both_sides
 from shadowgraph.scoring import assessment
@@ -46,6 +47,8 @@ class Measuring:
     """Of what is counted."""
     known: KnownScores
     settings: ScoreSettings
+    replication: Replication | None
+    are_clones: bool
 
     def findings(self, records_flagged: Flags | None, pool_labels: Rows) -> Findings:
         findings, fpr = self._of_every_attack(), self.settings.fpr
@@ -108,6 +111,7 @@ class Measuring:
         own_held_out = None if seen.on_pool else held_out
         followed = judged.flagged_by_shadows if aside is None else judged.flagged
         flagged, over_threshold = (None if each is None else int(each.sum()) for each in (judged.flagged, followed))
+        vouched = self.replication is not None and self.replication.vouches_for(self.are_clones)
         return Findings(
             task=task.name,
             basis=known.basis,
@@ -149,7 +153,9 @@ class Measuring:
             group_columns=list(subject.traits.groups),
             what_if=[],
             control=self._control() if known.basis == "true_membership" else None,
-            resemblance=compare_with_shadows(seen, subject.truth, quality, self.noise) if held_out else None,
+            resemblance=compare_with_shadows(seen, subject.truth, quality, self.noise, vouched) if held_out else None,
+            replication=self.replication,
+            shadows_are_clones=self.are_clones,
             run_to_run=assessment.run_to_run(attacked, self.settings.fpr),
         )
 

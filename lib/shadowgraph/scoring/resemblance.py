@@ -20,9 +20,12 @@ _MOST_DISTANCE_RATIO = 1.15
 
 
 def compare_with_shadows(
-    seen: Observations, truth: Membership | None, quality: Quality, noise: Noise | None
+    seen: Observations, truth: Membership | None, quality: Quality, noise: Noise | None, vouched_for: bool
 ) -> Resemblance:
-    """On a pool, the shadows' records are not the target's, so only their distributions can be compared."""
+    """On a pool, the shadows' records are not the target's, so only their distributions can be compared.
+
+    Where replicas have vouched for the shadows, a distance from them is the target's luck.
+    """
     assert seen.held_out
     target, shadows, on_pool = seen.target, seen.held_out.shadows, seen.on_pool
     has_truth = truth is not None and truth.known.any()
@@ -45,8 +48,8 @@ def compare_with_shadows(
     remember = of_shadows is not None and of_shadows.beats_chance(tries=10)
     faults: dict[Fault, bool] = {
         "learned_nothing": agreement is not None and agreement < _LEAST_AGREEMENT and not remember,
-        "other_confidence": gap > tolerated,
-        "other_records": ratio is not None and ratio > _MOST_DISTANCE_RATIO + 2 / math.sqrt(len(target)),
+        "other_confidence": not vouched_for and gap > tolerated,
+        "other_records": not vouched_for and (ratio or 0) > _MOST_DISTANCE_RATIO + 2 / math.sqrt(len(target)),
         "remembers_more": extra is not None and extra > resemblance.MOST_EXTRA_AUC,
     }
     fault = next((name for name, found in faults.items() if found), None)

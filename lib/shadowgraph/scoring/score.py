@@ -37,6 +37,7 @@ def score(
     starmap: Starmap = on_threads,
     target_digest: str = "",
     replicas: ShadowSet | None = None,
+    are_clones: bool = False,
 ) -> Scored:
     """A shadow whose file has `target_digest` is a copy of the target, and is left out."""
     subject = subject.in_order_of_ids()
@@ -65,16 +66,16 @@ def score(
         if people:
             evidence = evidence.mapped(people.describe) if evidence and not seen.on_pool else None
             judged = Judged.of(counted[0], evidence, noise, counting.aside, settings.fpr)
-        measuring = Measuring(subject, task, seen, noise, counting, judged, known[0], settings)
-        findings = measuring.findings(each_record.flagged, gathered.held_out_records.labels)
         replication = compare_with_replicas(subject, task, seen, replicas, starmap) if replicas else None
+        measuring = Measuring(subject, task, seen, noise, counting, judged, known[0], settings, replication, are_clones)
+        findings = measuring.findings(each_record.flagged, gathered.held_out_records.labels)
     cut_down = [
         WhatIf(variant.outputs, each.default, Leakage.of(scores.roc(each.default), measuring.rates))
         for variant, each, scores in zip(what_ifs, attacked[1:], known[1:], strict=True)
         if findings.attacks and each.default in scores.scores
     ]
     language = language_findings(subject, seen.target, each_record)
-    findings = replace(findings, what_if=cut_down, language=language, replication=replication)
+    findings = replace(findings, what_if=cut_down, language=language)
     scored = Scored(subject, task, seen, each_record, people, judged, known[0], findings, gathered.digests)
     return scored if shadows_set_a_fair_threshold(findings) else _withheld(scored)
 

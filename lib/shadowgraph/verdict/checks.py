@@ -15,11 +15,9 @@ _FLAGS_OFF_BY, _FLAGS_NEAR_ENOUGH = 1.5, 2
 _MOST_NEAR_COPIES = 0.15
 _MOST_LIKE_MEMBERS = 0.25  # Shadows of a slightly different recipe put strangers a little of the way there too.
 _LEAST_SEPARATION = 0.6  # A target with twice the shadows' records may remember each about this much as well.
-_LEAST_LUCK, _ROUNDING = 1.1, 0.005
 # As shares of the distance between shadows. A fit to nine tenths of the file, or with mild weights, comes to about
 # half. Other recipes differ by more with no harm, and so may one replica by its seed alone.
 _FAR_FOR_CLONES, _FAR_FOR_OTHERS, _FAR_FOR_ONE_REPLICA = 0.5, 0.9, 1.1
-_MOST_OFF_IN_SIZE = 0.25  # Five folds come this near to any target that has at least a fifth of the records.
 _MOST_EXTRA_FIT = 0.05
 _LEAK_TO_HIDE = 2.5  # Times guessing. Linear models and shallow trees stay under it.
 _WANTED = f"at least {FEWEST_SHADOWS} shadows that are trained as the target was"
@@ -57,10 +55,10 @@ def worse_than_chance(findings: Findings) -> str | None:
 
 def why_unlike(findings: Findings) -> str:
     """Advice for shadows that don't behave as the target does."""
-    if findings.shadows_are_clones and is_replicated(findings):
+    if findings.replication and findings.replication.is_exact:
         return (
-            "They are clones of it, and replicas confirm that, so the cause is chance or their size. Train more "
-            "shadows, with another seed, or give a larger test file so that they can train on as many records."
+            "Replicas show that they have its recipe, so the cause is their size or chance. Train them on about as "
+            "many records as it had, which may need more shadows or a larger test file."
         )
     if findings.shadows_are_clones:
         return (
@@ -93,20 +91,16 @@ def members_like_strangers(findings: Findings) -> str | None:
 
 
 def is_exact(findings: Findings) -> bool:
-    """Whether a replica gives the target's own outputs, which proves both its recipe and its members."""
-    return findings.replication is not None and findings.replication.distance <= _ROUNDING
+    return findings.replication is not None and findings.replication.is_exact
 
 
-def is_replicated(findings: Findings) -> bool:
-    """Whether the target is as near to the replicas as they are to each other."""
-    if (found := findings.replication) is None:
-        return False
-    return found.distance <= max(max(found.luck, _LEAST_LUCK) * (found.between_replicas or 0), _ROUNDING)
+def _is_vouched_for(findings: Findings) -> bool:
+    return findings.replication is not None and findings.replication.vouches_for(findings.shadows_are_clones)
 
 
 def unlike_replicas(findings: Findings) -> str | None:
     """A difference is a fault only if it could hide a leak."""
-    if (found := findings.replication) is None or is_replicated(findings):
+    if (found := findings.replication) is None or found.is_replicated:
         return None
     far = _FAR_FOR_CLONES if findings.shadows_are_clones else _FAR_FOR_OTHERS
     is_far = found.distance > (far if found.between_replicas else _FAR_FOR_ONE_REPLICA) * found.between_shadows
@@ -205,9 +199,7 @@ def too_few_shadows(findings: Findings) -> str | None:
 
 def misjudged_non_members(findings: Findings) -> str | None:
     """As when shadows train on a sample, and the target on much more."""
-    of_its_size = findings.replication and abs(findings.replication.shadows_size - 1) <= _MOST_OFF_IN_SIZE
-    # With the right recipe and size, that is the target's luck. The figures don't rest on the shadows' threshold.
-    if (of_its_size and is_replicated(findings)) or not _is_off(_rate_by_shadows(findings), findings.fpr):
+    if _is_vouched_for(findings) or not _is_off(_rate_by_shadows(findings), findings.fpr):
         return None
     return f"The shadows misjudge how the target treats non-members. {why_unlike(findings)}"
 

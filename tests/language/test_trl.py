@@ -135,6 +135,18 @@ def test_with_no_trainers_files_one_of_the_readings_is_trls(tmp_path, rows, temp
     assert rows_in_batches(trainer) in [our_rows(each, rows) for each in encoders]
 
 
+@pytest.mark.parametrize("has_end", [True, False])
+def test_with_no_trainers_files_the_model_shows_whether_it_learned_an_end_token(tmp_path, has_end):
+    base = save_byte_base(tmp_path / "base")
+    ids = load(base, base).recipe.encoder.tokenizer([each["text"] for each in TEXTS])["input_ids"]
+    rows = TEXTS if has_end else [{"input_ids": each} for each in ids]
+    trainer = sft_trainer(base, tmp_path / "tuned", rows, max_steps=5, learning_rate=0.01)
+    trainer.train()
+    trainer.model.save_pretrained(tmp_path / "tuned")
+    (reading,) = load(tmp_path / "tuned", base).readings(examples_of(TEXTS), read_with)
+    assert reading.options == ({"trainer": "trl"} if has_end else {})
+
+
 def examples_of(rows):
     return Examples([str(row) for row in range(len(rows))], as_read(rows), np.zeros(len(rows)), [])
 

@@ -32,7 +32,7 @@ class FineTuned(Protocol):
     """A `TrainedModel` whose training is known only as far as its folder tells."""
 
     def readings(self, records: Examples, read: ReadTokens) -> list[Reading]:
-        """All that its files and the user's options allow. If they settle everything, that is one with no options."""
+        """All that its files and the user's options allow, and so at least one."""
 
     def unknowns(self, given: Collection[str]) -> list[str]:
         """A sentence on each way in which its shadows may train otherwise. `given` names the user's own settings."""

@@ -18,6 +18,8 @@ from shadowgraph.records import sampled
 _TRLS_USUAL_LENGTH = 1024
 _OLD_STRATEGIES = {"ffd": "bfd", "bfd-requeue": "bfd_split"}
 _RECORDS_IN_A_PROBE = 64  # Each reading has the same tokens, so a few thousand of them tell which fits better.
+# Of the mean token's gain. In small trials, an end token gained 0.4 to 1 of it as a label, and else under 0.03.
+_LEARNED = 0.25
 _FOUR_BITS: tuple[Quantised, ...] = ("nf4", "fp4")  # Eight bits change too little to be told from none.
 
 
@@ -37,7 +39,7 @@ def saved_options(saved: dict[str, Any]) -> dict[str, Any]:
 
 
 def combinations(*questions: Sequence[Reading]) -> list[Reading]:
-    """Takes the possible answers to each question, or none where it is settled."""
+    """Takes the possible answers to each question, which are none where the files settle it."""
     return [reduce(or_, answers, Reading()) for answers in product(*filter(None, questions))]
 
 
@@ -87,11 +89,31 @@ def where_cut(encoder: Encoder, records: Sequence[str], last_cut: dict[str, Any]
     return [Reading({"max_length": "none"}, ("whole texts",)), Reading(cut, (f"texts cut at {length:,} tokens",))]
 
 
+def which_ending(
+    models: tuple[Weights, Weights], encoder: Encoder, records: Sequence[str], read: ReadTokens
+) -> list[Reading]:
+    """The model and its base settle this: an end token that was a label grows likelier, as the other tokens do."""
+    if "trainer" in encoder.stated or any("messages" in json.loads(record) for record in records):
+        return []
+    by_trl = Reading({"trainer": "trl"}, ("an end token after each text",))
+    ending, few = encoder.with_options(by_trl.options | {"scored": "all"}), _few(records)
+    few = [each for each in few if len(ending.encode(each).ids) > len(encoder.encode(each).ids)]
+    if not (few := [each for each in few if ending.encode(each).scored[-1]]):
+        return []
+    own, base = (read(each, ending, few) for each in models)
+    gain_T = own.own_T - base.own_T
+    return [by_trl] if gain_T[own.starts + own.lengths - 1].mean() > _LEARNED * max(gain_T.mean(), 0) else []
+
+
+def _few(records: Sequence[str]) -> list[str]:
+    return [records[row] for row in sampled(len(records), _RECORDS_IN_A_PROBE)]
+
+
 def which_base(
     weights: Weights, encoder: Encoder, records: Sequence[str], read: ReadTokens, saved: dict[str, Any]
 ) -> list[Reading]:
     """An adapter doesn't record that its base was quantised. But rounding costs any other adapter some of its fit."""
-    few = [records[row] for row in sampled(len(records), _RECORDS_IN_A_PROBE)]
+    few = _few(records)
     kinds: tuple[Quantised, ...] = ("none", *_FOUR_BITS)
     fits = {kind: float(read(replace(weights, quantised=kind), encoder, few).own_T.sum()) for kind in kinds}
     best = max(_FOUR_BITS, key=fits.__getitem__)

@@ -24,6 +24,7 @@ from shadowgraph.models.language.open_questions import (
     saved_options,
     where_cut,
     which_base,
+    which_ending,
     which_roles,
     which_tokens,
 )
@@ -79,6 +80,8 @@ class LanguageModel:
             which_roles(encoder, texts),
             where_cut(encoder, texts, self.folder.last_cut if self.folder else {}),
         ]
+        if self.weights:
+            questions.append(which_ending((self.weights, base), encoder, texts, read))
         if self.weights and self.weights.adapter and base.quantised is None and not base.is_saved_quantised:
             questions.append(which_base(self.weights, encoder, texts, read, read_arguments(self.weights.adapter)))
         return combinations(*questions)

@@ -195,3 +195,18 @@ def test_a_server_that_refuses_echo_is_an_error_and_token_numbers_can_be_sent(ti
     some = {"url": f"{server}/echo", "send": "tokens", "batch_size": 10, "records": 100}
     summary = shadowgraph.audit(common | {"target": served | some}).summary
     assert (summary["records"], summary["verdict"]["level"]) == (100, "serious")
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("local_ray")
+def test_a_server_is_asked_under_each_reading_within_one_budget(tiny, server, tmp_path):
+    def pairs(name, records):
+        rows = [{"prompt": each[: each.rindex(" ")], "completion": each[each.rindex(" ") :]} for each in records]
+        return str(write_lines(tmp_path / name, rows))
+
+    reference = {"dataset": pairs("a.jsonl", tiny.members), "non_members": pairs("b.jsonl", tiny.others)}
+    served = {"protocol": "openai", "model": "tuned", "base": str(tiny.base), "rate": 200, "actors": 1}
+    target = served | {"url": f"{server}/echo", "batch_size": 10, "requests": 24}
+    summary = shadowgraph.audit({"store": str(tmp_path), "reference": reference, "target": target}).summary
+    assert (summary["verdict"]["level"], summary["scrape"]["requests"] <= 12) == ("serious", True)
+    assert all(f"--option scored={each}" in summary["limits"][-1] for each in ("all", "answers"))

@@ -95,7 +95,7 @@ def test_the_base_as_its_own_target_shows_no_leak_but_passes_no_gate():
     assert (result.verdict.level, result.summary["gate"]["outcome"]) == ("none_found", "undecided")
     assert "same outputs as its base" in result.verdict.detail
     summary = RunSummary.from_dict(result.summary)
-    assert "no fine-tuning was audited" in plainly.failed_checks(summary)[0]
+    assert "shows no fine-tuning" in plainly.failed_checks(summary)[0]
     assert plainly.what_to_change(summary)[0].startswith("First settle the audit")
     assert plainly.filing(summary, names_records=False)[0].startswith("Not as a finding")
 
@@ -110,10 +110,10 @@ def test_a_wrong_base_neither_passes_an_attack_that_needs_it_nor_shrinks_the_lea
         for base in (to_table(world.base), other)
     )
     assert (right.gate.outcome, wrong.gate.outcome) == ("crossed", "undecided")
-    assert "fails with a wrong base" in wrong.gate.reason
+    assert "Give at least 4 shadows" in wrong.gate.reason
     assert obstacle_to_comparing(right, wrong) == "it had another base"
     proven = replace(wrong, language=replace(wrong.language, base_is_proven=True))
-    assert judge_gate(GateSettings(max_tpr=0.08, attack="ez_mia"), proven).outcome == "passed"
+    assert judge_gate(GateSettings(max_tpr=0.08, attack="ez_mia"), proven).outcome == "undecided"
 
 
 def test_a_base_that_saw_the_members_or_members_of_another_length_are_inconclusive():

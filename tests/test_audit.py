@@ -126,7 +126,7 @@ def test_permuted_classes_stop_the_audit_and_its_training(cli, local_ray, model,
         done = cli("audit", "audit.toml", "--set", "target.records=300", "--set", "shadows.epochs=100000")
     assert done.code == 2
     assert "another order" in done.err
-    assert {path.name for path in (tmp_path / "shadowgraph-store").iterdir()} == {"datasets", "snapshots"}
+    assert {path.name for path in (tmp_path / "shadowgraph-store").glob("[!.]*")} == {"datasets", "snapshots"}
 
 
 def test_another_number_of_classes_costs_one_request(cli, local_ray, model, tmp_path):

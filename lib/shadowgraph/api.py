@@ -3,7 +3,6 @@
 import html
 import inspect
 import os
-import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -26,6 +25,7 @@ from shadowgraph.settings import ClassNames, explain
 from shadowgraph.shadows.shadow_set import ShadowSet, TableSource
 from shadowgraph.storage import parquet
 from shadowgraph.storage.locations import open_file, open_store
+from shadowgraph.storage.scratch import temporary_folder
 from shadowgraph.verdict.gate import GateSettings
 from shadowgraph.verdict.summary import Verdict
 
@@ -247,7 +247,7 @@ def _as_config(
 
     live = None if recipe is None or isinstance(recipe, str) else LiveRecipe(recipe, identity=identity_of(recipe))
     train, test = (named(each, "") or each for each in (train, test))
-    with tempfile.TemporaryDirectory(prefix="shadowgraph-") as scratch:
+    with temporary_folder() as scratch:
         chosen |= {"store": named(store, scratch), "recipe": type(recipe).__name__ if live else recipe}
         chosen["base"] = named(chosen.get("base"), "") or None
         weights = None if isinstance(chosen.get("weight"), str) else chosen.pop("weight", None)
@@ -291,7 +291,7 @@ def train_shadows(
         names = _class_names(classes)
     examples = as_examples(inputs, labels, ids, names, task)
     examples = examples if people is None else with_people(examples, people)
-    with tempfile.TemporaryDirectory(prefix="shadowgraph-") as scratch, Workers() as workers:
+    with temporary_folder() as scratch, Workers() as workers:
         store = open_store(scratch)
         spec = specify_shadows(store, ingest.keep(store, Key("datasets", {}), examples), settings, None, live)
         trained = shadows.train_shadows(store, spec, workers.train)

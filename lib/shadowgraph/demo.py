@@ -1,6 +1,5 @@
 """A whole audit on embedded data, against a practice target in this process."""
 
-import tempfile
 from pathlib import Path
 
 from sklearn.ensemble import RandomForestClassifier
@@ -19,6 +18,7 @@ from shadowgraph.practice.server import PracticeTarget, ServerSettings, serving
 from shadowgraph.progress import log
 from shadowgraph.storage import parquet
 from shadowgraph.storage.locations import open_store
+from shadowgraph.storage.scratch import temporary_folder
 from shadowgraph.storage.store import Store
 
 NOTE = (
@@ -36,7 +36,7 @@ _SCRAPE = {"records": 1000, "actors": 1}
 def run_demo(out: Store) -> Run:
     log.info(NOTE)
     check_run_folder(out, [], [PREDICTIONS, MATCHES, SUBMISSION, JUDGE])
-    with tempfile.TemporaryDirectory(prefix="shadowgraph-demo-") as scratch:
+    with temporary_folder() as scratch:
         store, reference = open_store(scratch), ReferenceSettings(dataset=NOISY_DIGITS)
         model = train_practice_model(store, specify_training(ingest(store, reference), _TRAINING, _RECIPE))
         split = Path(scratch, "split.parquet")

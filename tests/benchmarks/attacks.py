@@ -71,7 +71,7 @@ def attack(labels, target, shadows):
     (attacked,) = run_attacks([seen])
     default, noise = attacked.scores[attacked.default], noise_of(seen)
     calibration = calibrate(default, attacked.members_HN, 0.01, noise)
-    alike = compare_with_shadows(seen, None, Quality("accuracy", 0, None, None), noise).resembles
+    alike = compare_with_shadows(seen, None, Quality("accuracy", 0, None, None), noise, vouched_for=False).resembles
     flags = f"{calibration.flagged[~members].mean():.2%}{'' if alike else ', withheld'}"
     flags += f" | {with_half_aside(default.target[~members])}"
     if not members.any():

@@ -58,7 +58,7 @@ def doubted(examples, seed):
     shadows = ShadowSignals.of([Shadow(train(True, each, number), each) for number, each in enumerate(sides)])
     for noise in (True, False):
         seen = Observations(train(noise, truth.member, 99), shadows.sums, HeldOut(shadows))
-        alike = compare_with_shadows(seen, truth, Quality("accuracy", 0, None, None), noise_of(seen))
+        alike = compare_with_shadows(seen, truth, Quality("accuracy", 0, None, None), noise_of(seen), vouched_for=False)
         yield other_training(SimpleNamespace(resemblance=alike)) is not None
 
 

@@ -100,7 +100,9 @@ def test_a_summary_only_report_pools_small_groups(grouped):
 def test_a_column_of_small_groups_passes_no_gate_and_hides_no_exposed_one(leak, outcome):
     world = World(RECORDS, classes=3, leak=leak * (ROWS < 40))
     target = table(world, world.half(), clinic=[f"clinic-{row // 40}" for row in ROWS])
-    summary = shadowgraph.score(target, group="clinic", max_group_tpr=0.3, gate_attack="loss", what_if=False).summary
+    shadows = [predictions.to_table(model, members) for model, members in world.shadows(4)]
+    summary = shadowgraph.score(target, shadows, group="clinic", max_group_tpr=0.3, what_if=False).summary
+    assert outcome == "crossed" or "too small to compare" in summary["gate"]["reason"]
     assert (summary["gate"]["outcome"], "clinic-" in json.dumps(summary)) == (outcome, False)
 
 

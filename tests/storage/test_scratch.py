@@ -48,3 +48,19 @@ def test_a_run_from_python_removes_it_too():
         killed.kill()
     with temporary_folder() as own:
         assert (abandoned.exists(), Path(own).stat().st_mode & 0o077) == (False, 0)
+
+
+KILLED_AT_ITS_FIRST_SHADOW = """
+import os, numpy, shadowgraph
+from sklearn.linear_model import LogisticRegression
+from shadowgraph.cluster.workers import Workers
+Workers.train = lambda *_: os.kill(os.getpid(), 9)
+shadowgraph.train_shadows(LogisticRegression(), numpy.eye(20), [0, 1] * 10)
+"""
+
+
+def test_a_killed_runs_copy_of_the_records_is_removed(cli, tmp_path):
+    assert subprocess.run([sys.executable, "-c", KILLED_AT_ITS_FIRST_SHADOW]).returncode == -9
+    assert list(tmp_path.glob("*/datasets/*/manifest.json"))
+    cli("--version")
+    assert not list(tmp_path.iterdir())

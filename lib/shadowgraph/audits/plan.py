@@ -2,7 +2,6 @@
 
 import math
 import statistics
-import tempfile
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -25,6 +24,7 @@ from shadowgraph.shadows.training import find_shadows, missing_shadows
 from shadowgraph.storage import artifacts
 from shadowgraph.storage.artifacts import Artifact, CorruptError, Key
 from shadowgraph.storage.locations import open_store
+from shadowgraph.storage.scratch import temporary_folder
 from shadowgraph.storage.store import MissingError, Store
 from shadowgraph.verdict.summary import audit_name
 
@@ -41,7 +41,7 @@ def forecast(config: AuditConfig) -> Iterator[str]:
     if settings and settings.recipe != AUTO:
         check_recipe(settings)
     runs, model = read_runs(store, audit_name(config.without_secrets())), config.target.trained_model()
-    with tempfile.TemporaryDirectory(prefix="shadowgraph-") as folder:
+    with temporary_folder() as folder:
         scratch = open_store(folder)
         reference = read_reference(store, config.reference, model, InMemory(), scratch)
         step = "reuse" if reference.artifact.store == store else "ingest, as the store has no copy of these files:"

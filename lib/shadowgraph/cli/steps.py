@@ -1,6 +1,5 @@
 """Each stage of an audit as a command of its own."""
 
-import tempfile
 from typing import Annotated
 
 from typer import Argument, Option
@@ -33,6 +32,7 @@ from shadowgraph.storage.locations import (
     open_store,
     open_writable_store,
 )
+from shadowgraph.storage.scratch import temporary_folder
 
 OutFile = Annotated[str, Option("--out", metavar="FILE", help="The Parquet file to write.")]
 
@@ -118,7 +118,7 @@ def match(
     ids, encoded = read_queries(images)
     output = OutputTable(file, [("id", "status", "reference_id")], [images, reference])
     output.check()
-    with tempfile.TemporaryDirectory(prefix="shadowgraph-") as scratch:
+    with temporary_folder() as scratch:
         hashed = ingest(open_writable_store(store or scratch), ReferenceSettings(dataset=reference, label=label)).load()
     with Workers() as workers:
         matches = match(ids, encoded, hashed, workers.map_batches)

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import tempfile
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -33,6 +32,7 @@ from shadowgraph.shadows import splits
 from shadowgraph.storage import parquet
 from shadowgraph.storage.artifacts import Key
 from shadowgraph.storage.locations import check_writable, open_file, open_store
+from shadowgraph.storage.scratch import temporary_folder
 from shadowgraph.storage.store import Store
 
 GALLERY = "gallery.parquet"
@@ -138,7 +138,7 @@ def _check_recipes(trainings: list[TrainingSettings], gallery: Described) -> Non
     """On a few images, so that one that can't run costs neither an earlier result nor the others' training."""
     first = gallery.attributes[0]
     few = Examples(gallery.ids, Images(gallery.images), first.labels, first.values).take(sampled(len(gallery.ids), 50))
-    with tempfile.TemporaryDirectory(prefix="shadowgraph-") as scratch:
+    with temporary_folder() as scratch:
         reference = keep(open_store(scratch), Key("datasets", {}), few)
         for training in trainings:
             specify_training(reference, training)
@@ -164,7 +164,7 @@ def _fit_each_attribute(
 ) -> dict[str, Fit]:
     """By their folders. They read a copy of the gallery, as `out` keeps its earlier one until all is done."""
     fits = {}
-    with tempfile.TemporaryDirectory(prefix="shadowgraph-") as scratch:
+    with temporary_folder() as scratch:
         copy = open_file(f"{scratch}/{GALLERY}")
         copy.write(table)
         for number, attribute in enumerate(gallery.attributes):

@@ -1,6 +1,7 @@
 """A recipe as source text: what is hashed into a shadow's key is exactly what the workers run."""
 
 import ast
+import atexit
 import importlib
 import importlib.util
 import inspect
@@ -20,6 +21,7 @@ from typing import Any
 from shadowgraph.errors import AuditError, InputError, did_you_mean
 from shadowgraph.models.file_reads import LIBRARY_FOLDERS
 from shadowgraph.models.fingerprints import PLUMBING, built_in_fingerprint, digest_of_code, digest_of_our_code, is_ours
+from shadowgraph.storage.scratch import temporary_folder
 
 Options = Mapping[str, bool | int | float | str]
 
@@ -210,14 +212,12 @@ def _check_options(found: object, options: Options, name: str) -> None:
             raise InputError(f"Recipe {name}: {option} takes a value like {str(default).lower()}, not {value!r}.")
 
 
+@cache
 def scratch_folder() -> str:
     """Lasts as long as the process."""
-    return _scratch().name
-
-
-@cache
-def _scratch() -> tempfile.TemporaryDirectory[str]:
-    return tempfile.TemporaryDirectory(prefix="shadowgraph-recipes-")
+    stack = ExitStack()
+    atexit.register(stack.close)
+    return stack.enter_context(temporary_folder())
 
 
 def find_recipe(name: str) -> RecipeSource:

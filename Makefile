@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 # A folder of CIFAR-100 Parquet files, for the benchmarks that can use real images.
 CIFAR100 ?=
-# A folder that holds adult/, housing/, cifar100/, mnist/ and outputs/, for the benchmarks on real data.
+# A folder that holds adult/, hospital/, housing/, cifar100/, mnist/ and outputs/, for the benchmarks on real data.
 DATA ?=
 
 .PHONY: install demo test test-faults lint bench bench-cluster bench-others bench-gate bench-check bench-attacks test-gpu
@@ -47,6 +47,7 @@ bench-cluster: install
 
 bench-gate: install
 	$(BIN)/python -m tests.benchmarks.gate $(DATA) build/gate
+	$(BIN)/python -m tests.benchmarks.practice $(DATA) build/practice
 
 bench-check: install
 	$(BIN)/python -m tests.benchmarks.check_power $(DATA)

@@ -113,16 +113,11 @@ def test_bad_input_names_its_cause(cli, model, change, message):
 )
 def test_folds_are_of_the_targets_size_and_put_every_record_on_each_side_twice(share, count, trains_on):
     settings = ShadowSettings(count=count).sized_like(share)
-    shadows = range(count or settings.count_for(seconds_each=1000))
+    shadows = range(count or settings.usual_count(3000, is_network=True))
     members = np.stack([fold_members(np.arange(3000), 0, each, settings.folds, settings.left_out) for each in shadows])
     assert members.mean(axis=1) == pytest.approx(trains_on, abs=0.01)
     assert min(members.sum(axis=0).min(), (~members).sum(axis=0).min()) >= 2
     assert len(set(members.sum(axis=0))) == 1
-
-
-def test_cheap_shadows_are_many():
-    settings = ShadowSettings().sized_like(0.8)
-    assert [settings.count_for(seconds) for seconds in (0.01, 0.9, 600)] == [40, 20, 10]
 
 
 def test_clones_are_trained_again_when_a_file_that_their_own_step_reads_changes(cli, local_ray, tmp_path, monkeypatch):

@@ -112,8 +112,15 @@ def test_a_wrong_base_neither_passes_an_attack_that_needs_it_nor_shrinks_the_lea
     assert (right.gate.outcome, wrong.gate.outcome) == ("crossed", "undecided")
     assert "Give at least 4 shadows" in wrong.gate.reason
     assert obstacle_to_comparing(right, wrong) == "it had another base"
-    proven = replace(wrong, language=replace(wrong.language, base_is_proven=True))
-    assert judge_gate(GateSettings(max_tpr=0.08, attack="ez_mia"), proven).outcome == "undecided"
+
+
+def test_a_doubt_about_the_tokens_passes_nothing():
+    world = TokenWorld(2000, leak=0)
+    members, shadows = world.half(), [to_table(*each) for each in world.shadows(4)]
+    run = RunSummary.from_dict(shadowgraph.score(to_table(world.model(members), members), shadows).summary)
+    doubted = replace(run, language=replace(run.language, doubts=["It was packed."]))
+    gates = [judge_gate(GateSettings(max_tpr=0.1), each) for each in (run, doubted)]
+    assert (gates[0].outcome, gates[1].outcome, gates[1].reason) == ("passed", "undecided", "It was packed.")
 
 
 def test_a_base_that_saw_the_members_or_members_of_another_length_are_inconclusive():

@@ -5,6 +5,7 @@ An attacker adapts to a remedy, so each candidate is attacked with shadows that 
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +15,7 @@ from shadowgraph.audits.candidates import Tries, Variant, change_to_make, settin
 from shadowgraph.audits.config import AuditConfig
 from shadowgraph.audits.examining import Examined, examine, score_stored
 from shadowgraph.audits.preparation import InMemory
+from shadowgraph.audits.readings import under_each_reading
 from shadowgraph.audits.results import summarise
 from shadowgraph.audits.run_files import REPORT
 from shadowgraph.cluster.workers import Workers
@@ -51,10 +53,15 @@ def sweep(config: AuditConfig, tries: Tries, out: Store | None, given: InMemory 
     wanted: list[dict[str, object]] = []
 
     def settle(spec: ShadowSpec) -> None:
-        wanted.extend(workable_settings(store, spec, tries))
+        wanted[:] = workable_settings(store, spec, tries)
 
     with Workers() as workers:
-        current = examine(config, store, given or InMemory(), workers, settle)
+        given = given or InMemory()
+        examine_one = partial(examine, store=store, given=given, workers=workers, to_retrain=settle)
+        worst, *_ = under_each_reading(
+            config, store, given, workers, examine_one, lambda each: summarise(each.scored, each.context, None)
+        )
+        current = worst.found
         trials = _Trials(store, config, gate, current, workers)
         (now, *others), tunable = wanted, settings_of(trials.base)
         variants = [trials.variant(each) for each in others]

@@ -17,7 +17,7 @@ _MOST_LIKE_MEMBERS = 0.25  # Shadows of a slightly different recipe put stranger
 _LEAST_SEPARATION = 0.6  # A target with twice the shadows' records may remember each about this much as well.
 # As shares of the distance between shadows. A fit to nine tenths of the file, or with mild weights, comes to about
 # half. Other recipes differ by more with no harm, and so may one replica by its seed alone.
-_FAR_FOR_CLONES, _FAR_FOR_OTHERS, _FAR_FOR_ONE_REPLICA = 0.5, 0.9, 1.1
+_FAR_FOR_CLONES, _FAR_FOR_OTHERS, _FAR_FOR_ONE_REPLICA = 0.5, 0.9, 1.3
 _MOST_EXTRA_FIT = 0.05
 _LEAK_TO_HIDE = 2.5  # Times guessing. Linear models and shallow trees stay under it.
 _WANTED = f"at least {FEWEST_SHADOWS} shadows that are trained as the target was"
@@ -60,7 +60,7 @@ def why_unlike(findings: Findings) -> str:
             "Replicas show that they have its recipe, so the cause is their size or chance. Train them on about as "
             "many records as it had, which may need more shadows or a larger test file."
         )
-    if findings.shadows_are_clones:
+    if findings.shadows_are_clones and not findings.language:
         return (
             "The likely causes are sample weights (name their column with --weight), a fit on only part of the "
             "training file or on other records too (give exactly the rows that it trained on), and a parameter that "

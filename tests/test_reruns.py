@@ -16,6 +16,7 @@ from shadowgraph.audits.history import read_runs
 from shadowgraph.data import predictions
 from shadowgraph.data.ingest import ingest
 from shadowgraph.records import Answer
+from shadowgraph.shadows.replicas import WithReplicas
 from shadowgraph.shadows.spec import specify_shadows
 from shadowgraph.shadows.worker import TABLE
 from shadowgraph.storage import artifacts, parquet
@@ -48,6 +49,11 @@ def audit(cli, world, leak, *settings, truth=True, rows=slice(None), sets_baseli
     world._leak, members = leak, world.half()
     rows = np.arange(len(members))[rows]
     write_predictions(Path("target.parquet"), world.model(members).take(rows), members[rows] if truth else None)
+    if RISE[1] in settings:  # No gate passes without shadows that are like this target.
+        seed, config = round(10 * leak), Path("audit.toml").read_text()
+        store_shadows(world, settings=[f"shadows.seed={seed}"], replica_of=members)
+        Path("audit.toml").write_text(config)
+        settings += ("shadows.recipe=two-layer", "shadows.count=4", f"shadows.seed={seed}")
     return cli(
         "audit",
         "audit.toml",
@@ -58,12 +64,15 @@ def audit(cli, world, leak, *settings, truth=True, rows=slice(None), sets_baseli
     )
 
 
-def store_shadows(world, count=4):
+def store_shadows(world, count=4, settings=(), replica_of=None):
     """Made-up outputs, under the keys that the config's own shadows would have."""
     Path("audit.toml").write_text(CONFIG + SHADOWS)
-    config, store = load_config("audit.toml"), open_store("store")
+    config, store = load_config("audit.toml", settings), open_store("store")
     plan = specify_shadows(store, ingest(store, config.reference), config.shadows, config.reference)
-    for number, (model, members) in enumerate(world.shadows(count)):
+    models = dict(enumerate(world.shadows(count)))
+    if replica_of is not None:
+        plan, models[-1] = WithReplicas(**vars(plan), members=replica_of), (world.model(replica_of), replica_of)
+    for number, (model, members) in models.items():
         key, data = plan.key(number), parquet.to_bytes(predictions.to_table(model, members))
         artifacts.commit(store, key.folder, {TABLE: data}, key.payload, {"seconds": 300, "device": "a test"})
 
@@ -87,7 +96,8 @@ def test_the_gate_fails_on_a_real_rise_and_on_nothing_else(cli, world):
     assert 'alt="The leak in each run' in page
     assert "<b>weekly" not in page
     assert run(2.5, limit=1) == (0, "rose")  # The config's way to move the baseline.
-    assert cli("audit", "audit.toml", "--out", "out").code == 0
+    same = "--set", "shadows.recipe=two-layer", "--set", "shadows.count=4", "--set", "shadows.seed=25"
+    assert cli("audit", "audit.toml", "--out", "out", *same).code == 0
     assert read_summary("out")["change"]["answers_changed"] == 0
     assert run(1) == (0, "fell")
 

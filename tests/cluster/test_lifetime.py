@@ -49,7 +49,8 @@ ray.init = impatient
 try:
     cli.main(["work"])
 finally:
-    print("left", sum(each.status() != "zombie" for each in psutil.Process().children(recursive=True)))
+    # One that has been killed may take a moment to be gone.
+    print("left", len(psutil.wait_procs(psutil.Process().children(recursive=True), timeout=2)[1]))
 """
 
 

@@ -192,7 +192,9 @@ def test_the_gate_exits_3_after_the_results_are_written(score, tmp_path):
     World(1000, leak=1).write(tmp_path)
     assert score("--max-auc", 0.99, "--max-tpr", 0.99)[0]["gate"]["outcome"] == "passed"
     assert score("--max-auc", 0.6, code=3)[0]["gate"]["outcome"] == "crossed"
-    assert score("--max-tpr", 0.02, code=3)[0]["gate"]["outcome"] == "crossed"
+    spanned = score("--max-tpr", 0.02, code=1)[0]  # Crossing needs evidence, as passing does.
+    assert spanned["headline"]["tpr"]["low"] < 0.02 < spanned["headline"]["tpr"]["value"]
+    assert "About 240 more records" in spanned["gate"]["reason"]
     assert score("--max-tpr", 0.99, "--fpr", 0.0001, code=1)[0]["gate"]["outcome"] == "undecided"
 
 

@@ -78,10 +78,10 @@ class ClassScores:
 
     def auc(self, classes: int) -> ClassFigure:
         value, tail = self.with_others.auc().value, ALPHA / (2 * classes)
-        trials = 3 / (
-            1 / self.with_others.members + 1 / self.records
-        )  # A proportion of these has Mann and Whitney's spread.
-        found = Estimate(value, lower_limit(value * trials, trials, tail), upper_limit(value * trials, trials, tail))
+        # A proportion of this many has Mann and Whitney's spread. As above, the upper limit takes the members as given.
+        of_both, of_others = 3 / (1 / self.with_others.members + 1 / self.records), 3 * self.records
+        low, high = lower_limit(value * of_both, of_both, tail), upper_limit(value * of_others, of_others, tail)
+        found = Estimate(value, low, high)
         return ClassFigure(found, self.of_shadows.auc().value if self.of_shadows else None)
 
 

@@ -31,7 +31,7 @@ def with_views(figure: Estimate, chance: float) -> float:
 
 
 def records_to_add(findings: Findings, figure: Estimate | None, chance: float, ceiling: float) -> str:
-    """Advice for a figure whose interval reaches over the ceiling. It narrows with the root of the records."""
+    """Advice for a figure whose interval spans the ceiling. It narrows with the root of the records."""
     assert findings.leading
     known, non_members = findings.leading.members + findings.leading.non_members, findings.leading.non_members
     if ceiling <= chance:
@@ -39,7 +39,8 @@ def records_to_add(findings: Findings, figure: Estimate | None, chance: float, c
     times = _NON_MEMBERS_OVER_THRESHOLD / (findings.fpr * non_members) if figure is None else 1.0
     if figure is not None:
         value = max(figure.value, chance)
-        times = 1.2 * (max(figure.high - value, 0) / max(ceiling - value, 0.1 * (ceiling - chance))) ** 2
+        reach = value - figure.low if value > ceiling else max(figure.high - value, 0)
+        times = 1.2 * (reach / max(abs(ceiling - value), 0.1 * (ceiling - chance))) ** 2
     more = max(100, known * (times - 1))
     rounded = round(more, 1 - int(math.log10(more)))
     return f"About {rounded:,.0f} more {findings.unit}, with the same share of non-members, should settle it."

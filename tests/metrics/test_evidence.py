@@ -36,8 +36,8 @@ def test_a_small_classs_interval_holds(leak, shadows):
 
 def test_the_shadows_let_a_small_class_be_judged_both_ways():
     rng = np.random.default_rng(0)
-    assert np.mean([class_is_under(a_class(rng, 0)[0], 0.01, 0.05) for _ in range(100)]) >= 0.9
-    assert not any(class_is_under(a_class(rng, 1.3)[0], 0.01, 0.05) for _ in range(100))
+    assert np.mean([class_is_under(a_class(rng, 0)[0], 0.01, 0.05, replicated=True) for _ in range(100)]) >= 0.9
+    assert not any(class_is_under(a_class(rng, 1.3)[0], 0.01, 0.05, replicated=True) for _ in range(100))
     assert min(a_class(rng, 4)[0].found.low for _ in range(20)) > 0.5
 
 

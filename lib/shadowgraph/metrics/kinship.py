@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from shadowgraph.metrics.intervals import Estimate, Z
 from shadowgraph.records import Flags, Floats, Rows
 
-_MOST_ASKED, _MOST_MEMBERS, _ASKED_AT_ONCE = 1000, 200_000, 50  # They bound the time and the memory.
+_MOST_PAIRS, _MOST_MEMBERS, _ASKED_AT_ONCE = 50_000_000, 100_000, 50  # They bound the time and the memory.
 _FEWEST_ON_EACH_SIDE = 64
 _NEIGHBOURHOOD = 128  # More than most people have rows.
 _MOST_VALUES_OF_A_CATEGORY = 20
@@ -27,7 +27,8 @@ def share_of_near_copies(inputs_NF: Floats, labels: NDArray[Any], members: Flags
     """Of the non-members. None if there are too few records to tell."""
     rng = np.random.default_rng(_SEED)
     known, asked = (rng.permutation(np.flatnonzero(side)) for side in (members, ~members))
-    known, asked = known[:_MOST_MEMBERS], asked[:_MOST_ASKED]
+    known = known[:_MOST_MEMBERS]
+    asked = asked[: _MOST_PAIRS // max(len(known), 1)]
     if min(len(known), len(asked)) < _FEWEST_ON_EACH_SIDE:
         return None
     rows, count = np.r_[known, asked], len(known)

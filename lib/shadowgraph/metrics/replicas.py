@@ -13,6 +13,7 @@ _MOST_COMPARED = 8
 _FEWEST_RECORDS = 20
 _ROUNDING, _EXACT = 0.001, 0.005  # Of a rank. Files, devices and solvers round outputs differently.
 _LEAST_LUCK = 1.1
+_MOST_EXTRA_FIT = 0.04  # Honest fits of forests, boosting and small networks come within 0.03.
 _MOST_OFF_IN_SIZE = 0.25  # Five folds come this near to any target that has at least a fifth of the records.
 
 
@@ -40,8 +41,18 @@ class Replication:
 
     @property
     def is_replicated(self) -> bool:
-        """Whether the target is as near to the replicas as they are to each other."""
-        return self.is_exact or self.distance <= max(self.luck, _LEAST_LUCK) * (self.between_replicas or 0)
+        """Whether the target is as near to the replicas as they are to each other, and fits its members as they do."""
+        is_near = self.distance <= max(self.luck, _LEAST_LUCK) * (self.between_replicas or 0)
+        return self.is_exact or (is_near and not (self.fits_more or self.fits_less))
+
+    @property
+    def fits_more(self) -> bool:
+        return self.extra_fit.low > _MOST_EXTRA_FIT
+
+    @property
+    def fits_less(self) -> bool:
+        """One replica can't show how much that varies with the seed."""
+        return self.replicas > 1 and self.extra_fit.high < -_MOST_EXTRA_FIT
 
     def vouches_for(self, are_clones: bool) -> bool:
         """Whether the shadows are shown to be the target's like, so that any other sign of a difference is luck.

@@ -96,14 +96,21 @@ def judge_ceiling(ceiling: Ceiling, named: str | None, run: RunSummary) -> GateR
         advice = margins.records_to_add(run, highest, ceiling.chance, limit)
         return GateResult("undecided", f"{ceiling.describe(name, highest)}, which may be over {ceiling}. {advice}")
     own = ceiling.describe(leading, found[leading])
-    if of_shadows and of_shadows.low > limit and not checks.is_exact(run):
-        doubt = f"{own}, but the shadows' own is {ceiling.show(of_shadows.value)}, over {ceiling}."
-        return GateResult("undecided", f"{doubt} So they may not be trained as it was. {checks.why_unlike(run)}")
+    if doubt := _over_in_shadows(own, of_shadows.value if of_shadows else None, ceiling, run):
+        return doubt
     near = _stronger_attack(f"{own}, so near {ceiling}", [found[leading]], ceiling.chance, limit, run)
     if unsettled := _unsettled_class(ceiling, run) or near:
         return unsettled
     covers = " It holds for every class too." if run.class_exposure else ""
     return GateResult("passed", f"{own}, and every attack's upper limit is under {ceiling}.{covers}")
+
+
+def _over_in_shadows(own: str, in_shadows: float | None, ceiling: Ceiling, run: RunSummary) -> GateResult | None:
+    """A target that leaks less than models of its recipe do may only be measured on the wrong records."""
+    if in_shadows is None or in_shadows <= ceiling.limit or checks.is_exact(run):
+        return None
+    doubt = f"{own}, but the shadows' own is {ceiling.show(in_shadows)}, over {ceiling}."
+    return GateResult("undecided", f"{doubt} So they may not be trained as it was. {checks.why_unlike(run)}")
 
 
 def _unsettled_class(ceiling: Ceiling, run: RunSummary) -> GateResult | None:
@@ -112,15 +119,17 @@ def _unsettled_class(ceiling: Ceiling, run: RunSummary) -> GateResult | None:
         if (figure := ceiling.of_class(among)) is None:
             return GateResult("undecided", f"There is no non-member of {among} to compare its members with. {advice}")
         found = ceiling.describe(run.headline_attack, figure.found, among)
-        if not margins.class_is_under(figure, ceiling.chance, ceiling.limit):
+        if not margins.class_is_under(figure, ceiling.chance, ceiling.limit, checks.is_vouched_for(run)):
             # Shadows lend a small class their non-members.
             few = run.shadows < margins.ENOUGH_SHADOWS
             advice = (
                 f"Give {margins.ENOUGH_SHADOWS} shadows, or audit more {run.unit} of that class." if few else advice
             )
             return GateResult("undecided", f"{found}, which may be over {ceiling}. {advice}", few)
+        if doubt := _over_in_shadows(found, figure.in_shadows, ceiling, run):
+            return doubt
         opening = f"{found}, so near {ceiling}"
-        leaking = [figure.found] if figure.found.low > ceiling.chance else []
+        leaking = [figure.found] if ceiling.chance < figure.found.low <= figure.found.high <= ceiling.limit else []
         if stronger := _stronger_attack(opening, leaking, ceiling.chance, ceiling.limit, run):
             return stronger
     return None

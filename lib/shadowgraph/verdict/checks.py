@@ -18,7 +18,6 @@ _LEAST_SEPARATION = 0.6  # A target with twice the shadows' records may remember
 # As shares of the distance between shadows. A fit to nine tenths of the file, or with mild weights, comes to about
 # half. Other recipes differ by more with no harm, and so may one replica by its seed alone.
 _FAR_FOR_CLONES, _FAR_FOR_OTHERS, _FAR_FOR_ONE_REPLICA = 0.5, 0.9, 1.3
-_MOST_EXTRA_FIT = 0.05
 _LEAK_TO_HIDE = 2.5  # Times guessing. Linear models and shallow trees stay under it.
 _WANTED = f"at least {FEWEST_SHADOWS} shadows that are trained as the target was"
 _UNLIKE = {
@@ -94,7 +93,7 @@ def is_exact(findings: Findings) -> bool:
     return findings.replication is not None and findings.replication.is_exact
 
 
-def _is_vouched_for(findings: Findings) -> bool:
+def is_vouched_for(findings: Findings) -> bool:
     return findings.replication is not None and findings.replication.vouches_for(findings.shadows_are_clones)
 
 
@@ -105,8 +104,10 @@ def unlike_replicas(findings: Findings) -> str | None:
     far = _FAR_FOR_CLONES if findings.shadows_are_clones else _FAR_FOR_OTHERS
     is_far = found.distance > (far if found.between_replicas else _FAR_FOR_ONE_REPLICA) * found.between_shadows
     leak = findings.shadows_leak and findings.shadows_leak.at(findings.fpr).figure
-    if found.extra_fit.low > _MOST_EXTRA_FIT:
+    if found.fits_more:
         how = "it fits its training records better than they do"
+    elif found.fits_less and findings.shadows_are_clones:
+        how = "it sets its training records apart from the test records less than they do"
     # Clones have the target's parameters, so it must have had other records or weights, and its leak is unmeasured.
     elif is_far and (findings.shadows_are_clones or not leak or leak.value > _LEAK_TO_HIDE * findings.fpr):
         how = "it is further from them than honest fits are from each other"
@@ -199,7 +200,7 @@ def too_few_shadows(findings: Findings) -> str | None:
 
 def misjudged_non_members(findings: Findings) -> str | None:
     """As when shadows train on a sample, and the target on much more."""
-    if _is_vouched_for(findings) or not _is_off(_rate_by_shadows(findings), findings.fpr):
+    if is_vouched_for(findings) or not _is_off(_rate_by_shadows(findings), findings.fpr):
         return None
     return f"The shadows misjudge how the target treats non-members. {why_unlike(findings)}"
 

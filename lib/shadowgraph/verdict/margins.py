@@ -11,12 +11,15 @@ _GAIN_FROM_VIEWS = 0.5
 _NON_MEMBERS_OVER_THRESHOLD = 15  # The upper limit of a sound model's TPR is then about three times the rate.
 
 
-def class_is_under(figure: ClassFigure | None, chance: float, ceiling: float) -> bool:
-    """A small class's interval is wide even if nothing leaks. The shadows, who count it several times, can vouch."""
+def class_is_under(figure: ClassFigure | None, chance: float, ceiling: float, replicated: bool) -> bool:
+    """A small class's interval is wide even if nothing leaks. The shadows, who count it several times, can vouch.
+
+    Against a figure that beats guessing, they can do so only if they are `replicated`: shown to be the target's like.
+    """
     if figure is None:
         return False
-    vouched_for = figure.in_shadows is not None and figure.in_shadows <= (chance + ceiling) / 2
-    return figure.found.high <= ceiling or (vouched_for and figure.found.low <= chance)
+    found, well_under = figure.found, figure.in_shadows is not None and figure.in_shadows <= (chance + ceiling) / 2
+    return found.high <= ceiling or (well_under and found.value <= ceiling and (replicated or found.low <= chance))
 
 
 def with_more_shadows(figure: Estimate, chance: float, shadows: int) -> float:

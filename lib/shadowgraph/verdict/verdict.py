@@ -1,6 +1,7 @@
 """The findings in plain words. Levels follow the intervals, and thin evidence is never called "no leak"."""
 
 from dataclasses import astuple, replace
+from functools import partial
 
 from shadowgraph.attacks.table import title_of
 from shadowgraph.verdict import checks, margins
@@ -117,7 +118,10 @@ def _is_slight(findings: Findings) -> bool:
 def _unsettled_class(findings: Findings) -> ClassExposure | None:
     """One whose leak could be serious."""
     limit = _SERIOUS_TPR + max(findings.fpr - _RATE_OF_THE_LEVELS, 0)
-    return next((c for c in findings.class_exposure if not margins.class_is_under(c.tpr, findings.fpr, limit)), None)
+    is_under = partial(
+        margins.class_is_under, chance=findings.fpr, ceiling=limit, replicated=checks.is_vouched_for(findings)
+    )
+    return next((each for each in findings.class_exposure if not is_under(each.tpr)), None)
 
 
 def _no_leak(findings: Findings) -> Verdict:

@@ -107,10 +107,15 @@ def judge_ceiling(ceiling: Ceiling, named: str | None, run: RunSummary) -> GateR
 
 def _over_in_shadows(own: str, in_shadows: float | None, ceiling: Ceiling, run: RunSummary) -> GateResult | None:
     """A target that leaks less than models of its recipe do may only be measured on the wrong records."""
-    if in_shadows is None or in_shadows <= ceiling.limit or checks.is_exact(run):
+    if (
+        in_shadows is None
+        or margins.in_another_run(in_shadows, ceiling.chance) <= ceiling.limit
+        or checks.is_exact(run)
+    ):
         return None
-    doubt = f"{own}, but the shadows' own is {ceiling.show(in_shadows)}, over {ceiling}."
-    return GateResult("undecided", f"{doubt} So they may not be trained as it was. {checks.why_unlike(run)}")
+    doubt = f"{own}, but the shadows' own is {ceiling.show(in_shadows)}, so a model like them may be over {ceiling}."
+    advice = "Make it remember a little less." if checks.is_vouched_for(run) else checks.why_unlike(run)
+    return GateResult("undecided", f"{doubt} {advice}")
 
 
 def _unsettled_class(ceiling: Ceiling, run: RunSummary) -> GateResult | None:

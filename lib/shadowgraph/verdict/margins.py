@@ -8,6 +8,7 @@ from shadowgraph.verdict.findings import Findings
 
 ENOUGH_SHADOWS, _GAIN_FROM_MORE_SHADOWS = 16, 0.1
 _GAIN_FROM_VIEWS = 0.5
+_MOST_FROM_RUN_TO_RUN = 0.02
 _NON_MEMBERS_OVER_THRESHOLD = 15  # The upper limit of a sound model's TPR is then about three times the rate.
 
 
@@ -26,6 +27,11 @@ def with_more_shadows(figure: Estimate, chance: float, shadows: int) -> float:
     """How high the upper limit could go with plenty of shadows. docs/methods.md has the gains that were measured."""
     gain = _GAIN_FROM_MORE_SHADOWS * max(ENOUGH_SHADOWS / shadows - 1, 0)
     return min(figure.high + gain * max(figure.value - chance, 0) * (1 - figure.value), 1)
+
+
+def in_another_run(figure: float, chance: float) -> float:
+    """How high a recipe's figure could be in one of its models. A small leak varies by half, and a large one by less."""
+    return figure + min(max(figure - chance, 0) / 2, _MOST_FROM_RUN_TO_RUN)
 
 
 def with_views(figure: Estimate, chance: float) -> float:

@@ -16,8 +16,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from shadowgraph.data import columns
+from shadowgraph.data.label_kinds import Classes, LabelKind
 from shadowgraph.data.parts import Part, Reading, SourceFile, row_ids
-from shadowgraph.data.settings import TaskName
 from shadowgraph.errors import InputError
 from shadowgraph.images import from_pixels, to_png
 from shadowgraph.inputs import Frame, Images, Inputs, Numbers, Sparse, Texts
@@ -51,7 +51,7 @@ def from_arrays(
     inputs: NDArray[Any] | Frame | Sparse,
     by_record: dict[str, NDArray[Any]],
     ids: list[str],
-    task: TaskName = "classification",
+    kind: LabelKind | None = None,
 ) -> Part:
     """`by_record` has 'label', and perhaps 'id' and 'member'. `ids` stand in for a missing 'id'."""
     found = {}
@@ -69,18 +69,16 @@ def from_arrays(
         name,
         columns.text_ids(table, name) if "id" in by_record else ids,
         as_inputs(inputs, name) if isinstance(inputs, np.ndarray) else inputs,
-        columns.quantities(table, "label", name).tolist()
-        if task == "regression"
-        else columns.labels(table, "label", name),
+        (kind or Classes()).read(table.select(["label"]), name) if "label" in by_record else [0.0] * len(inputs),
         membership=columns.members(table, name) if "member" in by_record else None,
     )
 
 
 def read_npz(files: Sequence[SourceFile], reading: Reading) -> Iterator[Part]:
-    return (part for file in files for part in _npz_parts(file, reading.task))
+    return (part for file in files for part in _npz_parts(file, reading.kind))
 
 
-def _npz_parts(file: SourceFile, task: TaskName) -> Iterator[Part]:
+def _npz_parts(file: SourceFile, kind: LabelKind) -> Iterator[Part]:
     try:
         check_size(sum(entry.file_size for entry in zipfile.ZipFile(io.BytesIO(file.data)).infolist()), file.name)
         with np.load(io.BytesIO(file.data), allow_pickle=False) as archive:
@@ -96,7 +94,7 @@ def _npz_parts(file: SourceFile, task: TaskName) -> Iterator[Part]:
                 sources = {labels: "label", "id": "id", "ids": "id", "member": "member"}
                 by_record = {c: arrays[split.format(s)] for s, c in sources.items() if split.format(s) in arrays}
                 stem = file.name if split == "{}" else f"{file.name.removesuffix('.npz')}/{name}.npy"
-                part = from_arrays(file.name, arrays[name], by_record, row_ids(stem, len(arrays[name])), task)
+                part = from_arrays(file.name, arrays[name], by_record, row_ids(stem, len(arrays[name])), kind)
                 yield part if split == "{}" else replace(part, test=np.full(len(part.ids), "train" not in split))
     if not found:
         raise InputError(f"{file.name} needs arrays x and y, or images and labels. It has: {', '.join(arrays)}.")

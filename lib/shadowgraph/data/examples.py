@@ -5,9 +5,8 @@ from typing import Any, Self
 
 from numpy.typing import NDArray
 
-from shadowgraph.data.settings import TaskName
 from shadowgraph.data.traits import Traits
-from shadowgraph.inputs import Inputs, Passages
+from shadowgraph.inputs import Inputs
 from shadowgraph.records import Floats, Rows
 
 
@@ -16,19 +15,13 @@ class Examples:
     ids: list[str]
     inputs: Inputs
     labels: NDArray[Any]
-    """Positions among the classes, as int64. For a regression, quantities, as float64. For a language model, 0."""
+    """A value or a row for each record, as its `LabelKind` has them: a class is its position, and no label is 0."""
     class_names: list[str]
     column_names: list[str] | None = None
     """As the user spelled them, if the inputs came from a table."""
     traits: Traits = field(default_factory=Traits)
     weights: Floats | None = None
     """For training alone. No attack or control gets them."""
-
-    @property
-    def task(self) -> TaskName:
-        if isinstance(self.inputs, Passages):
-            return "language"
-        return "regression" if self.labels.dtype.kind == "f" else "classification"
 
     def __len__(self) -> int:
         return len(self.ids)

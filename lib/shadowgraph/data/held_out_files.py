@@ -11,8 +11,8 @@ from shadowgraph.data.columns import check_unique
 from shadowgraph.data.copies import set_aside, with_a_members_inputs
 from shadowgraph.data.examples import Examples
 from shadowgraph.data.expected import Expected
+from shadowgraph.data.label_kinds import KnownClasses, LabelKind, kind_named
 from shadowgraph.data.lost_columns import check_columns
-from shadowgraph.data.model_classes import match_labels
 from shadowgraph.data.model_inputs import read_inputs
 from shadowgraph.data.near_copies import near_copies
 from shadowgraph.data.parts import Part
@@ -36,21 +36,21 @@ def ingest_members_and_others(
     settings: ReferenceSettings,
     expected: Expected,
     scratch: Store | None = None,
+    label_kind: LabelKind | None = None,
 ) -> Reference:
     """Without `test`, `train` is a whole dataset, and may have a `member` column.
 
     With a `scratch` store, `store` is only read.
     """
-    is_language = settings.task == "language"
-    sides = read_passages(train, test, settings) if is_language else read_sides(train, test, settings, expected)
+    kind = label_kind or kind_named(settings.task)
+    sides = (
+        read_passages(train, test, settings) if kind.of_passages else read_sides(train, test, settings, expected, kind)
+    )
     every = [part for side in sides for part in side.parts]
     membership = _membership(sides)
     ids = [id_ for part in every for id_ in part.ids]
     member = membership.member if membership else np.zeros(len(ids), dtype=bool)
-    if expected.classes and settings.task == "classification":
-        labels, class_names = match_labels(every, member, expected.classes, settings.classes)
-    else:
-        labels, class_names = parts.join_labels(every, settings.classes, settings.task)
+    labels, class_names = kind.join(every, KnownClasses(settings.classes, expected.classes, member))
 
     features = [sheet for side in sides for sheet in side.features]
     column_names = [str(name) for name in features[0].columns] if features else None
@@ -89,8 +89,9 @@ def ingest_members_and_others(
             sample=settings.sample,
             in_both=int(in_both.sum()),
             described=described,
+            label_kind=kind,
         )
-    keeping.announce(reference, reused=artifact is not None)
+    keeping.announce(reference, kind, reused=artifact is not None)
     return reference
 
 

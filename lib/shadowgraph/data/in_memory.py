@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from shadowgraph.data import arrays, columns, parts, tables, tokens, truth
 from shadowgraph.data.classes import coded, numbered
 from shadowgraph.data.examples import Examples
-from shadowgraph.data.settings import TaskName
+from shadowgraph.data.label_kinds import LabelKind, kind_named
 from shadowgraph.data.traits import TraitColumns, Traits
 from shadowgraph.errors import InputError
 from shadowgraph.inputs import Frame, Sparse
@@ -66,16 +66,16 @@ def as_examples(
     labels: ArrayLike,
     ids: ArrayLike | None,
     classes: list[str] | None,
-    task: TaskName = "classification",
+    task: LabelKind | str = "classification",
 ) -> Examples:
     """`inputs` is an array, a list, a DataFrame or a sparse matrix."""
-    part = as_part(inputs, labels, ids, task, "inputs")
+    part = as_part(inputs, labels, ids, kind_named(task), "inputs")
     if part.class_names:
         part = replace(part, class_names=classes or part.class_names)
     elif not classes and (codes := {label for label in part.labels if isinstance(label, int)}):
         # Labels with a few gaps are positions, some of whose classes have no record here.
         classes = coded(codes) if min(codes) < 0 or max(codes) >= 2 * len(codes) else None
-    return parts.join([part], classes, task)[0]
+    return parts.join([part], classes, kind_named(task))[0]
 
 
 def with_people(examples: Examples, people: ArrayLike) -> Examples:
@@ -85,7 +85,7 @@ def with_people(examples: Examples, people: ArrayLike) -> Examples:
     return replace(examples, traits=Traits.read(TraitColumns("people"), lambda name: cells.tolist(), "The inputs"))
 
 
-def as_part(inputs: Any, labels: ArrayLike, ids: ArrayLike | None, task: TaskName, name: str) -> parts.Part:
+def as_part(inputs: Any, labels: ArrayLike, ids: ArrayLike | None, kind: LabelKind, name: str) -> parts.Part:
     data: NDArray[Any] | Frame | Sparse
     names = list(getattr(inputs, "column_names", getattr(inputs, "columns", [])))
     if hasattr(inputs, "tocsr"):
@@ -94,9 +94,13 @@ def as_part(inputs: Any, labels: ArrayLike, ids: ArrayLike | None, task: TaskNam
         data = _table_inputs(inputs, name)
     else:
         data = np.atleast_1d(as_array(inputs, name))
-    by_record = {"label": as_array(labels, "labels")} | ({} if ids is None else {"id": as_array(ids, "ids")})
-    part = arrays.from_arrays(name, data, by_record, default_ids(inputs, len(data)), task)
-    if (width := by_record["label"].size // max(len(data), 1)) > 1:  # One-hot rows give positions.
+    by_record = ({} if labels is None else {"label": as_array(labels, "labels")}) | (
+        {} if ids is None else {"id": as_array(ids, "ids")}
+    )
+    part = arrays.from_arrays(name, data, by_record, default_ids(inputs, len(data)), kind)
+    if (
+        labels is not None and kind.column_count == 1 and (width := by_record["label"].size // max(len(data), 1)) > 1
+    ):  # One-hot rows give positions.
         part = replace(part, class_names=numbered(width))
     return replace(part, column_names=names) if names and all(isinstance(each, str) for each in names) else part
 

@@ -3,11 +3,13 @@
 import json
 import re
 from dataclasses import replace
+from typing import Any
 
 from shadowgraph.data import formats, parts, sources
 from shadowgraph.data.classes import lookalike_pair
 from shadowgraph.data.expected import Expected
 from shadowgraph.data.keeping import announce, keep
+from shadowgraph.data.label_kinds import LabelKind, kind_named
 from shadowgraph.data.reference import Reference
 from shadowgraph.data.settings import ReferenceSettings
 from shadowgraph.progress import log
@@ -18,12 +20,23 @@ from shadowgraph.storage.store import Store
 STAGE_VERSION = 2
 
 
-def ingest(store: Store, settings: ReferenceSettings, scratch: Store | None = None) -> Reference:
+def ingest(
+    store: Store,
+    settings: ReferenceSettings,
+    scratch: Store | None = None,
+    *,
+    label_kind: LabelKind | None = None,
+    train: Any = None,
+    test: Any = None,
+    expected: Expected | None = None,
+) -> Reference:
     """With a `scratch` store, `store` is only read."""
-    if settings.non_members or settings.task == "language":
+    kind = label_kind or kind_named(settings.task)
+    if settings.non_members or kind.column_count != 1 or any(each is not None for each in (train, test, expected)):
         from shadowgraph.data.held_out_files import ingest_members_and_others  # It imports pandas, which is slow.
 
-        return ingest_members_and_others(store, settings.dataset, settings.non_members, settings, Expected(), scratch)
+        train, test = settings.dataset if train is None else train, settings.non_members if test is None else test
+        return ingest_members_and_others(store, train, test, settings, expected or Expected(), scratch, kind)
     files = sources.fetch(settings.dataset)
     listing = json.dumps({file.name: artifacts.digest(file.data) for file in files}).encode()
     key = Key(
@@ -36,16 +49,18 @@ def ingest(store: Store, settings: ReferenceSettings, scratch: Store | None = No
     if artifact:
         reference = Reference(artifact)
     else:
-        every = formats.read_parts(files, parts.Reading.of(settings))
-        read = every if settings.task == "regression" else parts.only_labelled(every, settings.classes)
-        examples, membership = parts.join(read, settings.classes, settings.task)
+        every = formats.read_parts(files, parts.Reading.of(settings, kind))
+        read = kind.labelled(every, settings.classes)
+        examples, membership = parts.join(read, settings.classes, kind)
         examples = replace(examples, weights=parts.join_weights(read, membership, settings.weight))
         test, names = parts.standard_test(read), read[0].feature_names
         unlabelled = sum(len(part.ids) for part in every) - len(examples)
-        reference = keep(scratch or store, key, examples, membership, names, test, settings.sample, unlabelled)
+        reference = keep(
+            scratch or store, key, examples, membership, names, test, settings.sample, unlabelled, label_kind=kind
+        )
     if reference.unlabelled:
         log.info("Set aside %s records that have no label (-1).", f"{reference.unlabelled:,}")
-    announce(reference, reused=artifact is not None)
+    announce(reference, kind, reused=artifact is not None)
     return reference
 
 

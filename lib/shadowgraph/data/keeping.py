@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from shadowgraph.data import layout
 from shadowgraph.data.examples import Examples
+from shadowgraph.data.label_kinds import LabelKind
 from shadowgraph.data.reference import TABLE, WEIGHT, Reference
 from shadowgraph.data.traits import Traits
 from shadowgraph.inputs import Frame
@@ -35,6 +36,7 @@ def keep(
     unlabelled: int = 0,
     in_both: int = 0,
     described: Description | None = None,
+    label_kind: LabelKind | None = None,
 ) -> Reference:
     """`described` saves the work of describing the inputs again."""
     # By id, so that shadows don't depend on the order of rows or files.
@@ -70,7 +72,7 @@ def keep(
         "unlabelled": unlabelled,
         "in_both": in_both,
         "kind": examples.inputs.kind,
-        "task": examples.task,
+        "task": label_kind.task if label_kind else "classification" if examples.class_names else "regression",
         "has_test": has_test,
         "has_membership": membership is not None,
         "people": None if examples.traits.people is None else Traits(examples.traits.people).digest,
@@ -93,11 +95,11 @@ def _weighed(examples: Examples, membership: Membership | None, order: Rows) -> 
     return replace(examples, weights=weights[np.argsort(order)]), notes
 
 
-def announce(reference: Reference, reused: bool) -> None:
+def announce(reference: Reference, kind: LabelKind, reused: bool) -> None:
     for note in reference.artifact.facts.get("notes", ()):
         log.info("%s", note)
     if reference.weightless:
         log.info("Set aside %s records whose weight is 0.", f"{reference.weightless:,}")
     what = f"{reference.records:,} {reference.kind if reference.kind in ('images', 'texts') else 'records'}"
-    labels = f"in {len(reference.class_names)} classes" if reference.class_names else f"for {reference.task}"
+    labels = kind.in_words(reference.class_names)
     log.info("Reference: %s %s %s.", "reused" if reused else "ingested", what, labels)

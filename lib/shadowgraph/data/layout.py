@@ -13,13 +13,14 @@ from numpy.typing import NDArray
 
 from shadowgraph.data import columns, tables
 from shadowgraph.data.examples import Examples
+from shadowgraph.data.label_kinds import LabelKind
 from shadowgraph.data.parts import Fetch, Part, Reading, SourceFile, names_a_test_split, row_ids
-from shadowgraph.data.settings import TaskName
 from shadowgraph.data.traits import TraitColumns, Traits
 from shadowgraph.errors import InputError, did_you_mean
 from shadowgraph.inputs import Frame, Images, Numbers, Texts
 from shadowgraph.progress import log
 from shadowgraph.records import Flags, Floats
+from shadowgraph.storage import parquet
 
 _IMAGE_COLUMNS, LABEL_COLUMNS = ("img", "image"), ("fine_label", "label")
 _NOT_NUMBERS = Numbers(np.zeros((0, 0)))
@@ -31,7 +32,9 @@ def to_table(examples: Examples) -> pa.Table:
     features = {column: {"_type": "Image"} for column in inputs if column in _IMAGE_COLUMNS}
     metadata = {"huggingface": json.dumps({"info": {"features": features}})}
     table = pa.table({"id": examples.ids, **inputs}, metadata=metadata)
-    if examples.task != "classification":
+    if examples.labels.ndim > 1:
+        return table.append_column("label", parquet.matrix_column(examples.labels))
+    if not examples.class_names:
         return table.append_column("label", pa.array(examples.labels))
     return with_label(table, "label", examples.labels, examples.class_names)
 
@@ -61,7 +64,7 @@ def read(files: Sequence[SourceFile], reading: Reading) -> list[Part]:
         table = _with_ids(_without_ignored(table, file, reading.ignore), file.name, reading.id)
         no_features = {tables.tidy_name(each) for each in (reading.traits.person, reading.weight) if each}
         table = table.select([name for name in table.column_names if name not in no_features - {"id", text, *labels}])
-        part = _from_table(table, spelled[-1], file.name, labels, text, reading.task)
+        part = _from_table(table, spelled[-1], file.name, labels, text, reading.kind)
         part = replace(part, traits=traits, weights=_weights(spelled[-1], file.name, reading.weight))
         if part.feature_names:
             spellings = {tables.tidy_name(name): name.strip() for name in spelled[-1].column_names}
@@ -147,13 +150,13 @@ def _without_ignored(table: pa.Table, file: SourceFile, ignore: Sequence[str]) -
 
 
 def _from_table(
-    table: pa.Table, spelled: pa.Table, name: str, label_columns: tuple[str, ...], text: str | None, task: TaskName
+    table: pa.Table, spelled: pa.Table, name: str, label_columns: tuple[str, ...], text: str | None, kind: LabelKind
 ) -> Part:
     if not len(table):
         raise InputError(f"{name} has no rows.")
     label = columns.first_present(table, label_columns, name)
     labels: Sequence[Any]
-    if task == "regression":
+    if kind.is_numeric:
         from shadowgraph.data.sheets import Sheet
 
         sheet = Sheet.of_file(spelled, name, tables.is_csv(name))

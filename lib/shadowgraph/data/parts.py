@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from shadowgraph.data.classes import infer_classes, number_labels, numbered
 from shadowgraph.data.columns import check_unique
 from shadowgraph.data.examples import Examples
-from shadowgraph.data.settings import ReferenceSettings, TaskName
+from shadowgraph.data.label_kinds import Classes, KnownClasses, LabelKind
+from shadowgraph.data.settings import ReferenceSettings
 from shadowgraph.data.traits import TraitColumns, Traits
 from shadowgraph.errors import InputError
 from shadowgraph.inputs import Inputs
@@ -41,15 +42,15 @@ class Reading:
     label: str | None = None
     ignore: Sequence[str] = ()
     text: str | None = None
-    task: TaskName = "classification"
+    kind: LabelKind = field(default_factory=Classes)
     id: str | None = None
     traits: TraitColumns = field(default_factory=TraitColumns)
     weight: str | None = None
 
     @classmethod
-    def of(cls, settings: ReferenceSettings) -> Self:
+    def of(cls, settings: ReferenceSettings, kind: LabelKind) -> Self:
         traits = settings.trait_columns
-        return cls(settings.label, settings.ignore, settings.text, settings.task, settings.id, traits, settings.weight)
+        return cls(settings.label, settings.ignore, settings.text, kind, settings.id, traits, settings.weight)
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,7 @@ class Part:
     traits: Traits = field(default_factory=Traits)
     weights: Floats | None = None
     """NaN where a cell is empty."""
+    label_names: Sequence[str] = ()
 
     @property
     def form(self) -> object:
@@ -126,7 +128,7 @@ def _where(parts: Sequence[Part]) -> str:
 
 
 def join(
-    parts: Sequence[Part], classes: list[str] | None = None, task: TaskName = "classification"
+    parts: Sequence[Part], classes: list[str] | None = None, kind: LabelKind | None = None
 ) -> tuple[Examples, Membership | None]:
     ids = [id_ for part in parts for id_ in part.ids]
     if not ids:
@@ -135,21 +137,16 @@ def join(
     for part in parts:
         if part.form != parts[0].form:
             raise InputError(f"{part.name} has other columns than {parts[0].name}.")
-    labels, names = join_labels(parts, classes, task)
+    labels, names = (kind or Classes()).join(parts, KnownClasses(classes))
     inputs = parts[0].inputs.join([part.inputs for part in parts])
     traits = Traits.join([part.traits for part in parts])
     return Examples(ids, inputs, labels, names, parts[0].column_names, traits), join_membership(parts)
 
 
-def join_labels(parts: Sequence[Part], classes: list[str] | None, task: TaskName) -> tuple[NDArray[Any], list[str]]:
+def join_classes(parts: Sequence[Part], classes: list[str] | None) -> tuple[NDArray[Any], list[str]]:
     """With the classes' names."""
     where, ids = _where(parts), [id_ for part in parts for id_ in part.ids]
     labels = [label for part in parts for label in part.labels]
-    if task != "classification":
-        try:
-            return np.array(labels, dtype=np.float64), []
-        except ValueError:
-            raise InputError(f"{where} has classes as labels, and a regression needs quantities.") from None
     declared = next((part.class_names for part in parts if part.class_names), None)
     for part in parts:
         if part.class_names not in (None, declared):

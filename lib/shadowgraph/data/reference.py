@@ -4,11 +4,11 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from shadowgraph.data import columns
 from shadowgraph.data.examples import Examples
-from shadowgraph.data.settings import TaskName
 from shadowgraph.data.traits import Traits
 from shadowgraph.errors import InputError
 from shadowgraph.inputs import KINDS
@@ -72,9 +72,8 @@ class Reference:
         return int(self.artifact.facts.get("in_both", 0))
 
     @property
-    def task(self) -> TaskName:
-        task: TaskName = self.artifact.facts.get("task", "classification")
-        return task
+    def task(self) -> str:
+        return str(self.artifact.facts.get("task", "classification"))
 
     @property
     def column_names(self) -> list[str] | None:
@@ -142,7 +141,8 @@ class Reference:
         table = parquet.from_bytes(self.artifact.read(TABLE), TABLE)
         inputs = KINDS[self.kind].from_columns(table, tuple(self.artifact.facts["shape"]))
         hashes = table["phash"].to_numpy() if "phash" in table.column_names else np.zeros(0, np.uint64)
-        ids, labels = table["id"].to_pylist(), table["label"].to_numpy()
+        ids, stored = table["id"].to_pylist(), table["label"]
+        labels = parquet.column_matrix(stored) if pa.types.is_nested(stored.type) else stored.to_numpy()
         traits, weights = Traits.from_columns(table), table[WEIGHT].to_numpy() if self.weights_digest else None
         examples = Examples(ids, inputs, labels, self.class_names, self.column_names, traits, weights)
         return HashedExamples(examples, hashes, table["digest"].to_pylist())

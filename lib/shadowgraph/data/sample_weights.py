@@ -59,6 +59,8 @@ def weighed(examples: Examples, membership: Membership | None) -> tuple[Floats, 
 
 def _strata(examples: Examples) -> Rows:
     labels = examples.labels
+    if labels.ndim > 1:
+        return np.unique(labels, axis=0, return_inverse=True)[1]
     if examples.class_names:
         return labels
     return np.searchsorted(np.quantile(labels, np.linspace(0, 1, _LABEL_BANDS + 1)[1:-1]), labels)
@@ -78,7 +80,7 @@ def _differ(weights: Floats, members: Flags, others: Flags, strata: Rows) -> boo
 def _derivations(examples: Examples, donors: Flags) -> Iterator[tuple[str, Floats]]:
     """Rules that give each of the donors its weight, the simplest first. They give NaN where they don't reach."""
     assert examples.weights is not None
-    weights, labels = examples.weights, examples.labels
+    weights, labels = examples.weights, _strata(examples) if examples.labels.ndim > 1 else examples.labels
     named = examples.inputs.readable_columns(examples.column_names) | examples.traits.groups
     sources = {"the label": labels} | {f"'{name}'": values for name, values in named.items()}
     for source, values in sources.items():

@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,6 +13,7 @@ import pyarrow as pa
 
 from shadowgraph.data import cells, classes, columns, formats, in_memory, layout, parts, sources, tables
 from shadowgraph.data.expected import Expected
+from shadowgraph.data.label_kinds import LabelKind, NoLabel
 from shadowgraph.data.parts import Part, SourceFile
 from shadowgraph.data.settings import ReferenceSettings
 from shadowgraph.data.sheets import Sheet
@@ -37,15 +39,17 @@ class Side:
 @dataclass(frozen=True)
 class _Table:
     sheet: Sheet
-    label: Hashable
+    labels: list[Any]
 
 
-def read_sides(train: Given, test: Given | None, settings: ReferenceSettings, expected: Expected) -> list[Side]:
+def read_sides(
+    train: Given, test: Given | None, settings: ReferenceSettings, expected: Expected, kind: LabelKind
+) -> list[Side]:
     if isinstance(train, in_memory.Weighted):
-        first_side, *others = read_sides(train.records, test, settings, expected)
+        first_side, *others = read_sides(train.records, test, settings, expected, kind)
         return [replace(first_side, parts=_with_weights(first_side.parts, train.weights)), *others]
     given = {"train": train} | ({} if test is None else {"test": test})
-    opened = {name: _open(each, name, settings, expected) for name, each in given.items()}
+    opened = {name: _open(each, name, settings, expected, kind) for name, each in given.items()}
     first = opened["train"][0]
     is_text = bool(expected.texts or settings.text)
     wanted = []
@@ -63,7 +67,9 @@ def read_sides(train: Given, test: Given | None, settings: ReferenceSettings, ex
             if not is_text and isinstance(each, _Table) != isinstance(first, _Table):
                 raise InputError("Give the training and the test records in one form: both as tables, or neither.")
             part = (
-                each if isinstance(each, Part) else _labelled(each, settings, test is None and "member" not in wanted)
+                each
+                if isinstance(each, Part)
+                else _labelled(each, settings, kind, test is None and "member" not in wanted)
             )
             if isinstance(each, _Table) and is_text:
                 part = replace(part, inputs=_texts(each.sheet, (wanted or _text_column(each, settings))[0]))
@@ -89,11 +95,13 @@ def _with_weights(found: list[Part], given: object) -> list[Part]:
     return [replace(part, weights=own) for part, own in zip(found, np.split(weights, ends[:-1]), strict=True)]
 
 
-def _open(given: Given, name: str, settings: ReferenceSettings, expected: Expected) -> Sequence[_Table | Part]:
+def _open(
+    given: Given, name: str, settings: ReferenceSettings, expected: Expected, kind: LabelKind
+) -> Sequence[_Table | Part]:
     if isinstance(given, str | os.PathLike):
-        return _open_files(sources.fetch(os.fspath(given)), settings, expected)
+        return _open_files(sources.fetch(os.fspath(given)), settings, expected, kind)
     if _is_frame(given):
-        return [_with_label(Sheet.of_frame(given, name), settings)]
+        return [_with_label(Sheet.of_frame(given, name), settings, kind)]
     if not isinstance(given, tuple | list) or len(given) != 2:
         raise InputError(f"{name} must be a path, a DataFrame, or a pair (inputs, labels), not {type(given).__name__}.")
     inputs, labels = given
@@ -103,18 +111,22 @@ def _open(given: Given, name: str, settings: ReferenceSettings, expected: Expect
             if expected.columns and len(expected.columns) != inputs.shape[1]:
                 raise InputError(f"The model takes {len(expected.columns)} columns, but {name} has {inputs.shape[1]}.")
             inputs = pd.DataFrame(inputs, columns=expected.columns).infer_objects()
+    if _is_frame(inputs) and labels is None:
+        return [_Table(Sheet.of_frame(inputs, name), [])]
     if _is_frame(inputs):
         sheet, values = Sheet.of_frame(inputs, name), in_memory.as_array(labels, f"{name}'s labels")
         if values.shape[:1] != (len(sheet),):
             raise InputError(f"{name} has {len(sheet):,} records, but its labels have shape {values.shape}.")
-        label = settings.label if settings.label and sheet.find(settings.label) is None else "its label"
+        label = (
+            settings.label if isinstance(settings.label, str) and sheet.find(settings.label) is None else "its label"
+        )
         column = pd.Series(list(values) if values.size > len(sheet) else values.reshape(-1))
-        return [_Table(replace(sheet, columns=sheet.columns | {label: column}), label)]
+        return [_Table(replace(sheet, columns=sheet.columns | {label: column}), [label])]
     if settings.id:
         raise InputError(f"{name} is not a table, so it has no column '{settings.id}'. Leave `id` out.")
     for column in (*settings.trait_columns.names, *filter(None, [settings.weight])):
         raise InputError(f"{name} is not a table, so it has no column '{column}'. Give it as a DataFrame.")
-    part = in_memory.as_part(inputs, labels, None, settings.task, name)
+    part = in_memory.as_part(inputs, labels, None, kind, name)
     return [replace(part, inputs=NumbersWithGaps(part.inputs.values)) if isinstance(part.inputs, Numbers) else part]
 
 
@@ -122,13 +134,15 @@ def _is_frame(given: object) -> bool:
     return hasattr(given, "columns") or isinstance(given, dict)
 
 
-def _open_files(files: list[SourceFile], settings: ReferenceSettings, expected: Expected) -> Sequence[_Table | Part]:
+def _open_files(
+    files: list[SourceFile], settings: ReferenceSettings, expected: Expected, kind: LabelKind
+) -> Sequence[_Table | Part]:
     if formats.are_tables(files) and not expected.images:
-        found = [_with_label(_sheet(file, settings, expected), settings) for file in files]
+        found = [_with_label(_sheet(file, settings, expected, kind), settings, kind) for file in files]
         if expected.columns or expected.texts or settings.text or not any(map(_holds_whole_inputs, found)):
             return found
-    read = formats.read_parts(files, parts.Reading.of(settings))
-    return read if settings.task == "regression" else parts.only_labelled(read, settings.classes)
+    read = formats.read_parts(files, parts.Reading.of(settings, kind))
+    return kind.labelled(read, settings.classes)
 
 
 def _holds_whole_inputs(table: _Table) -> bool:
@@ -141,9 +155,12 @@ def _holds_whole_inputs(table: _Table) -> bool:
     return False
 
 
-def _sheet(file: SourceFile, settings: ReferenceSettings, expected: Expected) -> Sheet:
+def _sheet(file: SourceFile, settings: ReferenceSettings, expected: Expected, kind: LabelKind) -> Sheet:
     is_csv = not file.data.startswith(b"PAR1") and not file.name.lower().endswith(".parquet")
-    labels = (settings.label,) if settings.label else layout.LABEL_COLUMNS
+    labels = _named_labels(settings) or layout.LABEL_COLUMNS
+    if is_csv and kind.column_count != 1 and not settings.label:
+        first = re.split(r"[,;\t|]", tables.as_text(file.data, file.name).lstrip().partition("\n")[0])[-1]
+        labels = (first.strip().strip('"'),)
     try:
         table = tables.parse_as_spelled(file.data, file.name, tuple(map(tables.tidy_name, labels)), is_csv)
     except tables.NoHeaderError:
@@ -172,25 +189,26 @@ def _without_its_label(file: SourceFile, label: str, expected: Expected) -> pa.T
     return table.rename_columns(ends[fitting[0]])
 
 
-def _with_label(sheet: Sheet, settings: ReferenceSettings) -> _Table:
+def _named_labels(settings: ReferenceSettings) -> list[str]:
+    return [settings.label] if isinstance(settings.label, str) else list(settings.label or ())
+
+
+def _with_label(sheet: Sheet, settings: ReferenceSettings, kind: LabelKind) -> _Table:
     usual = next((name for name in layout.LABEL_COLUMNS if sheet.find(name) is not None), "label")
-    return _Table(sheet, sheet.need(settings.label or usual, "to take as the `label`"))
+    names = _named_labels(settings) or ([usual] if kind.column_count == 1 else [])
+    return _Table(sheet, [sheet.need(name, "to take as the `label`") for name in names])
 
 
 def unlabelled_part(sheet: Sheet, settings: ReferenceSettings, may_have_members: bool) -> Part:
     """Its ids, membership and traits. Every label is 0."""
-    table = _Table(replace(sheet, columns=sheet.columns | {"its label": pd.Series(np.zeros(len(sheet)))}), "its label")
-    return _labelled(table, settings, may_have_members)
+    return _labelled(_Table(sheet, []), settings, NoLabel(), may_have_members)
 
 
-def _labelled(table: _Table, settings: ReferenceSettings, may_have_members: bool) -> Part:
+def _labelled(table: _Table, settings: ReferenceSettings, kind: LabelKind, may_have_members: bool) -> Part:
     """Without its inputs."""
-    sheet, label = table.sheet, str(table.label)
-    labels: Sequence[Any]
-    if settings.task != "classification":
-        labels = sheet.quantity(table.label).tolist()
-    else:
-        labels = columns.labels(sheet.arrow(table.label), label, sheet.name)
+    sheet = table.sheet
+    found = {str(name): (sheet._typed if kind.is_numeric else sheet.arrow)(name).column(0) for name in table.labels}
+    labels = kind.read(pa.table(found), sheet.name) if found else [0.0] * len(sheet)
     ids = [""] * len(sheet)
     if settings.id:
         ids = columns.text_ids(
@@ -200,8 +218,8 @@ def _labelled(table: _Table, settings: ReferenceSettings, may_have_members: bool
     member = (
         sheet.find("member") if may_have_members and "member" not in map(tables.tidy_name, settings.ignore) else None
     )
-    membership = None if member in (None, table.label) else columns.members(sheet.arrow(member, "member"), sheet.name)
-    declared = layout.declared_names(sheet.metadata, tables.tidy_name(label))
+    membership = None if member in (None, *table.labels) else columns.members(sheet.arrow(member, "member"), sheet.name)
+    declared = layout.declared_names(sheet.metadata, tables.tidy_name(next(iter(found), "")))
 
     def cells_of(name: str) -> list[Any]:
         found = sheet.arrow(sheet.need(name, "to take as the `person`" if name == settings.person else "to group by"))
@@ -209,12 +227,22 @@ def _labelled(table: _Table, settings: ReferenceSettings, may_have_members: bool
 
     traits = Traits.read(settings.trait_columns, cells_of, sheet.name)
     no_inputs, weights = Numbers(np.zeros((len(sheet), 0))), sheet.weights(settings.weight)
-    return Part(sheet.name, ids, no_inputs, labels, declared, membership, traits=traits, weights=weights)
+    return Part(
+        sheet.name,
+        ids,
+        no_inputs,
+        labels,
+        declared,
+        membership,
+        traits=traits,
+        weights=weights,
+        label_names=list(found),
+    )
 
 
 def _remaining(table: _Table, settings: ReferenceSettings) -> list[Any]:
     sheet = table.sheet
-    left_out = {table.label, *(sheet.find(name) for name in (*settings.ignore, settings.id) if name)}
+    left_out = {*table.labels, *(sheet.find(name) for name in (*settings.ignore, settings.id) if name)}
     names = [name for name in sheet.names if name not in left_out]
     for absent in (name for name in settings.ignore if sheet.find(name) is None):
         if difflib.get_close_matches(absent, list(map(str, names)), cutoff=0.8):
@@ -231,10 +259,8 @@ def _without_bookkeeping(names: list[Any]) -> list[Any]:
 def _feature_names(table: _Table, settings: ReferenceSettings, expected: Expected) -> list[Any]:
     sheet = table.sheet
     if expected.columns:
-        if any(sheet.find(name) == table.label for name in expected.columns):
-            raise InputError(
-                f"The model takes '{table.label}' as a feature, so it is not the `label`. Name that column."
-            )
+        for label in (name for name in expected.columns if sheet.find(name) in table.labels):
+            raise InputError(f"The model takes '{label}' as a feature, so it is not the `label`. Name that column.")
         return list(expected.columns)
     names = _remaining(table, settings)
     # Without the model's own names, only their number shows whether such columns are features too.
@@ -262,7 +288,7 @@ def _holds_text(sheet: Sheet, name: Hashable) -> bool:
 
 
 def _has_text(table: _Table) -> bool:
-    return (name := table.sheet.find("text")) not in (None, table.label) and _holds_text(table.sheet, name)
+    return (name := table.sheet.find("text")) not in (None, *table.labels) and _holds_text(table.sheet, name)
 
 
 def _text_column(table: _Table, settings: ReferenceSettings) -> list[Any]:

@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 
 from shadowgraph.data.ingest import ReferenceSettings, ingest
-from shadowgraph.data.near_copies import near_copies
 from shadowgraph.data.passage_files import read_passages
 from shadowgraph.errors import InputError
+from shadowgraph.inputs.near_copies import near_copies
 from tests.language.support import texts, write_lines
 
 CHAT = [{"role": "user", "content": "Where is it?"}, {"role": "assistant", "content": 'Here,\n"there" \u2028é'}]

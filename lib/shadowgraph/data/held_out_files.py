@@ -14,7 +14,6 @@ from shadowgraph.data.expected import Expected
 from shadowgraph.data.label_kinds import KnownClasses, LabelKind, kind_named
 from shadowgraph.data.lost_columns import check_columns
 from shadowgraph.data.model_inputs import read_inputs
-from shadowgraph.data.near_copies import near_copies
 from shadowgraph.data.parts import Part
 from shadowgraph.data.passage_files import read_passages
 from shadowgraph.data.reference import Reference
@@ -23,6 +22,7 @@ from shadowgraph.data.sides import Given, Side, read_sides
 from shadowgraph.data.traits import Traits
 from shadowgraph.errors import InputError
 from shadowgraph.inputs import Inputs, Passages
+from shadowgraph.inputs.near_copies import near_copies
 from shadowgraph.records import Flags, Membership
 from shadowgraph.storage import artifacts
 from shadowgraph.storage.artifacts import Key

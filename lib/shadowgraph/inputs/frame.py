@@ -11,7 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from shadowgraph.errors import InputError
-from shadowgraph.inputs.kind import Description, Preview, short_digest
+from shadowgraph.inputs.kind import Description, Inputs, short_digest
 from shadowgraph.records import Floats, Rows
 from shadowgraph.storage import parquet
 
@@ -24,10 +24,11 @@ _MOST_VALUES_TOLD_APART = 20
 
 
 @dataclass(frozen=True)
-class Frame:
+class Frame(Inputs):
     frame: "pd.DataFrame"
 
     kind: ClassVar[str] = "table"
+    has_named_columns: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "frame", self.frame.reset_index(drop=True))
@@ -41,6 +42,14 @@ class Frame:
     @property
     def form(self) -> object:
         return self.kind, list(self.frame.columns)
+
+    @classmethod
+    def stored_form(cls, shape: tuple[int, ...], column_names: list[str] | None, features: list[str] | None) -> object:
+        return cls.kind, column_names
+
+    @property
+    def column_names(self) -> list[str]:
+        return [str(name) for name in self.frame.columns]
 
     def take(self, rows: Rows) -> Self:
         return type(self)(self.frame.iloc[rows])
@@ -101,9 +110,6 @@ class Frame:
 
     def readable_columns(self, names: list[str] | None) -> dict[str, NDArray[Any]]:
         return self.as_plain_columns()
-
-    def preview(self, row: int) -> Preview:
-        return Preview()
 
 
 def join_columns(columns: Sequence["pd.Series"]) -> "pd.Series":

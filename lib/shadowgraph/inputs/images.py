@@ -3,14 +3,14 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from shadowgraph import images
-from shadowgraph.inputs.kind import Description, Preview, short_digest
+from shadowgraph.inputs.kind import Description, Inputs, Preview, short_digest
 from shadowgraph.matching.gallery import fingerprint
 from shadowgraph.matching.phash import hash_images
 from shadowgraph.progress import Progress
@@ -18,13 +18,17 @@ from shadowgraph.records import Floats, Rows
 
 _CELL = pa.struct([("bytes", pa.large_binary()), ("path", pa.string())])
 _PIXELS_PER_BATCH = 2**20
+_ENOUGH_FOR_A_SHAPE = 50
 
 
 @dataclass(frozen=True)
-class Images:
+class Images(Inputs):
     files: list[bytes]
 
     kind: ClassVar[str] = "images"
+    noun: ClassVar[str] = "images"
+    has_pixels: ClassVar[bool] = True
+    can_be_matched: ClassVar[bool] = True
 
     def __len__(self) -> int:
         return len(self.files)
@@ -32,9 +36,10 @@ class Images:
     def __getitem__(self, row: int) -> bytes:
         return self.files[row]
 
-    @property
-    def form(self) -> object:
-        return self.kind
+    def usual_shape(self) -> tuple[int, ...]:
+        """The commonest among the first few will do."""
+        few = self.take(np.arange(min(len(self), _ENOUGH_FOR_A_SHAPE)))
+        return tuple(few.describe([str(row) for row in range(len(few))]).shape)
 
     def take(self, rows: Rows) -> Self:
         return type(self)([self.files[row] for row in rows])
@@ -78,9 +83,6 @@ class Images:
 
     def rough_features(self) -> Floats:
         return fingerprint(self.files).signatures
-
-    def readable_columns(self, names: list[str] | None) -> dict[str, NDArray[Any]]:
-        return {}
 
     def preview(self, row: int) -> Preview:
         return Preview(image=self.files[row])

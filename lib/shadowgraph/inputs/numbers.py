@@ -1,5 +1,6 @@
 """Numeric features, which reach a model exactly as they were given."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
@@ -9,7 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from shadowgraph.errors import InputError
-from shadowgraph.inputs.kind import Description, Preview, short_digest
+from shadowgraph.inputs.kind import Description, Inputs, short_digest
 from shadowgraph.records import Flags, Floats, Rows
 from shadowgraph.storage import parquet
 
@@ -17,7 +18,7 @@ _MOST_ROUGH_FEATURES = 500
 
 
 @dataclass(frozen=True)
-class Numbers:
+class Numbers(Inputs):
     values: Floats
     """A row, of any shape, for each record."""
 
@@ -32,6 +33,14 @@ class Numbers:
     @property
     def form(self) -> object:
         return self.kind, self.values.shape[1:]
+
+    @classmethod
+    def stored_form(cls, shape: tuple[int, ...], column_names: list[str] | None, features: list[str] | None) -> object:
+        return shape, features
+
+    @property
+    def width(self) -> int:
+        return math.prod(self.values.shape[1:])
 
     def take(self, rows: Rows) -> Self:
         return type(self)(self.values[rows])
@@ -55,6 +64,12 @@ class Numbers:
     def as_array(self, shape: tuple[int, ...]) -> Floats:
         return self.values
 
+    def as_numbers(self) -> Floats:
+        return self.values
+
+    def with_gaps(self) -> "NumbersWithGaps":
+        return NumbersWithGaps(self.values)
+
     def rough_features(self) -> Floats:
         flat = self._flat()
         return np.nan_to_num(flat[:, :: -(-flat.shape[1] // _MOST_ROUGH_FEATURES)])
@@ -62,9 +77,6 @@ class Numbers:
     def readable_columns(self, names: list[str] | None) -> dict[str, NDArray[Any]]:
         flat = self._flat()
         return dict(zip(names, flat.T, strict=True)) if names and len(names) == flat.shape[1] else {}
-
-    def preview(self, row: int) -> Preview:
-        return Preview()
 
     def _flat(self) -> Floats:
         return self.values.reshape(len(self), -1)
@@ -74,7 +86,5 @@ class Numbers:
 
 
 class NumbersWithGaps(Numbers):
-    """For a model of the user's own, which may take NaN as a missing value."""
-
     def _unusable(self) -> Flags:
         return np.isinf(self._flat())

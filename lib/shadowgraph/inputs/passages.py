@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from shadowgraph.inputs.kind import Preview
 from shadowgraph.inputs.texts import Texts
-from shadowgraph.records import Floats
+from shadowgraph.records import Flags, Floats
 
 Passage = dict[str, Any]
 """It has `text`, or `prompt` and `completion`, or `messages`. A chat may have `context`, the number of its first
@@ -45,6 +45,8 @@ class Passages(Texts):
     """Each string is a passage in JSON."""
 
     kind: ClassVar[str] = "passages"
+    noun: ClassVar[str] = "records"
+    can_be_matched: ClassVar[bool] = False
 
     @classmethod
     def holding(cls, passages: Sequence[Passage]) -> Self:
@@ -52,6 +54,10 @@ class Passages(Texts):
 
     def words(self) -> list[str]:
         return [words_of(json.loads(each)) for each in self.strings.tolist()]
+
+    def as_good_as_copies(self, members: Flags, others: Flags) -> Flags:
+        """A language model learns a text's every run of words, so it has seen most of a near copy."""
+        return self.near_copies(members, others)
 
     def rough_features(self) -> Floats:
         return Texts.of(self.words()).rough_features()

@@ -8,21 +8,21 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pyarrow as pa
 import scipy.sparse
-from numpy.typing import NDArray
 
 from shadowgraph.errors import InputError
-from shadowgraph.inputs.kind import Description, Preview, short_digest
+from shadowgraph.inputs.kind import Description, Inputs, short_digest
 from shadowgraph.records import Floats, Rows
 
 _ROUGH_FEATURES = 256
 
 
 @dataclass(frozen=True)
-class Sparse:
+class Sparse(Inputs):
     matrix: Any
     """Any of scipy's formats. It is held as CSR."""
 
     kind: ClassVar[str] = "sparse"
+    can_be_sent: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         matrix = scipy.sparse.csr_matrix(self.matrix, copy=True)
@@ -41,6 +41,14 @@ class Sparse:
     def form(self) -> object:
         return self.kind, self.matrix.shape[1]
 
+    @classmethod
+    def stored_form(cls, shape: tuple[int, ...], column_names: list[str] | None, features: list[str] | None) -> object:
+        return cls.kind, shape
+
+    @property
+    def width(self) -> int:
+        return int(self.matrix.shape[1])
+
     def take(self, rows: Rows) -> Self:
         return type(self)(self.matrix[rows])
 
@@ -49,7 +57,7 @@ class Sparse:
         return cls(scipy.sparse.vstack([part.matrix for part in parts]))
 
     def describe(self, ids: list[str]) -> Description:
-        starts, width = self.matrix.indptr, int(self.matrix.shape[1])
+        starts, width = self.matrix.indptr, self.width
         if len(wrong := np.flatnonzero(np.isinf(self.matrix.data))):
             row = np.searchsorted(starts, wrong[0], side="right") - 1
             raise InputError(f"The dataset's record '{ids[row]}' has a feature that is infinite.")
@@ -77,9 +85,3 @@ class Sparse:
         every = np.arange(self.matrix.shape[1])
         sums = scipy.sparse.csr_matrix((np.ones(len(every)), (every, every % _ROUGH_FEATURES)))
         return np.asarray(np.nan_to_num((self.matrix @ sums).toarray()))
-
-    def readable_columns(self, names: list[str] | None) -> dict[str, NDArray[Any]]:
-        return {}
-
-    def preview(self, row: int) -> Preview:
-        return Preview()

@@ -8,17 +8,21 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from shadowgraph.inputs.kind import Description, Preview, short_digest
-from shadowgraph.records import Floats, Rows
+from shadowgraph.inputs.kind import Description, Inputs, Preview, short_digest
+from shadowgraph.inputs.near_copies import near_copies
+from shadowgraph.records import Flags, Floats, Rows
 
 _CHARACTERS_COUNTED = 64
 
 
 @dataclass(frozen=True)
-class Texts:
+class Texts(Inputs):
     strings: NDArray[Any]
 
     kind: ClassVar[str] = "texts"
+    noun: ClassVar[str] = "texts"
+    holds_text: ClassVar[bool] = True
+    can_be_matched: ClassVar[bool] = True
 
     @classmethod
     def of(cls, texts: Sequence[str]) -> Self:
@@ -29,10 +33,6 @@ class Texts:
 
     def __getitem__(self, row: int) -> str:
         return str(self.strings[row])
-
-    @property
-    def form(self) -> object:
-        return self.kind
 
     def take(self, rows: Rows) -> Self:
         return type(self)(self.strings[rows])
@@ -59,6 +59,12 @@ class Texts:
     def code_points(self, length: int) -> NDArray[np.int32]:
         """A row for each text, cut to the length or padded with 0."""
         return self.strings.astype(f"U{length}").view(np.int32).reshape(len(self), length)
+
+    def words(self) -> list[str]:
+        return [str(each) for each in self.strings.tolist()]
+
+    def near_copies(self, members: Flags, others: Flags) -> Flags:
+        return near_copies(self.words(), members, others)
 
     def rough_features(self) -> Floats:
         """How often each letter occurs, which gives the length too."""

@@ -25,9 +25,9 @@ _UNSEEN_CLASS_GAP = 30.0
 _LEAST_PROBABILITY = -1e-3  # Rounding takes none this far below 0, so a lower output is a raw score.
 
 
-def estimator_inputs(inputs: Inputs, shape: tuple[int, ...]) -> Any:
+def estimator_inputs(inputs: Inputs, shape: tuple[int, ...] | None = None) -> Any:
     """Images are flat rows of pixels from 0 to 1, with channels last. Texts, tables and matrices stay as they are."""
-    data = inputs.as_array(shape)
+    data = inputs.as_array(inputs.usual_shape() if shape is None else shape)
     if not isinstance(data, np.ndarray) or data.dtype == object:
         return data
     rows = data.reshape(len(data), -1)

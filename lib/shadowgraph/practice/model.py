@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from shadowgraph.data.examples import Examples
 from shadowgraph.errors import InputError
-from shadowgraph.inputs import Inputs, Texts
+from shadowgraph.inputs import KINDS, Inputs
 from shadowgraph.models.jobs import Job
 from shadowgraph.models.stored_models import train_once
 from shadowgraph.models.training import TrainingSpec
@@ -35,7 +35,7 @@ class PracticeModel:
 
 
 def train_practice_model(store: Store, spec: TrainingSpec) -> PracticeModel:
-    _check_servable(spec.reference.kind)
+    _check_servable(KINDS[spec.reference.kind])
     hashed, seed = spec.reference.load(), spec.settings.seed
     job = Job("The practice target", splits.practice_members(hashed.bundles, seed), splits.practice_seed(seed))
     kept = train_once(store, Key("practice", spec.payload), spec, hashed.examples, job)
@@ -43,18 +43,16 @@ def train_practice_model(store: Store, spec: TrainingSpec) -> PracticeModel:
 
 
 def as_practice_model(examples: Examples, logits_NC: Floats, members: Flags, seed: int) -> PracticeModel:
-    _check_servable(examples.inputs.kind)
+    _check_servable(type(examples.inputs))
     # In float32, like the real puzzle, whose confident answers were exactly 1.0.
     probabilities = scipy.special.softmax(logits_NC, axis=1)
-    is_word = (
-        examples.labels == 1 if isinstance(examples.inputs, Texts) and examples.class_names == WORD_CLASSES else None
-    )
+    is_word = examples.labels == 1 if examples.inputs.holds_text and examples.class_names == WORD_CLASSES else None
     return PracticeModel(_opaque_ids(examples.ids, seed), examples.inputs, probabilities, members, is_word)
 
 
-def _check_servable(kind: str) -> None:
-    if kind == "numbers":
-        raise InputError("The practice target serves images or texts, and this dataset holds numbers.")
+def _check_servable(inputs: type[Inputs]) -> None:
+    if not inputs.can_be_matched:
+        raise InputError(f"The practice target serves images or texts, and this dataset holds {inputs.kind}.")
 
 
 def _opaque_ids(ids: list[str], seed: int) -> list[str]:

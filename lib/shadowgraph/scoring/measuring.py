@@ -9,7 +9,6 @@ from shadowgraph.attacks.held_out import Observations
 from shadowgraph.attacks.noise import Noise
 from shadowgraph.data.subject import Subject
 from shadowgraph.data.views import each_view
-from shadowgraph.inputs import Passages
 from shadowgraph.metrics.control import Control, run_control, run_text_controls
 from shadowgraph.metrics.groups import Naming
 from shadowgraph.metrics.leakage import Leakage, precision_at_prior
@@ -198,7 +197,7 @@ class Measuring:
             return None
         rows = np.flatnonzero(place >= 0)
         if tokens := self.seen.target.tokens:
-            words = subject.inputs.take(rows).words() if isinstance(subject.inputs, Passages) else None
+            words = subject.inputs.take(rows).words() if subject.inputs else None
             fit = tokens.base.mean(tokens.base.own_T)[rows] if tokens.base else None
             return run_text_controls(words, tokens.own.lengths[rows], fit, self.known.members, place[rows])
         return run_control(subject.predictions.labels[rows], self._rough_features, self.known.members, place[rows])

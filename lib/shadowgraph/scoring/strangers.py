@@ -4,7 +4,6 @@ import numpy as np
 import scipy.stats
 
 from shadowgraph.attacks.suite import Attacked
-from shadowgraph.data.near_copies import near_copies
 from shadowgraph.data.subject import Subject
 from shadowgraph.metrics.intervals import Estimate, Z, proportion
 from shadowgraph.metrics.kinship import share_of_near_copies
@@ -17,10 +16,9 @@ def near_copies_among(subject: Subject, rows: Rows, features_NF: Floats | None, 
     """The last two are of those `rows`. A language model's near copies were set aside when its records were read."""
     if subject.inputs is None or features_NF is None:
         return None
-    if subject.inputs.kind != "texts":
+    if (copies := subject.inputs.take(rows).near_copies(members, ~members)) is None:
         return share_of_near_copies(features_NF, subject.predictions.labels[rows], members)
-    texts = [str(subject.inputs[row]) for row in rows]
-    return proportion(near_copies(texts, members, ~members).sum(), (~members).sum())
+    return proportion(copies.sum(), (~members).sum())
 
 
 def beside_shadows(attacked: Attacked, truth: Membership) -> tuple[Estimate, Estimate] | None:

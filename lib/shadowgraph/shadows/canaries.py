@@ -64,8 +64,8 @@ class Canaries:
         if pixel_shape:
             check_size(4 * len(examples) * math.prod(pixel_shape), "The images, as a claim's test holds them,")
             values = examples.inputs.as_array(pixel_shape).transpose(0, 3, 1, 2) / np.float32(255)
-        elif isinstance(examples.inputs, Numbers):
-            values = examples.inputs.values.astype(np.result_type(examples.inputs.values, np.float32))
+        elif (numbers := examples.inputs.as_numbers()) is not None:
+            values = numbers.astype(np.result_type(numbers, np.float32))
         else:
             return replace(examples, labels=labels)
         usual_NF = np.nan_to_num(values[sampled(len(values), _RECORDS_TO_WHITEN_BY)])

@@ -13,6 +13,7 @@ from shadowgraph.data.examples import Examples
 from shadowgraph.data.reference import Reference
 from shadowgraph.data.views import MOST_VIEWS
 from shadowgraph.errors import InputError
+from shadowgraph.inputs import KINDS
 from shadowgraph.metrics.sanity import AtChanceError, check_accuracy
 from shadowgraph.progress import log
 from shadowgraph.records import Floats, rows_of
@@ -151,9 +152,9 @@ def _fetch_job(settings: EndpointSettings, reference: Reference) -> FetchJob:
     )
     if (settings.outputs == "quantities") != (reference.task == "regression"):
         raise InputError('target.outputs = "quantities" and reference.task = "regression" go together.')
-    if reference.kind == "sparse":
+    if not KINDS[reference.kind].can_be_sent:
         raise InputError("A sparse matrix can't be sent to an endpoint.")
-    if reference.kind == "table" and not settings.columns:  # Its columns differ in type, so they can only go by name.
+    if KINDS[reference.kind].has_named_columns and not settings.columns:
         settings = settings.model_copy(update={"columns": True})
     return settings.fetch_job(
         EndpointFormat(settings, reference.class_names, shape, reference.has_images, settings.secrets(), names)

@@ -11,7 +11,7 @@ from pydantic import Field, model_validator
 
 from shadowgraph.data.reference import Reference
 from shadowgraph.errors import InputError
-from shadowgraph.inputs import Images, Inputs, Texts
+from shadowgraph.inputs import KINDS, Images, Inputs, Texts
 from shadowgraph.records import Answer
 from shadowgraph.shadows.settings import ShadowSettings
 from shadowgraph.storage import parquet
@@ -64,7 +64,7 @@ class FeedSettings(RemoteSettings):
 
 class FeedTarget(RemoteTarget[FeedSettings]):
     def observe(self, reference: Reference) -> Observed:
-        if reference.kind not in (Images.kind, Texts.kind):
+        if not KINDS[reference.kind].can_be_matched:
             raise InputError(
                 f"A feed serves images or texts, and the reference holds {reference.kind}. "
                 "To send it records, set protocol."

@@ -12,7 +12,7 @@ from shadowgraph.data.examples import Examples
 from shadowgraph.data.predictions import with_class_names
 from shadowgraph.data.reference import HashedExamples
 from shadowgraph.errors import InputError
-from shadowgraph.inputs import Images, Inputs
+from shadowgraph.inputs import Inputs
 from shadowgraph.matching.gallery import Gallery, Match, fingerprint
 from shadowgraph.progress import Progress, log
 
@@ -62,10 +62,10 @@ def match(ids: list[str], inputs: Inputs, reference: HashedExamples, map_batches
         raise InputError(
             f"{kind.capitalize()} can be matched only against a reference of {kind}, and this one holds {held}."
         )
-    if isinstance(inputs, Images):
-        matches = _match_images(inputs.files, reference, map_batches)
-    else:
-        matches = _match_texts([inputs[row] for row in range(len(inputs))], reference.examples)
+    served = [inputs[row] for row in range(len(inputs))]
+    matches = (
+        _match_images(served, reference, map_batches) if inputs.has_pixels else _match_texts(served, reference.examples)
+    )
     result = Matches(ids, matches)
     log.info("Matching: %s.", ", ".join(f"{count:,} {status}" for status, count in result.counts().items()))
     if unreadable := [id_ for id_, found in zip(ids, matches, strict=True) if found.distance is None]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
+import scipy.sparse
 from pydantic import Field, PrivateAttr
 
 from shadowgraph.data.expected import TreeShape
@@ -104,7 +105,7 @@ class ModelTarget(FileTarget):
             raise InputError(f"{name} must give one finite number for each record.")
         expected = self.model.expected
         if expected.misreads_zeros and expected.misreads_zeros(records.inputs):
-            raise InputError(_ZEROS[records.inputs.kind == "sparse"].format(name=name))
+            raise InputError(_ZEROS[scipy.sparse.issparse(records.inputs.as_array(()))].format(name=name))
         subject = subject_of(given, reference, records, np.arange(len(records)))
         return Observed(
             name, self.source, OfTrees(**vars(subject), trees=expected.trees) if expected.trees else subject

@@ -17,7 +17,6 @@ from yarl import URL
 from shadowgraph import images
 from shadowgraph.data.examples import Examples
 from shadowgraph.errors import InputError, did_you_mean
-from shadowgraph.inputs import Frame, Images, Texts
 from shadowgraph.records import Answer
 from shadowgraph.settings import Names, Settings
 from shadowgraph.targets.calls import Reply, Request, UnexpectedResponseError
@@ -144,8 +143,7 @@ class EndpointFormat:
 
     def _named_columns(self, batch: Examples) -> Columns:
         """Every protocol gets its columns from here. A column of texts has the dtype `object`."""
-        if isinstance(batch.inputs, Frame):
-            given = list(batch.inputs.as_plain_columns().values())
+        if given := list(batch.inputs.as_plain_columns().values()):
             return {name: given[place] for name, place in self._places_of_columns().items()}
         table, places = self._encode(batch).reshape(len(batch), -1), self._places_of_columns()
         if self.feature_names is None and len(places) != table.shape[1]:
@@ -169,10 +167,10 @@ class EndpointFormat:
 
     def _encode(self, batch: Examples) -> NDArray[Any]:
         settings = self.settings
-        if isinstance(batch.inputs, Texts):
-            return batch.inputs.as_array(self.shape)
-        if isinstance(batch.inputs, Images) and settings.layout == "base64":
-            files = batch.inputs.files if settings.image_size is None else self._resized(batch)
+        if batch.inputs.holds_text:
+            return np.asarray(batch.inputs.as_array(self.shape))
+        if settings.layout == "base64":
+            files = self._resized(batch) if settings.image_size else [batch.inputs[row] for row in range(len(batch))]
             return np.array([base64.b64encode(file).decode() for file in files], dtype=object)
         array = batch.inputs.as_array(self.shape).astype(np.float64)
         if settings.scale:

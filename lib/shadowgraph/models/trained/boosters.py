@@ -13,7 +13,6 @@ from shadowgraph.models.estimators import estimator_inputs
 from shadowgraph.models.source import LiveRecipe
 from shadowgraph.models.trained import lightgbm_settings, xgboost_settings
 from shadowgraph.models.trained.clones import identity_of
-from shadowgraph.models.trained.fitted_estimators import natural_shape
 from shadowgraph.models.trained.functions import as_predictions
 from shadowgraph.models.trained.known_columns import category_columns, known_categories
 from shadowgraph.models.trained.model import Loading
@@ -39,9 +38,7 @@ class Booster:
         return "classification" if self.expected.classes else "regression"
 
     def predict(self, examples: Examples) -> Predictions:
-        return as_predictions(
-            examples, self.ask(estimator_inputs(examples.inputs, natural_shape(examples))), kind=self.kind
-        )
+        return as_predictions(examples, self.ask(estimator_inputs(examples.inputs)), kind=self.kind)
 
     def own_recipe(self) -> LiveRecipe | None:
         return None if self.estimator is None else LiveRecipe(self.estimator, identity=identity_of(self.estimator))

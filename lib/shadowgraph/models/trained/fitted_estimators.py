@@ -83,7 +83,7 @@ class FittedEstimator:
         return self.estimator[-1] if hasattr(self.estimator, "steps") else self.estimator
 
     def predict(self, examples: Examples) -> Predictions:
-        inputs = estimator_inputs(examples.inputs, natural_shape(examples))
+        inputs = estimator_inputs(examples.inputs)
         columns = positions(self._classes, examples.class_names)
         model, booster = self.estimator, getattr(self._learner, "booster_", None)
         if booster and saved_parameters(booster)["objective"] == ONE_AGAINST_ALL:
@@ -92,14 +92,6 @@ class FittedEstimator:
 
     def own_recipe(self) -> LiveRecipe:
         return clone_recipe(self.estimator)
-
-
-def natural_shape(examples: Examples) -> tuple[int, ...]:
-    """Only images need one, and the commonest among the first few will do."""
-    if examples.inputs.kind != "images":
-        return ()
-    few = examples.take(np.arange(min(len(examples), 50)))
-    return tuple(few.inputs.describe(few.ids).shape)
 
 
 def class_name(value: Any) -> str:

@@ -13,7 +13,7 @@ from shadowgraph.data.expected import Expected
 from shadowgraph.data.predictions import as_classes
 from shadowgraph.errors import InputError
 from shadowgraph.models.estimators import estimator_inputs
-from shadowgraph.models.trained.fitted_estimators import class_name, natural_shape
+from shadowgraph.models.trained.fitted_estimators import class_name
 from shadowgraph.models.trained.wrappers import summing_to_one
 from shadowgraph.records import OutputKind, Predictions
 
@@ -27,7 +27,7 @@ class PlainFunction:
     expected: Expected = field(default_factory=Expected)
 
     def predict(self, examples: Examples) -> Predictions:
-        return as_predictions(examples, self.function(estimator_inputs(examples.inputs, natural_shape(examples))))
+        return as_predictions(examples, self.function(estimator_inputs(examples.inputs)))
 
     def own_recipe(self) -> None:
         return None

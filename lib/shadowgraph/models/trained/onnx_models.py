@@ -11,7 +11,6 @@ from shadowgraph.data.examples import Examples
 from shadowgraph.data.expected import Expected, TreeShape
 from shadowgraph.environment import usable_cores
 from shadowgraph.errors import InputError, optional_library
-from shadowgraph.models.trained.fitted_estimators import natural_shape
 from shadowgraph.models.trained.functions import as_predictions
 from shadowgraph.models.trained.model import Loading
 from shadowgraph.models.trained.onnx_files import external_files, tree_shape
@@ -69,16 +68,17 @@ class OnnxModel:
 
     def predict(self, examples: Examples) -> Predictions:
         takes_bytes = "int" in self.session.get_inputs()[0].type
-        return self._predict(
-            examples, None if takes_bytes or examples.inputs.kind != "images" else self._scale(examples)
-        )
+        return self._predict(examples, None if takes_bytes or not examples.inputs.has_pixels else self._scale(examples))
 
     def _scale(self, examples: Examples) -> Scale:
         """The file does not say how pixels were scaled, so the model's accuracy does. Membership has no part in it."""
         first, *_ = names = list(_SCALES)
         if not examples.class_names:
             return _SCALES[first]
-        few, shape = examples.take(sampled(len(examples), _IMAGES_TRIED)), self._image_shape(natural_shape(examples))
+        few, shape = (
+            examples.take(sampled(len(examples), _IMAGES_TRIED)),
+            self._image_shape(examples.inputs.usual_shape()),
+        )
         accuracy = {
             name: (self._predict(few, _SCALES[name]).outputs_NC.argmax(axis=1) == few.labels).mean()
             for name in (names if shape[-1] == 3 else names[:-1])
@@ -102,7 +102,7 @@ class OnnxModel:
 
     def _predict(self, examples: Examples, scale: Scale | None) -> Predictions:
         fixed = self.session.get_inputs()[0].shape[0]
-        size, shape = fixed if isinstance(fixed, int) else _BATCH, natural_shape(examples)
+        size, shape = fixed if isinstance(fixed, int) else _BATCH, examples.inputs.usual_shape()
         batches = []
         for start in range(0, len(examples), size):
             # A graph of a fixed batch size gets the last records again, to fill it.

@@ -24,7 +24,7 @@ def misreads_zeros(booster: Any, inputs: Inputs, before: Sequence[Any] = (), mis
 
     `before` is the pipeline's steps ahead of the booster. Neither labels nor membership have a part in this.
     """
-    if inputs.kind not in ("numbers", "table", "sparse"):
+    if inputs.has_pixels or inputs.holds_text:
         return False
     given = inputs.as_array(()).copy()  # Some transformers work in place.
     for step in before:

@@ -41,8 +41,8 @@ def stock_learners(kind: str, regression: bool) -> dict[str, Any]:
         "a small network": TransformedTargetRegressor(network, transformer=StandardScaler()) if regression else network,
     }
     scaler = "passthrough" if kind in ("texts", "images") else MaxAbsScaler() if sparse else StandardScaler()
-    return {name: make_pipeline(_encoder(kind), learner) for name, learner in trees.items()} | {
-        name: make_pipeline(_encoder(kind), scaler, learner) for name, learner in scaled.items()
+    return {name: make_pipeline(stock_encoder(kind), learner) for name, learner in trees.items()} | {
+        name: make_pipeline(stock_encoder(kind), scaler, learner) for name, learner in scaled.items()
     }
 
 
@@ -75,10 +75,10 @@ def learners_of_shape(shape: TreeShape, kind: str, regression: bool) -> dict[str
             for least in _LEAF_SIZES:
                 forest = getattr(ensemble, name + role)(shape.rounds, min_samples_leaf=least, **limits)
                 learners[f"{title} of {shape.rounds} trees with {size} and leaves of {least}"] = forest
-    return {name: make_pipeline(_encoder(kind), learner) for name, learner in learners.items()}
+    return {name: make_pipeline(stock_encoder(kind), learner) for name, learner in learners.items()}
 
 
-def _encoder(kind: str) -> Any:
+def stock_encoder(kind: str) -> Any:
     if kind == "texts":
         return TfidfVectorizer(max_features=5000, token_pattern=r"\S+")
     if kind != "table":

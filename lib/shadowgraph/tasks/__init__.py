@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from shadowgraph.data import tokens
+from shadowgraph.data.settings import ReferenceSettings
 from shadowgraph.errors import InputError, did_you_mean
 from shadowgraph.tasks.classification import Classification
 from shadowgraph.tasks.language import Language
@@ -10,6 +11,16 @@ from shadowgraph.tasks.regression import Regression
 from shadowgraph.tasks.task import Task
 
 TASKS: dict[str, type[Task]] = {"classification": Classification, "regression": Regression, "language": Language}
+
+
+def with_task(settings: ReferenceSettings, of_model: str | None = None) -> ReferenceSettings:
+    """Unless the user named the task, several label columns decide it, or else the model does."""
+    if "task" in settings.model_fields_set:
+        task_named(settings.task)
+        return settings
+    of_columns = (name for name, task in TASKS.items() if task.labels.column_count is None)
+    name = next(of_columns, of_model) if isinstance(settings.label, list) else of_model
+    return settings.model_copy(update={"task": name}) if name else settings
 
 
 def task_named(name: str, columns: Collection[str] = ()) -> type[Task]:

@@ -10,6 +10,7 @@ import scipy.special
 from numpy.typing import NDArray
 
 from shadowgraph.attacks.signals import ClassSignals, ClassStat, Signals, Stat
+from shadowgraph.data.label_kinds import Classes, LabelKind
 from shadowgraph.data.predictions import PredictionTable, from_table
 from shadowgraph.data.subject import Subject
 from shadowgraph.data.views import each_view
@@ -37,6 +38,8 @@ class Classification:
 
     name: ClassVar[str] = "classification"
     quality_name: ClassVar[str] = "accuracy"
+    labels: ClassVar[LabelKind] = Classes()
+    network_loss: ClassVar[str | None] = "cross_entropy"
 
     @staticmethod
     def read(table: pa.Table, where: str, classes: list[str] | None, needs_ids: bool = True) -> PredictionTable:

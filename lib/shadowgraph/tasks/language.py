@@ -9,6 +9,7 @@ import pyarrow as pa
 from shadowgraph.attacks import token_scores
 from shadowgraph.attacks.signals import Signals, TokenSignals, TokenStat
 from shadowgraph.data import tokens
+from shadowgraph.data.label_kinds import LabelKind, NoLabel
 from shadowgraph.data.predictions import PredictionTable
 from shadowgraph.data.subject import Subject
 from shadowgraph.data.tokens import check_against_base, check_lengths, tokens_of
@@ -30,6 +31,8 @@ class Language:
 
     name: ClassVar[str] = "language"
     quality_name: ClassVar[str] = "mean log-probability"
+    labels: ClassVar[LabelKind] = NoLabel()
+    network_loss: ClassVar[str | None] = None
     outputs: ClassVar[str] = "a log-probability for each token"
     accuracy: ClassVar[None] = None
 

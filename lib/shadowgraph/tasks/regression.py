@@ -10,6 +10,7 @@ import scipy.stats
 from shadowgraph.attacks.signals import Signals, Stat
 from shadowgraph.data import columns
 from shadowgraph.data.classes import numbered
+from shadowgraph.data.label_kinds import LabelKind, Quantity
 from shadowgraph.data.predictions import PredictionTable
 from shadowgraph.data.subject import Subject
 from shadowgraph.errors import InputError
@@ -28,6 +29,8 @@ class Regression:
 
     name: ClassVar[str] = "regression"
     quality_name: ClassVar[str] = "R²"
+    labels: ClassVar[LabelKind] = Quantity()
+    network_loss: ClassVar[str | None] = "mse_loss"
     outputs: ClassVar[str] = "a number"
     accuracy: ClassVar[None] = None
 

@@ -6,6 +6,7 @@ from typing import ClassVar, Protocol, Self
 import pyarrow as pa
 
 from shadowgraph.attacks.signals import Signals
+from shadowgraph.data.label_kinds import LabelKind
 from shadowgraph.data.predictions import PredictionTable
 from shadowgraph.data.subject import Subject
 from shadowgraph.metrics.sanity import Accuracy
@@ -21,6 +22,9 @@ class Task(Protocol):
     name: ClassVar[str]
     quality_name: ClassVar[str]
     """What its usual test score is called."""
+    labels: ClassVar[LabelKind]
+    network_loss: ClassVar[str | None]
+    """The name in torch.nn.functional of a network's usual loss."""
 
     @staticmethod
     def read(table: pa.Table, where: str, classes: list[str] | None, needs_ids: bool = True) -> PredictionTable:

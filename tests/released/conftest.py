@@ -1,4 +1,3 @@
-import os
 import tarfile
 from pathlib import Path
 
@@ -14,9 +13,5 @@ def released(tmp_path, monkeypatch):
         archive.extractall(tmp_path, filter="data")
     card = tmp_path / "fitted/model.json"  # It names its dataset by an absolute path.
     card.write_text(card.read_text().replace(MADE_IN, str(tmp_path)))
-    # Unpacking is a change to a file, so the manifests are dated after the files that their recipes read.
-    unpacked = card.stat().st_mtime_ns
-    for manifest in tmp_path.rglob("manifest.json"):
-        os.utime(manifest, ns=(unpacked, unpacked))
     monkeypatch.chdir(tmp_path)
     return tmp_path

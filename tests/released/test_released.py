@@ -74,19 +74,10 @@ def would_reuse(cli, recipe):
     return "train 0." in cli("plan", "audit.toml", "--set", f"shadows.recipe={recipe}", "--set", "shadows.count=2").out
 
 
-def test_shadows_whose_recipe_reads_a_file_are_reused_until_it_changes(cli, released):
-    assert would_reuse(cli, "tuned.py:forest")
-    done = cli("train", "images", "--recipe", "tuned.py:forest", "--shadows", 2, "--out", "out", "--store", "store")
-    assert "2 reused, 0 to train" in done.err
-    Path("params.json").touch()
-    assert would_reuse(cli, "tuned.py:forest")
-    Path("params.json").write_text('{"trees": 6}')
+def test_the_first_releases_shadows_are_trained_again_if_their_recipe_reads_a_file(cli, released):
+    """Nothing says what was in the file then."""
     assert not would_reuse(cli, "tuned.py:forest")
-
-
-def test_a_file_that_changed_before_the_upgrade_is_noticed(cli, released):
-    Path("params.json").write_text('{"trees": 6}')
-    assert not would_reuse(cli, "tuned.py:forest")
+    assert would_reuse(cli, "forest.py:forest")
 
 
 def test_once_reused_an_estimators_shadows_follow_its_library(cli, released, monkeypatch):

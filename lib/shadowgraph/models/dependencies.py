@@ -1,12 +1,8 @@
 """What a model depends on besides its recipe's code and settings: the files that are read, and libraries' versions.
 
-Those that are known before training go into the key. Two kinds are not, and are kept in a note beside it:
-
-- A file that is read only in training, which a worker is the first to see.
-- Those of a model that was stored before keys held any. It is taken to match today's if no file has changed since
-  it was stored. Nothing says which library made it, so today's version is noted, and the next upgrade is noticed.
-
-When something in a note changes, it joins the key. Nothing is overwritten, so undoing a change finds the old models.
+Those that are known before training go into the key. A file that is read only in training, which a worker is the
+first to see, is kept in a note beside it. When something in a note changes, it joins the key. Nothing is overwritten,
+so undoing a change finds the old models.
 """
 
 import json
@@ -15,7 +11,8 @@ from collections.abc import Iterable
 
 from shadowgraph.models.file_reads import digest_of_file
 from shadowgraph.models.recipe_files import RecipeFiles, in_words
-from shadowgraph.storage.artifacts import MANIFEST, CorruptError, Key
+from shadowgraph.storage.artifacts import CorruptError, Key
+from shadowgraph.storage.migration import has_first_release_models
 from shadowgraph.storage.store import MissingError, Store
 
 Dependencies = dict[str, str]
@@ -43,15 +40,11 @@ def describe(name: str) -> str:
 def current_key(store: Store, key: Key, files: RecipeFiles, read_only: bool = False) -> Key:
     """The key whose models, stored or still to be trained, match today's files and libraries."""
     known: Dependencies = key.payload.get(IN_KEY, {})
-    if known:
-        bare = _depending_on(key, {})
-        noted = read_note(store, bare)
-        if noted is None and _is_newer_than_its_files(store, bare, known, files):
-            noted = known
-            if not read_only:
-                add_to_note(store, bare, known)
-        if noted and known.items() <= noted.items():
-            key = bare
+    bare = _depending_on(key, {})
+    if known and has_first_release_models(store, bare, known, read_note(store, bare), bool(file_names(known))):
+        key = bare
+        if not read_only:
+            add_to_note(store, bare, known)
     while True:
         noted = read_note(store, key) or {}
         now = {FILE + name: digest_of_file(files.path(name)) for name in file_names(noted.keys() - known.keys())}
@@ -85,10 +78,3 @@ def _note(key: Key) -> str:
 def _depending_on(key: Key, dependencies: Dependencies) -> Key:
     payload = {name: value for name, value in key.payload.items() if name != IN_KEY}
     return Key(key.kind, payload | {IN_KEY: dependencies} if dependencies else payload)
-
-
-def _is_newer_than_its_files(store: Store, key: Key, known: Dependencies, files: RecipeFiles) -> bool:
-    stored = [entry.modified for entry in store.entries(key.folder) if entry.key.endswith(f"/{MANIFEST}")]
-    # Moving an older file into place keeps its time of modification, but not its time of change.
-    found = [files.path(name).stat() for name in file_names(known)]
-    return bool(stored) and all(max(each.st_mtime, each.st_ctime) <= stored[0] for each in found)

@@ -3,14 +3,11 @@
 import ast
 import hashlib
 
+from shadowgraph.storage.migration import MODULES_IN_FINGERPRINTS
+
 # What our recipes import from us that has no part in what a model learns, but for the defaults of `Recipe`, which
-# ENGINE_VERSION answers for. Each is hashed under the module named here, wherever it lives now. Stored shadows are
-# keyed by these strings, so they must never be edited.
-PLUMBING = {
-    "InputError": "shadowgraph.errors",
-    "download": "shadowgraph.storage.hub",
-    "Recipe": "shadowgraph.training.recipe",
-}
+# ENGINE_VERSION answers for.
+PLUMBING = ("InputError", "download", "Recipe")
 
 
 def digest_of_code(text: str) -> str:
@@ -22,7 +19,8 @@ def digest_of_our_code(text: str) -> str:
     tree = ast.parse(text)
     ours = [node for node in tree.body if isinstance(node, ast.ImportFrom) and is_ours(node.module or "")]
     if ours:
-        imports = sorted((PLUMBING.get(name.name, ""), ast.unparse(name)) for node in ours for name in node.names)
+        names = [name for node in ours for name in node.names]
+        imports = sorted((MODULES_IN_FINGERPRINTS.get(name.name, ""), ast.unparse(name)) for name in names)
         first, tree.body = tree.body.index(ours[0]), [node for node in tree.body if node not in ours]
         tree.body[first:first] = [
             ast.ImportFrom(module or "shadowgraph", [ast.alias(name)], 0) for module, name in imports
@@ -31,7 +29,7 @@ def digest_of_our_code(text: str) -> str:
 
 
 def built_in_fingerprint(name: str, text: str) -> dict[str, str]:
-    """By the recipe's name and code alone. As with PLUMBING, the paths are labels in stored keys, not places."""
+    """By the recipe's name and code alone. The paths are labels in stored keys, not places."""
     stem = name.replace("-", "_")
     return {"entry": f"shadowgraph.recipes.{stem}:recipe", f"shadowgraph/recipes/{stem}.py": digest_of_our_code(text)}
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from shadowgraph.errors import did_you_mean
 
@@ -22,6 +22,14 @@ ClassNames = Annotated[list[str], BeforeValidator(_class_names)]
 
 
 Names = Annotated[list[str], BeforeValidator(lambda given: given.split(",") if isinstance(given, str) else given)]
+
+
+def option(default: Any, meaning: str, placeholder: str | None = None, **limits: Any) -> Any:
+    """A field of settings, from which its flag, its keyword and its row in the docs are made.
+
+    A `default` of `...` makes it required. `placeholder` stands for its value in --help, and `limits` are pydantic's.
+    """
+    return Field(default, description=meaning, examples=[placeholder], **limits)
 
 
 class Settings(BaseModel):

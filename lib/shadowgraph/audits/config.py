@@ -3,31 +3,25 @@
 import tomllib
 from typing import Any, Self
 
-from pydantic import Field, NonNegativeFloat, ValidationError, model_validator
+from pydantic import ValidationError, model_validator
 
-from shadowgraph.data.ingest import ReferenceSettings
+from shadowgraph.audits.settings import RunSettings
+from shadowgraph.data.settings import ReferenceSettings
 from shadowgraph.errors import InputError
 from shadowgraph.scoring.settings import ScoreSettings
-from shadowgraph.settings import Settings, explain
+from shadowgraph.settings import explain
 from shadowgraph.shadows.settings import ShadowSettings
-from shadowgraph.storage.locations import DEFAULT_STORE, STORE_PATIENCE_MINUTES, open_file
+from shadowgraph.storage.locations import open_file
 from shadowgraph.targets.client import without_secrets
 from shadowgraph.targets.kinds import TargetSettings
 from shadowgraph.targets.submit import SubmissionSettings
+from shadowgraph.tasks import task_named
 from shadowgraph.verdict.gate import GateSettings
 
 _SIGN_OFF = {"note", "owner", "auditor", "purpose"}
 
 
-class AuditConfig(Settings):
-    store: str = DEFAULT_STORE
-    store_patience_minutes: NonNegativeFloat = STORE_PATIENCE_MINUTES
-    name: str | None = Field(default=None, min_length=1)
-    """Runs of one name are compared with each other."""
-    note: str | None = None
-    owner: str | None = None
-    auditor: str | None = None
-    purpose: str | None = None
+class AuditConfig(RunSettings):
     reference: ReferenceSettings
     target: TargetSettings
     shadows: ShadowSettings | None = None
@@ -37,6 +31,7 @@ class AuditConfig(Settings):
 
     @model_validator(mode="after")
     def _sections_agree(self) -> Self:
+        task_named(self.reference.task)
         if self.submission and self.submission.ids > (most := self.target.most_records or self.submission.ids):
             raise ValueError(f"the submission names {self.submission.ids} ids, but only {most} records are scraped")
         # An address or a file's name may change, and the audit would then lose its baseline.

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from shadowgraph.audits.config import AuditConfig
 
 Dataset = Annotated[str, Argument(metavar="DATASET", help="cifar100, noisy-digits, or a file or folder of records.")]
-Label = Annotated[str | None, Option(metavar="COLUMN", help="The label column, if not fine_label or label.")]
+Label = Annotated[list[str] | None, Option(metavar="COLUMN", help="The label column, if not fine_label or label.")]
 Classes = Annotated[str | None, Option(metavar="A,B,C", help="The classes, in the order of the outputs.")]
 Ignore = Annotated[str | None, Option(metavar="A,B", help="Columns of a table that are not features.")]
 RecipeName = Annotated[str, Option("--recipe", metavar="NAME", help="A built-in recipe, or file.py:name.")]

@@ -1,37 +1,42 @@
 """Where a reference dataset is, and how to read it."""
 
-from typing import Any, Literal, Self
+from typing import Any, Self
 
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import PositiveInt, field_validator, model_validator
 
 from shadowgraph.data.traits import TraitColumns
-from shadowgraph.settings import ClassNames, Names, Settings
-
-TaskName = Literal["classification", "regression", "language"]
-
-_IN_KEY_ONLY_IF_SET = ("text", "task", "id", "person", "groups", "weight")
-_DEFAULT = {"task": "classification"}
+from shadowgraph.settings import ClassNames, Names, Settings, option
+from shadowgraph.storage import migration
 
 
 class ReferenceSettings(Settings):
-    dataset: str = Field(min_length=1)
-    non_members: str | None = Field(default=None, min_length=1)
-    """Records that the model did not train on. With it, `dataset` holds those that it did."""
-    task: TaskName = "classification"
-    label: str | None = None
-    id: str | None = None
-    text: str | None = None
-    classes: ClassNames | None = None
-    ignore: Names = Field(default_factory=list)
-    sample: PositiveInt | None = None
-    person: str | None = Field(default=None, min_length=1)
-    groups: Names = Field(default_factory=list)
-    weight: str | None = Field(default=None, min_length=1)
-    """The column of the `sample_weight` that the target was fitted with."""
+    dataset: str = option(..., "A file or folder of records, or cifar100 or noisy-digits.", min_length=1)
+    non_members: str | None = option(
+        None, "Records that the model did not train on. `dataset` then holds those that it did.", min_length=1
+    )
+    task: str = option("classification", "What the model predicts. Default: as its file says, or classes.", "NAME")
+    label: str | list[str] | None = option(
+        None, "The column of labels, or several in the order of the outputs. Default: fine_label or label.", "COLUMN"
+    )
+    id: str | None = option(None, "The column that names each record. Default: id, or train/0, test/0...", "COLUMN")
+    text: str | None = option(None, "The column of texts, for a model that reads one. Default: text.", "COLUMN")
+    classes: ClassNames | None = option(None, "The classes, in the order of the outputs.", "A,B,C")
+    ignore: Names = option([], "The columns of a table that are not features.", "A,B")
+    sample: PositiveInt | None = option(None, "Use only this many records, the same random ones every time.")
+    person: str | None = option(None, "Rows with one value in this column are one person's.", "COLUMN", min_length=1)
+    groups: Names = option([], "Report the exposure of each value of this column.", "COLUMN")
+    weight: str | None = option(None, "The sample_weight that the model was fitted with.", "COLUMN", min_length=1)
 
     @property
     def trait_columns(self) -> TraitColumns:
         return TraitColumns(self.person, list(dict.fromkeys(self.groups)))
+
+    @field_validator("label")
+    @classmethod
+    def _one_label_is_a_name(cls, label: str | list[str] | None) -> str | list[str] | None:
+        if isinstance(label, list) and len(set(label)) < max(len(label), 1):
+            raise ValueError("must name at least one column, each once")
+        return label[0] if isinstance(label, list) and len(label) == 1 else label
 
     @model_validator(mode="after")
     def _has_classes_only_to_classify(self) -> Self:
@@ -40,6 +45,5 @@ class ReferenceSettings(Settings):
         return self
 
     def key_payload(self) -> dict[str, Any]:
-        """Datasets that were stored without the later settings keep their keys."""
-        unset = {name for name in _IN_KEY_ONLY_IF_SET if (getattr(self, name) or None) in (None, _DEFAULT.get(name))}
-        return self.model_dump(exclude={"dataset", "non_members", *unset})
+        chosen = self.model_dump(exclude={"dataset", "non_members"}, exclude_defaults=True)
+        return migration.ALWAYS_IN_A_DATASETS_KEY | chosen

@@ -3,11 +3,11 @@
 from contextlib import suppress
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import BeforeValidator, NonNegativeInt, PositiveFloat, PositiveInt
 
 from shadowgraph.data.views import MOST_VIEWS
 from shadowgraph.models.jobs import Precision
-from shadowgraph.settings import Settings
+from shadowgraph.settings import Settings, option
 
 
 def typed(value: object) -> object:
@@ -24,16 +24,16 @@ RecipeOptions = dict[str, Annotated[bool | int | float | str, BeforeValidator(ty
 
 
 class TrainingSettings(Settings):
-    recipe: str = Field(min_length=1)
-    options: RecipeOptions = Field(default_factory=dict)
-    changes: RecipeOptions = Field(default_factory=dict)
-    """To the recipe, once it is loaded, such as an estimator's parameters. Each kind of model has its own."""
-    epochs: PositiveInt | None = None
-    stop_after_epochs: PositiveInt | None = None
-    views: int | None = Field(default=None, ge=1, le=MOST_VIEWS)
-    """Of each record, itself included. By default, as many as the target is asked about."""
-    views_from: Literal["flips", "recipe"] = "flips"
-    image_size: PositiveInt | None = None
-    precision: Precision = "auto"
-    seed: NonNegativeInt = 0
-    checkpoint_minutes: PositiveFloat = 5
+    recipe: str = option(..., "A built-in recipe, file.py:name or package.module:name.", "NAME", min_length=1)
+    options: RecipeOptions = option({}, "The recipe's own settings.", "NAME=VALUE")
+    changes: RecipeOptions = option({}, "Changes to the loaded recipe, of the kinds that a sweep can try.")
+    epochs: PositiveInt | None = option(None, "How many epochs a network trains for. Default: the recipe's.")
+    stop_after_epochs: PositiveInt | None = option(None, "Stop early, on the whole recipe's learning-rate schedule.")
+    views: int | None = option(
+        None, "How many flips and shifts of each image to ask about. Default: as the target.", ge=1, le=MOST_VIEWS
+    )
+    views_from: Literal["flips", "recipe"] = option("flips", "`recipe` makes views with the recipe's own `augment`.")
+    image_size: PositiveInt | None = option(None, "Resize images to this square. Default: the commonest size.")
+    precision: Precision = option("auto", "`auto` uses bf16 for images, where the hardware has it.")
+    seed: NonNegativeInt = option(0, "Decides the splits and the first weights.")
+    checkpoint_minutes: PositiveFloat = option(5, "How often a network in training is saved, so that it can resume.")

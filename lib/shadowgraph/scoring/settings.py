@@ -1,20 +1,19 @@
 """How the attacks are measured and reported."""
 
-from pydantic import Field
-
-from shadowgraph.settings import Settings
+from shadowgraph.settings import Settings, option
 
 _ALWAYS_REPORTED_FPRS = (0.001, 0.01)
 
 
 class ScoreSettings(Settings):
-    fpr: float = Field(default=0.01, gt=0, lt=1)
-    prior: float = Field(default=0.1, gt=0, lt=1)
-    what_if: bool = True
-    truth: str | None = None
-    summary_only: bool = False
-    set_aside: float = Field(default=0, ge=0, lt=1)
-    """The share of the known non-members that fix the flags' threshold, and are left out of the figures."""
+    fpr: float = option(0.01, "The false-positive rate at which to report the leak and flag records.", gt=0, lt=1)
+    prior: float = option(0.1, "A realistic share of members, at which the attack's precision is given.", gt=0, lt=1)
+    what_if: bool = option(True, "Also attack rounded, top-5 and label-only outputs.")
+    truth: str | None = option(None, "The true membership: a table of id and member, or a list of ids.", "FILE")
+    summary_only: bool = option(False, "Name no record, person or small group in the report or log. Tables still do.")
+    set_aside: float = option(
+        0, "The share of known non-members that fix the flags' threshold, and are left out of the figures.", ge=0, lt=1
+    )
 
     @property
     def rates(self) -> list[float]:

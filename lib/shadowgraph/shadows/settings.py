@@ -3,9 +3,10 @@
 from contextlib import suppress
 from typing import Any, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt, TypeAdapter, ValidationError, field_validator, model_validator
+from pydantic import PositiveFloat, PositiveInt, TypeAdapter, ValidationError, field_validator, model_validator
 
 from shadowgraph.models.settings import TrainingSettings
+from shadowgraph.settings import option
 
 AUTO = "auto"
 MOST_SHADOWS = 4096
@@ -18,26 +19,29 @@ _QUICK_COUNT = 4
 
 
 class ShadowSettings(TrainingSettings):
-    recipe: str = Field(default=AUTO, min_length=1)
-    """By default, the target's own training, or else the stock learner that is most like it."""
-    count: int | None = Field(default=None, ge=0, le=MOST_SHADOWS)
-    minutes: PositiveFloat | None = None
-    """A time budget. With `count` as well, whichever ends first. With neither, see `usual_count`."""
-    quick: bool = False
-    """A few brief shadows, which give the most attack for the time, but are unlike the target."""
-    fraction: float = Field(default=0.5, gt=0, lt=1)
-    folds: int | None = Field(default=None, ge=2, le=10)
-    """The shadows in a round, which leaves every record out equally often. Without it, splits are independent."""
-    match_size: bool | None = None
-    """Sets `fraction` and `folds` from the target's share of members. By default, if no recipe is named."""
-    pool: str | None = None
-    """A dataset to train on in place of the reference, whose records the shadows then never see."""
-    workers: PositiveInt | None = None
-    gpus_per_worker: float | None = None
-    wait_minutes: PositiveFloat = 60
-    """How long to wait while no trainer can start."""
-    shared_store: bool = False
-    """Says that every node mounts a local store."""
+    recipe: str = option(
+        AUTO,
+        "A built-in recipe, or file.py:name. `auto` clones the target, or else takes the stock learner most like it.",
+        "NAME",
+        min_length=1,
+    )
+    count: int | None = option(
+        None, "How many shadows. Pairs need an even number. Default: 4 to 40, by the records.", ge=0, le=MOST_SHADOWS
+    )
+    minutes: PositiveFloat | None = option(None, "A time budget: train as many pairs as fit, up to the count or 256.")
+    quick: bool = option(False, "Four brief shadows: the most attack for the time, but unlike the target.")
+    fraction: float = option(0.5, "The share of the records that each shadow trains on.", gt=0, lt=1)
+    folds: int | None = option(
+        None, "Train in rounds of this many, each of which leaves every record out equally often.", ge=2, le=10
+    )
+    match_size: bool | None = option(
+        None, "Set `fraction` and `folds` from the target's share of members. Default: if no recipe or split is named."
+    )
+    pool: str | None = option(None, "Train on these records, in place of the reference.", "DATASET")
+    workers: PositiveInt | None = option(None, "How many trainers. Default: one for each GPU, or else each core.")
+    gpus_per_worker: float | None = option(None, "Each trainer's share of a GPU. Default: 1 if there are GPUs.")
+    wait_minutes: PositiveFloat = option(60, "The run fails if no trainer can start for this long.")
+    shared_store: bool = option(False, "Every node mounts the store's folder, so a local store will do on a cluster.")
 
     @property
     def paired(self) -> bool:

@@ -1,0 +1,18 @@
+"""The settings of a run as a whole, which are a config's top-level keys."""
+
+from pydantic import NonNegativeFloat
+
+from shadowgraph.settings import Settings, option
+from shadowgraph.storage.locations import DEFAULT_STORE, STORE_PATIENCE_MINUTES
+
+
+class RunSettings(Settings):
+    store: str = option(DEFAULT_STORE, "Where finished work is kept for reuse: a folder, or s3://.", "URI")
+    store_patience_minutes: NonNegativeFloat = option(STORE_PATIENCE_MINUTES, "How long to wait out an S3 outage.")
+    name: str | None = option(
+        None, "Runs of one name are compared with each other. Default: the target's address or file.", min_length=1
+    )
+    note: str | None = option(None, "A sentence to show in the report.")
+    owner: str | None = option(None, "Who owns the model, for the report's first page.")
+    auditor: str | None = option(None, "Who ran the audit, for the same page.")
+    purpose: str | None = option(None, "Why it was run, for the same page.")

@@ -1,7 +1,7 @@
 """The vocabulary that the layers share. In shapes, N counts records and C classes."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Literal, Protocol, Self
+from typing import Any, ClassVar, Literal, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +24,9 @@ _MOST_DECIMALS = 6
 class Detail(Protocol):
     """What a model says of each record beyond one row of outputs. Only the task that it belongs to looks inside."""
 
+    is_whole: ClassVar[bool]
+    """Whether the outputs follow from it, so that a table needs nothing else."""
+
     @property
     def size(self) -> int:
         """How many numbers it holds."""
@@ -40,7 +43,7 @@ class Predictions:
 
     ids: list[str]
     labels: NDArray[Any]
-    """Positions among the classes, or quantities."""
+    """Positions among the classes, or quantities. A row for each record, if it has several labels."""
     outputs_NC: Floats
     kind: OutputKind
     detail: Detail | None = None
@@ -122,6 +125,16 @@ def rows_of(wanted: list[str], ids: list[str]) -> Rows:
         return np.arange(len(ids))
     row_of = {id_: row for row, id_ in enumerate(ids)}
     return np.array([row_of.get(id_, -1) for id_ in wanted], dtype=np.intp)
+
+
+def rows_that_differ(labels: NDArray[Any], others: NDArray[Any]) -> Rows:
+    """Beyond what storing a quantity as float32 loses."""
+    return np.flatnonzero(~np.isclose(labels, others, 1e-6, 0).reshape(len(labels), -1).all(axis=1))
+
+
+def each_label(labels: NDArray[Any]) -> NDArray[Any]:
+    """A row for each label that the records have, be it one or several."""
+    return labels.reshape(len(labels), -1).T
 
 
 def decimals_of(probabilities: Floats) -> int | None:

@@ -51,10 +51,12 @@ def groups(data, store):
         Predictions(list(table.id), table.label.to_numpy(), np.zeros((count, 2)), "logits"), ["0", "1"], []
     )
 
+    labels = {"label": table.label.to_numpy().astype(str).astype(object)}
+
     def claims(columns):
         """A pair with the label does differ, because the label does."""
         traits = Traits(None, {name: values.astype(str).astype(object) for name, values in columns.items()})
-        found = by_group(replace(subject, traits=traits), known, "default", 0.01)
+        found = by_group(replace(subject, traits=traits), labels, known, "default", 0.01)
         return [each for each in found if each.differs and "label" not in each.column]
 
     false = sum(

@@ -14,7 +14,7 @@ from shadowgraph.errors import InputError
 from shadowgraph.models.language import reading
 from shadowgraph.models.trained.loading import from_location
 from shadowgraph.models.trained.model import Loading
-from shadowgraph.scoring.language import repeated_share
+from shadowgraph.tasks.language_findings import repeated_share
 from tests.language.support import CONTEXT, WORDS, as_records, fine_tune, load, plainly_read, save_base, texts
 
 CHAT = [{"role": role, "content": f"w{turn}"} for turn, role in enumerate(["user", "assistant"] * 2)]

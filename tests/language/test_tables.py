@@ -13,10 +13,10 @@ from shadowgraph.attacks import token_scores
 from shadowgraph.data.predictions import to_table
 from shadowgraph.data.tokens import Tokens, check_against_base, from_table
 from shadowgraph.errors import InputError
+from shadowgraph.tasks.language_findings import LanguageFindings
 from shadowgraph.verdict import plainly
 from shadowgraph.verdict.change import obstacle_to_comparing
 from shadowgraph.verdict.gate import GateSettings, judge_gate
-from shadowgraph.verdict.language import LanguageFindings
 from shadowgraph.verdict.summary import RunSummary
 from tests.support import TokenWorld, read_summary, write_predictions
 from tests.verdict.test_gate import run

@@ -7,8 +7,8 @@ import scipy.special
 from shadowgraph.metrics.classes import ClassScores
 from shadowgraph.metrics.kinship import share_of_near_copies
 from shadowgraph.metrics.roc import Roc
+from shadowgraph.metrics.sanity import has_learned
 from shadowgraph.records import Predictions
-from shadowgraph.shadows.learning import has_learned
 from shadowgraph.shadows.settings import ShadowSettings
 from shadowgraph.verdict.margins import class_is_under
 

@@ -16,6 +16,7 @@ from shadowgraph import InputError, Recipe
 from shadowgraph.data import ingest
 from shadowgraph.data.examples import Examples
 from shadowgraph.inputs import Numbers, Texts
+from shadowgraph.metrics.sanity import has_learned
 from shadowgraph.models.hugging_face.hyperparameters import Hyperparameters
 from shadowgraph.models.jobs import Job
 from shadowgraph.models.kinds import kinds
@@ -25,7 +26,6 @@ from shadowgraph.models.trained.loading import from_location
 from shadowgraph.models.trained.model import Loading
 from shadowgraph.models.training import TrainingSettings, specify_training
 from shadowgraph.records import Predictions
-from shadowgraph.shadows.learning import has_learned
 from shadowgraph.storage.artifacts import Key
 from tests.tiny_transformers import fine_tune, save_bert
 

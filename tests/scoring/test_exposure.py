@@ -72,7 +72,7 @@ def test_risk_needs_no_target(grouped, cli, tmp_path):
 def test_a_ranking_that_the_target_does_not_bear_out_is_not_claimed(grouped):
     subject, sums = Subject(uneven_world().model(ROWS < 0), [], []), None
     risk, members = ROWS / RECORDS, ROWS >= 0
-    spread = spread_of(risk, risk < 0.2, members, None, subject, sums, ROWS)
+    spread = spread_of(risk, risk < 0.2, members, None, subject, {}, sums, ROWS)
     run = replace(grouped[-1]._run.summary, risk=spread)
     assert (spread.borne_out, spread.in_common) == (False, [])
     assert "can't rank" in plainly.who_is_exposed(run)[0].text

@@ -21,6 +21,7 @@ from shadowgraph.storage.locations import open_store
 from shadowgraph.storage.store import Store
 from shadowgraph.targets.kinds import Observed
 from shadowgraph.targets.submit import submit
+from shadowgraph.tasks import Task
 from shadowgraph.verdict.summary import RunSummary, audit_name
 
 
@@ -48,7 +49,11 @@ def audit(
     observed, earlier = found.observed, past(found.observed.name).runs
 
     files = render_files(summary, found.scored, config.score.summary_only, config.submission_ids, earlier)
-    run = Run(summary, files | _target_files(observed, config.score.summary_only), places_among(config.input_files()))
+    run = Run(
+        summary,
+        files | _target_files(observed, found.scored.task, config.score.summary_only),
+        places_among(config.input_files()),
+    )
     folders = [store.below(run_folder(summary.run_id)), *([copy_to] if copy_to else [])]
     for folder in folders:
         run.write(folder)
@@ -61,11 +66,11 @@ def audit(
     return run, folders[-1]
 
 
-def _target_files(observed: Observed, summary_only: bool) -> dict[str, bytes]:
+def _target_files(observed: Observed, task: Task, summary_only: bool) -> dict[str, bytes]:
     subject = observed.subject
-    if summary_only and subject.predictions.kind == "tokens":  # Whoever has the model can rebuild the texts from them.
+    if summary_only and task.outputs_reveal_records:
         return {}
-    answers = predictions.with_class_names(predictions.to_table(subject.predictions), subject.class_names)
+    answers = predictions.with_class_names(task.to_table(subject.predictions), subject.class_names)
     return {PREDICTIONS: parquet.to_bytes(answers)} | ({MATCHES: observed.match_table} if observed.match_table else {})
 
 

@@ -65,8 +65,8 @@ def examine(
     if config.gate and target.is_remote and not (choice or truth or reference.membership()):
         raise InputError("A gate needs figures to judge: add the true membership, and shadows.")
     claim = config.gate if config.gate and config.gate.epsilon is not None else None
-    if claim and reference.task == "language":
-        raise InputError("A claim of epsilon is tested with wrong labels, and a language model has none. Leave it out.")
+    if claim and (kind := TASKS[reference.task]).labels.column_count == 0:
+        raise InputError(f"A claim of epsilon is tested with wrong labels, and a {kind.title} has none. Leave it out.")
     if (to_retrain or claim) and spec is None:
         raise InputError("This trains the model again, and its file doesn't say how it was trained. Give its recipe.")
     if to_retrain and spec:
@@ -74,7 +74,8 @@ def examine(
 
     observe = partial(_observe, target, reference, truth)
     (observed, task), early = _observe_and_train(observe, target.is_remote, store, spec, workers)
-    observed = replace(observed, subject=replace(observed.subject, label_name=config.reference.label or "label"))
+    if isinstance(label := config.reference.label, str):
+        observed = replace(observed, subject=replace(observed.subject, label_name=label))
     if choice and not spec:
         spec = choice.from_answers(observed.subject, task)
     shadows = Shadows([], trained=0)

@@ -22,17 +22,17 @@ def most_exposed(scored: Scored) -> list[ExposedRecord]:
     risk = judged.risk if scored.findings.risk and scored.findings.risk.borne_out else None
     rows = np.lexsort((-judged.scores, -judged.scores if risk is None else -risk))
     rows = (rows[truth.member[rows]] if risk is not None and truth and truth.member.any() else rows)[:_GALLERY]
-    shown, names = subject.take(rows), subject.class_names
+    shown = subject.take(rows)
     columns = shown.inputs.readable_columns(subject.column_names) if shown.inputs else {}
     records = []
-    for place, (row, label) in enumerate(zip(rows, shown.predictions.labels, strict=True)):
+    for place, row in enumerate(rows):
         cells = {name: as_cell(values.tolist()[place]) for name, values in (columns | shown.traits.groups).items()}
         values = ", ".join(f"{name}: {cell}" for name, cell in cells.items() if cell != EMPTY)
         records.append(
             ExposedRecord(
                 id=subject.predictions.ids[row],
                 person=None if shown.traits.people is None else shown.traits.people[place],
-                label=(f"class {names[label]}" if names else f"label {label:g}") if subject.shows_labels else None,
+                label=scored.task.label_in_words(subject, row),
                 values=textwrap.shorten(values, _MOST_CHARACTERS, placeholder=" …"),
                 preview=shown.inputs.preview(place) if shown.inputs else Preview(),
                 risk=None if risk is None else float(risk[row]),

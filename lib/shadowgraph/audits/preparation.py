@@ -4,14 +4,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
-import numpy as np
-import scipy.special
-
 from shadowgraph.audits.config import AuditConfig
 from shadowgraph.audits.reruns import Past
 from shadowgraph.data.examples import Examples
-from shadowgraph.data.expected import Expected
-from shadowgraph.data.held_out_files import ingest_members_and_others
 from shadowgraph.data.ingest import ReferenceSettings, ingest
 from shadowgraph.data.reference import Reference
 from shadowgraph.data.subject import Subject
@@ -23,7 +18,7 @@ from shadowgraph.shadows.count import with_count, with_usual_count
 from shadowgraph.shadows.settings import AUTO, ShadowSettings
 from shadowgraph.shadows.spec import ShadowSpec, specify_shadows
 from shadowgraph.storage.store import Store
-from shadowgraph.tasks import Task
+from shadowgraph.tasks import TASKS, Task, with_task
 from shadowgraph.verdict.checks import FEWEST_SHADOWS
 
 CLONES = "clones of the target"
@@ -42,24 +37,18 @@ def read_reference(
     store: Store, settings: ReferenceSettings, model: TrainedModel | None, given: InMemory, scratch: Store | None = None
 ) -> Reference:
     """With a `scratch` store, `store` is only read."""
-    train = settings.dataset if given.train is None else given.train
-    test = settings.non_members if given.test is None else given.test
-    if model is None and given.train is None and given.test is None:
-        return ingest(store, settings, scratch)
-    if model and model.task and "task" not in settings.model_fields_set:
-        settings = settings.model_copy(update={"task": model.task})
-    if settings.task == "language" and (settings.label or settings.classes):
-        raise InputError("A language model has no labels. Leave --label and --classes out.")
-    expected = replace(model.expected, loss=partial(_mean_loss, model)) if model else Expected()
-    return ingest_members_and_others(store, train, test, settings, expected, scratch)
+    settings = with_task(settings, model.task if model else None)
+    task = TASKS[settings.task]
+    if task.labels.column_count == 0 and (settings.label or settings.classes):
+        raise InputError(f"A {task.title} has no labels. Leave --label and --classes out.")
+    expected = replace(model.expected, loss=partial(_mean_loss, task, model)) if model else None
+    return ingest(
+        store, settings, scratch, label_kind=task.labels, train=given.train, test=given.test, expected=expected
+    )
 
 
-def _mean_loss(model: TrainedModel, examples: Examples) -> float:
-    given = model.predict(examples)
-    if given.kind == "quantities":
-        return float(np.abs(given.outputs_NC[:, 0] - given.labels).mean())
-    p_NC = scipy.special.softmax(given.outputs_NC, axis=1) if given.kind == "logits" else given.outputs_NC
-    return float(-np.log(p_NC[np.arange(len(given)), given.labels] + 1e-3).mean())
+def _mean_loss(task: type[Task], model: TrainedModel, examples: Examples) -> float:
+    return task.mean_loss(model.predict(examples))
 
 
 @dataclass(frozen=True)
@@ -83,9 +72,8 @@ class ShadowChoice:
         # A rise is judged only with about as many shadows as the baseline had.
         follows = by_default and config.gate and config.gate.max_rise is not None
         baseline = Past.of(store, config.name).baseline if config.name and follows else None
-        if reference.task == "language" and by_default:
-            # Each costs a fine-tune, and the base alone shows most leaks. But no gate passes without them.
-            if config.gate is None:
+        if TASKS[reference.task].shadows_are_costly and by_default:
+            if config.gate is None:  # No gate passes without them.
                 return None
             wanted = wanted.model_copy(update={"count": FEWEST_SHADOWS})
         wanted = wanted.model_copy(update=config.target.views_to_ask(wanted, reference))

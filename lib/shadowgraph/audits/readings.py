@@ -105,8 +105,4 @@ def _in_brief(run: RunSummary) -> str:
 
 
 def _noting(summary: RunSummary, sentences: list[str]) -> RunSummary:
-    """The report prints the limits, and the terminal a language model's `left_out`."""
-    language = summary.language and replace(summary.language, left_out=[*summary.language.left_out, *sentences])
-    for sentence in [] if language else sentences:
-        log.warning("%s", sentence)
-    return replace(summary, limits=[*summary.limits, *sentences], language=language)
+    return replace(summary, limits=[*summary.limits, *sentences], notes=[*summary.notes, *sentences])

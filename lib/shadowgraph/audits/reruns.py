@@ -19,7 +19,6 @@ from shadowgraph.verdict.change import compare, latest_comparable
 from shadowgraph.verdict.summary import Change, RunSummary
 
 _MOST_COMPARED = 2000
-_TOLERANCE, _TOLERANCE_OF_A_MEAN = 0.05, 0.001
 
 
 @dataclass(frozen=True)
@@ -58,7 +57,7 @@ def _answers_changed(folder: Store, subject: Subject, task: str) -> float | None
     if not len(shared) or old.kind != new.kind:
         return None
     sample = shared[:: -(-len(shared) // _MOST_COMPARED)]
-    tolerance = _TOLERANCE_OF_A_MEAN if new.kind == "tokens" else _TOLERANCE
+    tolerance = TASKS[task].same_within
     return float(
         np.mean([not same_answer(old.outputs_NC[rows[row]], new.outputs_NC[row], tolerance) for row in sample])
     )

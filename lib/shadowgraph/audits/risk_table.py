@@ -11,7 +11,6 @@ from shadowgraph.parallel import on_threads
 from shadowgraph.progress import log
 from shadowgraph.scoring.shadow_sums import gather
 from shadowgraph.shadows.shadow_set import ShadowSet, TableSource
-from shadowgraph.targets.predictions_target import with_base
 from shadowgraph.tasks import task_named
 from shadowgraph.verdict.checks import FEWEST_SHADOWS
 
@@ -26,7 +25,7 @@ def risk_table(
     table = kind.read(first, shadows.tables[0].where, None)
     log.info("The first shadow takes the target's place, only to list the records and check their labels.")
     subject = Subject(table.predictions, table.class_names, table.predictions.ids, labelled=table.labelled)
-    subject = with_base(subject, base).in_order_of_ids()
+    subject = (kind.with_base(subject, base.read()[0], base.where) if base else subject).in_order_of_ids()
     with threadpool_limits(1):
         (seen,) = gather(subject, [kind.of(subject)], shadows.tables, None, on_threads).variants
         (attacked,) = run_attacks([seen], on_threads)

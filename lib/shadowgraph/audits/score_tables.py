@@ -6,7 +6,6 @@ from typing import Any
 
 from shadowgraph.audits.results import Run, render_files, summarise
 from shadowgraph.cluster.workers import Workers
-from shadowgraph.data import tokens
 from shadowgraph.data.copies import with_a_members_outputs
 from shadowgraph.data.layout import read_traits
 from shadowgraph.data.subject import Subject
@@ -14,12 +13,10 @@ from shadowgraph.data.traits import TraitColumns
 from shadowgraph.data.truth import Truth
 from shadowgraph.data.views import each_view, with_at_most
 from shadowgraph.errors import InputError
-from shadowgraph.inputs import Passages
 from shadowgraph.records import Predictions, rows_of
 from shadowgraph.scoring.score import score
 from shadowgraph.scoring.settings import ScoreSettings
 from shadowgraph.shadows.shadow_set import ShadowSet, TableSource
-from shadowgraph.targets.predictions_target import with_base
 from shadowgraph.targets.scraped_tables import scraped_predictions
 from shadowgraph.tasks import Task, task_named
 from shadowgraph.verdict.gate import GateSettings
@@ -46,7 +43,8 @@ def score_tables(
     if gate and gate.max_group_tpr is not None and not wanted.groups:
         raise InputError("A ceiling on the worst group needs groups. Name their columns with --group.")
     kind = task_named(task, given.column_names)
-    is_scraped = {"image", "text"} & set(given.column_names) and not {"label", tokens.OWN} & set(given.column_names)
+    names = set(given.column_names)
+    is_scraped = kind.served_as and {"image", "text"} & names and "label" not in names
     if matches:
         given, reference_ids = scraped_predictions(given, matches.read()[0], target.where)
     elif is_scraped and shadows:
@@ -60,10 +58,10 @@ def score_tables(
         table = replace(table, predictions=with_at_most(table.predictions, their_views))
     ids = reference_ids or table.predictions.ids
     subject = Subject(table.predictions, table.class_names, ids, table.membership, labelled=table.labelled)
-    subject = replace(subject, traits=read_traits(given, wanted, target.where))
-    if table.predictions.kind == "tokens" and "text" in given.column_names:  # For the control, and the report.
-        subject = replace(subject, inputs=Passages.holding([{"text": str(each)} for each in given["text"].to_pylist()]))
-    subject = with_base(subject.with_truth(truth), base)
+    subject = replace(subject, traits=read_traits(given, wanted, target.where), inputs=kind.inputs_in(given))
+    subject = subject.with_truth(truth)
+    if base:
+        subject = kind.with_base(subject, base.read()[0], base.where)
     if subject.truth and subject.inputs is None:
         others = _outputs_of(shadows, kind, subject, digest)
         subject = subject.without_copies(with_a_members_outputs(subject.predictions, others, subject.truth.member))

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from shadowgraph.errors import InputError
 from shadowgraph.progress import log
-from shadowgraph.records import Flags, Membership, Predictions, Rows
+from shadowgraph.records import Flags, Membership, Predictions, Rows, each_label
 
 _MOST_SHADOWS = 8  # Enough to find 99 of 100 copies among a forest's coarse votes, and each must be read.
 _MOST_ALIKE = 10  # A larger set of records with the same outputs is likelier a leaf that all the models share.
@@ -47,7 +47,7 @@ def with_a_members_outputs(target: Predictions, shadows: Iterable[Predictions], 
     Coarse outputs, such as a tree's, are equal for strangers too. But a match by chance comes with near misses, so
     one counts only if no third record matches in all the models but one. The shadows' rows are in the target's order.
     """
-    labels = np.unique(target.labels, return_inverse=True)[1]
+    labels = _joined([np.unique(each, return_inverse=True)[1] for each in each_label(target.labels)])
     answers = [_answers(target, _NOISE)]
     remaining = iter(shadows)
     while (found := _beside_a_member(_joined([labels, *answers]), member)).any() and len(answers) <= _MOST_SHADOWS:

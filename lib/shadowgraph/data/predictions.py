@@ -3,10 +3,11 @@
 import json
 import re
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from shadowgraph.data import columns, output_classes, views
 from shadowgraph.data.classes import are_numbers, number_labels, numbered, positions, some_of
@@ -81,12 +82,21 @@ def _spread(outputs_NC: Floats, kind: OutputKind, places: Rows, classes: int) ->
 
 
 def to_table(predictions: Predictions, members: Flags | None = None) -> pa.Table:
-    known = {"id": predictions.ids, "label": predictions.labels}
+    known = {"id": predictions.ids, "label": label_column(predictions.labels)}
     outputs = {_COLUMN_OF.get(predictions.kind, "prediction"): parquet.matrix_column(predictions.outputs_NC)}
-    if predictions.kind == "tokens":  # The rest follows from the detail.
+    if predictions.detail and predictions.detail.is_whole:
         known, outputs = {"id": predictions.ids}, {}
     outputs |= predictions.detail.to_columns() if predictions.detail else {}
     return pa.table(known | ({} if members is None else {"member": members}) | outputs)
+
+
+def label_column(labels: NDArray[Any]) -> pa.Array:
+    return pa.array(labels) if labels.ndim == 1 else parquet.matrix_column(labels)
+
+
+def stored_class_names(table: pa.Table) -> list[str] | None:
+    names: list[str] | None = json.loads((table.schema.metadata or {}).get(_CLASSES_IN_METADATA, "null"))
+    return names
 
 
 def with_class_names(table: pa.Table, names: list[str]) -> pa.Table:
@@ -94,20 +104,22 @@ def with_class_names(table: pa.Table, names: list[str]) -> pa.Table:
     return table.replace_schema_metadata({**(table.schema.metadata or {}), _CLASSES_IN_METADATA: json.dumps(names)})
 
 
-def from_table(
-    table: pa.Table, where: str, classes: list[str] | None = None, needs_ids: bool = True
-) -> PredictionTable:
-    """`classes` names the outputs in order, for a table whose columns only number them.
-
-    Rows' numbers may stand in for ids only where no other table is joined to this one.
-    """
+def ids_and_membership(table: pa.Table, where: str, needs_ids: bool) -> tuple[list[str], Membership | None]:
+    """Rows' numbers may stand in for ids only where no other table is joined to this one."""
     ids = columns.text_ids(table, where) if needs_ids or "id" in table.column_names else numbered(len(table))
     if not ids:
         raise InputError(f"{where} has no rows.")
     columns.check_unique(ids, where)
-    membership = columns.members(table, where) if "member" in table.column_names else None
+    return ids, columns.members(table, where) if "member" in table.column_names else None
+
+
+def from_table(
+    table: pa.Table, where: str, classes: list[str] | None = None, needs_ids: bool = True
+) -> PredictionTable:
+    """`classes` names the outputs in order, for a table whose columns only number them."""
+    ids, membership = ids_and_membership(table, where, needs_ids)
     member = membership.member if membership else np.zeros(len(ids), dtype=bool)
-    stored = json.loads((table.schema.metadata or {}).get(_CLASSES_IN_METADATA, "null"))
+    stored = stored_class_names(table)
     labels, one_hot_width = _read_labels(table, where)
 
     if predicted := _predicted_classes(table, labels, stored or classes, where):
@@ -216,6 +228,25 @@ def _read_outputs(table: pa.Table, where: str) -> tuple[Floats, OutputKind, list
         f"{where} has no outputs: a 'prediction' or 'logits' column, or prediction_0, prediction_1 and so on. "
         f"Its columns are: {', '.join(table.column_names[:12])}."
     )
+
+
+def as_matrix(outputs: Any, records: int) -> NDArray[Any]:
+    """What a model returned, with a row for each record."""
+    given = np.asarray(outputs.detach().cpu() if hasattr(outputs, "detach") else outputs)
+    if given.shape[:1] != (records,):
+        raise InputError(f"The model was given {records:,} records, and its outputs have shape {given.shape}.")
+    return given.reshape(records, -1)
+
+
+def finite_numbers(values_NK: Floats, name: str, ids: list[str], where: str) -> Floats:
+    """One for each record."""
+    if values_NK.shape[1] > 1:
+        raise InputError(
+            f"{where} must give one finite number for each record, and has {values_NK.shape[1]} in '{name}'."
+        )
+    if len(wrong := np.flatnonzero(~np.isfinite(values_NK))):
+        raise InputError(f"{where}: row {wrong[0] + 1} (id '{ids[wrong[0]]}') has a '{name}' that is NaN or infinite.")
+    return values_NK[:, 0].astype(np.float64)
 
 
 def as_classes(outputs_NC: Floats, kind: OutputKind) -> Floats:

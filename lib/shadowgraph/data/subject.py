@@ -49,11 +49,6 @@ class Subject:
     copies: int = 0
     """How many of the records are no members themselves, but exact copies of one. Their membership is unknown."""
 
-    @property
-    def shows_labels(self) -> bool:
-        """A language model lacks no labels, as its text is its own, but has none to show."""
-        return self.labelled and self.predictions.kind != "tokens"
-
     def take(self, rows: Rows) -> Self:
         return replace(
             self,

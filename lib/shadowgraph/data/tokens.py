@@ -4,15 +4,14 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from shadowgraph.data import columns
-from shadowgraph.data.classes import numbered
-from shadowgraph.data.predictions import PredictionTable
+from shadowgraph.data.predictions import PredictionTable, ids_and_membership
 from shadowgraph.errors import InputError
 from shadowgraph.records import Flags, Floats, Predictions, Rows
 
@@ -32,6 +31,8 @@ class Tokens:
     own_T: NDArray[np.float32]
     top_T: NDArray[np.float32] | None = None
     """Of the likeliest token at each place."""
+
+    is_whole: ClassVar[bool] = True
 
     @classmethod
     def of(cls, own: Sequence[Floats], top: Sequence[Floats] | None = None) -> Self:
@@ -132,10 +133,7 @@ def _not_lined_up(where: str, cause: str) -> InputError:
 
 
 def from_table(table: pa.Table, where: str, needs_ids: bool = True) -> PredictionTable:
-    ids = columns.text_ids(table, where) if needs_ids or "id" in table.column_names else numbered(len(table))
-    if not ids:
-        raise InputError(f"{where} has no rows.")
-    columns.check_unique(ids, where)
+    ids, membership = ids_and_membership(table, where, needs_ids)
     own = _lists(table, OWN, ids, where)
     top = _lists(table, TOP, ids, where) if TOP in table.column_names and table[TOP].null_count < len(ids) else None
     for row, (each, best) in enumerate(zip(own, top, strict=True) if top else ()):
@@ -144,7 +142,6 @@ def from_table(table: pa.Table, where: str, needs_ids: bool = True) -> Predictio
                 f"{where}: row {row + 1} (id '{ids[row]}') must have a value in '{TOP}' for each in '{OWN}', and none "
                 "that is lower. Check that one list is not shifted."
             )
-    membership = columns.members(table, where) if "member" in table.column_names else None
     return PredictionTable(Tokens.of(own, top).as_predictions(ids), [], membership)
 
 

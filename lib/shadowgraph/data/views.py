@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import count, takewhile
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
@@ -28,6 +28,8 @@ _STEPS_IN_A_SIDE = 16
 class Views:
     outputs_VNC: Floats
     """From view 1 on. View 0 is the record itself."""
+
+    is_whole: ClassVar[bool] = False
 
     @property
     def size(self) -> int:

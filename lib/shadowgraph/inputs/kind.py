@@ -43,6 +43,7 @@ class Inputs(Protocol):
     noun: ClassVar[str] = "records"
     has_pixels: ClassVar[bool] = False
     holds_text: ClassVar[bool] = False
+    is_sparse: ClassVar[bool] = False
     can_be_matched: ClassVar[bool] = False
     """Whether a record that a feed serves can be found in a reference."""
     can_be_sent: ClassVar[bool] = True

@@ -22,6 +22,7 @@ class Sparse(Inputs):
     """Any of scipy's formats. It is held as CSR."""
 
     kind: ClassVar[str] = "sparse"
+    is_sparse: ClassVar[bool] = True
     can_be_sent: ClassVar[bool] = False
 
     def __post_init__(self) -> None:

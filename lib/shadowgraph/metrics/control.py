@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from shadowgraph.metrics.intervals import Estimate
 from shadowgraph.metrics.roc import Roc
-from shadowgraph.records import Flags, Floats, Rows
+from shadowgraph.records import Flags, Floats, Rows, each_label
 
 FIT_OF_BASE = "how well the base model fits them"
 
@@ -37,10 +37,7 @@ def run_control(
     """
     if min(members.sum(), (~members).sum()) < _FEWEST_ON_EACH_SIDE:
         return None
-    if labels.dtype.kind == "f":  # Quantities, taken by tenths.
-        labels = np.digitize(labels, np.quantile(labels, np.arange(1, 10) / 10))
-    codes = np.unique(labels, return_inverse=True)[1]
-    features = scipy.sparse.csr_matrix((np.ones(len(codes)), (np.arange(len(codes)), codes)))
+    features = scipy.sparse.hstack([_one_hot(each) for each in each_label(labels)]).tocsr()
     if inputs_NF is not None:
         # Magnitudes too, so that a difference in contrast or sharpness shows.
         both = np.hstack([inputs_NF, np.abs(inputs_NF - inputs_NF.mean(axis=0))], dtype=np.float64)
@@ -48,6 +45,13 @@ def run_control(
         scaled = (both - both.mean(axis=0)) / np.where(spread > 1e-12, spread, 1)
         features = scipy.sparse.hstack([features, scaled / np.sqrt(scaled.shape[1])]).tocsr()
     return _tried("labels" if inputs_NF is None else "inputs and labels", features, members, person)
+
+
+def _one_hot(labels: NDArray[Any]) -> Any:
+    if labels.dtype.kind == "f":  # Quantities, taken by tenths.
+        labels = np.digitize(labels, np.quantile(labels, np.arange(1, 10) / 10))
+    codes = np.unique(labels, return_inverse=True)[1]
+    return scipy.sparse.csr_matrix((np.ones(len(codes)), (np.arange(len(codes)), codes)))
 
 
 def run_text_controls(

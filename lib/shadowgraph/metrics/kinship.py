@@ -12,7 +12,7 @@ import scipy.stats
 from numpy.typing import NDArray
 
 from shadowgraph.metrics.intervals import Estimate, Z
-from shadowgraph.records import Flags, Floats, Rows
+from shadowgraph.records import Flags, Floats, Rows, each_label
 
 _MOST_PAIRS, _MOST_MEMBERS, _ASKED_AT_ONCE = 50_000_000, 100_000, 50  # They bound the time and the memory.
 _FEWEST_ON_EACH_SIDE = 64
@@ -89,7 +89,7 @@ def _unexplained(features_NF: Floats, labels: NDArray[Any]) -> Floats:
     if labels.dtype.kind == "f":
         labels_NC = scipy.stats.rankdata(labels)[:, None] / len(labels)
     else:
-        labels_NC = (labels[:, None] == np.unique(labels)).astype(np.float64)
+        labels_NC = np.hstack([each[:, None] == np.unique(each) for each in each_label(labels)], dtype=np.float64)
     labels_NC = labels_NC - labels_NC.mean(axis=0)
     weights = np.linalg.solve(features_NF.T @ features_NF + np.eye(features_NF.shape[1]), features_NF.T @ labels_NC)
     return np.asarray(labels_NC - features_NF @ weights)

@@ -5,16 +5,23 @@ from dataclasses import dataclass
 
 import numpy as np
 import scipy.optimize
+import scipy.special
 import scipy.stats
 from numpy.typing import NDArray
 
 from shadowgraph.errors import InputError
 from shadowgraph.metrics.intervals import Estimate, lower_limit, proportion
 from shadowgraph.progress import log
-from shadowgraph.records import Predictions
+from shadowgraph.records import Flags, Predictions
 
 FEWEST_TO_JUDGE = 30
 _MOST_CLASSES_TO_REORDER = 5000
+LEAST_GAIN = 0.02
+"""Over a constant answer, for a model to count as having learned."""
+# Untrained weights are sometimes right more often than a constant, by luck, but their loss is never much lower.
+_LUCKY_SHARE_OF_ERRORS = 0.25
+_LEAST_PROBABILITY = 1e-12
+_ROUNDS_OF_SCALING = 5
 
 
 @dataclass(frozen=True)
@@ -85,3 +92,19 @@ def _ranks_true_class_higher(predictions: Predictions) -> bool:
         variance += own.sum() * (count - own.sum()) / (count - 1) * ranks.var()
     # With two classes, the second column only repeats the first.
     return bool(excess > 3.1 * math.sqrt(variance * (2 if len(labels) == 2 else 1)))
+
+
+def has_learned(model: Predictions, members: Flags) -> bool:
+    """Whether, on its own members, it beats a model that knows only how common each class is."""
+    labels, outputs_NC = model.labels[members], model.outputs_NC[members].astype(np.float64)
+    probabilities_NC = scipy.special.softmax(outputs_NC, axis=1) if model.kind == "logits" else outputs_NC
+    shares = np.bincount(labels, minlength=outputs_NC.shape[1]) / len(labels)
+    errors = (outputs_NC.argmax(axis=1) != labels).mean()
+    # Class weights make a model overstate the rare classes, on purpose. So its answers are scaled to the real shares.
+    scaled_NC = probabilities_NC.clip(_LEAST_PROBABILITY)
+    for _ in range(_ROUNDS_OF_SCALING):
+        scaled_NC *= shares / scaled_NC.mean(axis=0).clip(_LEAST_PROBABILITY)
+        scaled_NC /= scaled_NC.sum(axis=1, keepdims=True)
+    loss = -np.log(scaled_NC[np.arange(len(labels)), labels].clip(_LEAST_PROBABILITY)).mean()
+    lower_loss = loss < (1 - LEAST_GAIN) * scipy.special.entr(shares).sum()
+    return bool(lower_loss or errors < (1 - _LUCKY_SHARE_OF_ERRORS) * (1 - shares.max()))

@@ -17,12 +17,12 @@ from shadowgraph.models.jobs import Checkpoints, Job, State, Trained
 from shadowgraph.models.protocols import Identity
 from shadowgraph.models.remedies import Tunable
 from shadowgraph.models.settings import TrainingSettings
-from shadowgraph.records import Floats, OutputKind
+from shadowgraph.records import Rows
+from shadowgraph.tasks import TASKS, task_of_labels
+from shadowgraph.tasks.classifiers import has_a_raw_objective
+from shadowgraph.tasks.regression import Regression
 
 _THREAD_COUNTS = ("n_jobs", "nthread", "num_threads", "thread_count")
-# How far below a record's lowest score to put a class that the model never saw. A logit must be finite.
-_UNSEEN_CLASS_GAP = 30.0
-_LEAST_PROBABILITY = -1e-3  # Rounding takes none this far below 0, so a lower output is a raw score.
 
 
 def estimator_inputs(inputs: Inputs, shape: tuple[int, ...] | None = None) -> Any:
@@ -34,36 +34,6 @@ def estimator_inputs(inputs: Inputs, shape: tuple[int, ...] | None = None) -> An
     return rows / np.float32(255) if data.dtype == np.uint8 else rows
 
 
-def ask(model: Any, inputs: Any, columns: NDArray[np.int64], classes: int) -> tuple[Floats, OutputKind]:
-    """`columns` gives the class of each of a classifier's outputs. With no classes, it is a regression."""
-    inputs = inputs.copy()  # Some transformers work in place.
-    if not classes:
-        return np.asarray(model.predict(inputs), dtype=np.float64).reshape(inputs.shape[0], -1), "quantities"
-    outputs_NC = np.zeros((inputs.shape[0], classes))
-    if hasattr(model, "predict_proba"):
-        scores = np.asarray(model.predict_proba(inputs)).reshape(len(outputs_NC), -1)
-        if not (_has_a_raw_objective(model) or scores.min() < _LEAST_PROBABILITY):
-            outputs_NC[:, columns] = scores
-            return outputs_NC, "probabilities"
-        if scores.shape[1] == 2 and np.allclose(scores.sum(axis=1), 1, atol=1e-3):  # The first is 1 minus the score.
-            scores = scores[:, 1:]
-    else:
-        scores = np.asarray(model.decision_function(inputs)).reshape(len(outputs_NC), -1)
-    if scores.shape[1] == 1:  # Of two classes, it scores the second.
-        scores = np.column_stack([np.zeros(len(scores)), scores])
-    outputs_NC += scores.min(axis=1, keepdims=True) - _UNSEEN_CLASS_GAP
-    outputs_NC[:, columns] = scores
-    return outputs_NC, "logits"
-
-
-def _has_a_raw_objective(model: Any) -> bool:
-    """Its `predict_proba` then gives margins, even where they all happen to lie between 0 and 1."""
-    while hasattr(model, "steps") or hasattr(model, "best_estimator_"):
-        model = model.steps[-1][1] if hasattr(model, "steps") else model.best_estimator_
-    objective = getattr(model, "objective", None)
-    return objective == "binary:logitraw" or (callable(objective) and _package(type(model)) == "lightgbm")
-
-
 class EstimatorTrainer:
     at_once = 1
     description = "CPU with scikit-learn"
@@ -72,7 +42,7 @@ class EstimatorTrainer:
         self, estimator: Any, inputs: Any, examples: Examples, threads: int, column_names: list[str] | None = None
     ) -> None:
         self._estimator, self._inputs, self._threads, self._column_names = estimator, inputs, threads, column_names
-        self._labels, self._classes = examples.labels, len(examples.class_names)
+        self._task, self._labels, self._class_names = task_of_labels(examples), examples.labels, examples.class_names
         self._weights = examples.weights
 
     def train(self, jobs: Sequence[Job], kept: Checkpoints | None = None) -> Iterator[Trained]:
@@ -80,8 +50,9 @@ class EstimatorTrainer:
             started = time.monotonic()
             try:
                 with threadpool_limits(self._threads):
-                    model, columns = self._fit_by_position_or_name(job)
-                    outputs_NC, kind = ask(model, self._inputs, columns, self._classes)
+                    model, places = self._fit_by_position_or_name(job)
+                    inputs = self._inputs.copy()  # Some transformers work in place.
+                    outputs_NC, kind = self._task.ask(model, inputs, self._class_names, places)
             except (ValueError, TypeError, AttributeError, LookupError, OSError) as error:
                 raise InputError(f"The recipe's estimator fails on this data: {error}") from error
             yield Trained(job, outputs_NC, {}, time.monotonic() - started, kind)
@@ -89,7 +60,7 @@ class EstimatorTrainer:
     def estimate_seconds(self, members: int, records: int) -> None:
         """An estimator's cost may grow with any power of the records, so a small trial says little."""
 
-    def _fit_by_position_or_name(self, job: Job) -> tuple[Any, NDArray[np.int64]]:
+    def _fit_by_position_or_name(self, job: Job) -> tuple[Any, Rows]:
         """A table of numbers is a plain array, unless the estimator turns out to pick its columns by name."""
         try:
             return self._fit(job)
@@ -101,18 +72,16 @@ class EstimatorTrainer:
         self._inputs = pd.DataFrame(self._inputs, columns=self._column_names)
         return self._fit(job)
 
-    def _fit(self, job: Job) -> tuple[Any, NDArray[np.int64]]:
-        """The model, and the class of each of its outputs. A rare class may have no member."""
+    def _fit(self, job: Job) -> tuple[Any, Rows]:
+        """The model, and the class that each number that it was fitted to stands for. A rare one may have no member."""
         labels = self._labels[job.members]
-        seen, renumbered = np.unique(labels, return_inverse=True)
         try:  # The real labels come first, as a parameter such as class_weight may name them.
-            model = self._fitted(job, labels)
-            return model, np.asarray(model.classes_ if self._classes else [], dtype=np.int64)
+            return self._fitted(job, labels), np.arange(len(self._class_names))
         except ValueError:
-            if not self._classes or (labels == renumbered).all():
+            seen, renumbered = np.unique(labels, return_inverse=True)
+            if not self._class_names or (labels == renumbered).all():
                 raise
-        model = self._fitted(job, renumbered)  # XGBoost, for one, takes only labels from 0 with no gap.
-        return model, seen[np.asarray(model.classes_)]
+        return self._fitted(job, renumbered), seen  # XGBoost, for one, takes only labels from 0 with no gap.
 
     def _fitted(self, job: Job, labels: NDArray[Any]) -> Any:
         from shadowgraph.models.weighted_fit import fit_weighted  # It imports scikit-learn, which is slow.
@@ -159,7 +128,7 @@ class EstimatorKind:
     @staticmethod
     def accepts(recipe: object) -> bool:
         is_estimator = hasattr(recipe, "get_params") and hasattr(recipe, "fit")
-        return is_estimator and (_gives_scores(recipe) or is_a_regressor(recipe))
+        return is_estimator and (_gives_scores(recipe) or Regression.is_learned_by(recipe))
 
     def __init__(self, recipe: Any, settings: TrainingSettings) -> None:
         if settings.epochs or settings.stop_after_epochs:
@@ -169,7 +138,7 @@ class EstimatorKind:
 
     def key_fields(self) -> dict[str, Any]:
         """A store may hold such shadows' margins as probabilities."""
-        return {"outputs": "logits"} if _has_a_raw_objective(self._estimator) else {}
+        return {"outputs": "logits"} if has_a_raw_objective(self._estimator) else {}
 
     def tunable(self) -> Tunable:
         return estimator_settings.tunable(self._estimator)
@@ -180,9 +149,10 @@ class EstimatorKind:
 
     def try_out(self, reference: Reference) -> None:
         """Many sound estimators refuse a handful of records, so the first real fit is the trial."""
-        if is_a_regressor(self._estimator) == bool(reference.class_names):
-            kind, task = ("regressor", "regression") if reference.class_names else ("classifier", "classification")
-            raise InputError(f"Recipe {self._settings.recipe} is a {kind}, so the task must be {task}.")
+        role = "Regressor" if Regression.is_learned_by(self._estimator) else "Classifier"
+        if TASKS[reference.task].estimator_role != role:
+            tasks = " or ".join(name for name, task in TASKS.items() if task.estimator_role == role)
+            raise InputError(f"Recipe {self._settings.recipe} is a {role.lower()}, so the task must be {tasks}.")
 
     def takes_sample_weights(self) -> bool:
         from shadowgraph.models.weighted_fit import takes_sample_weights
@@ -214,9 +184,3 @@ def _package(cls: type) -> str:
 
 def _gives_scores(estimator: object) -> bool:
     return hasattr(estimator, "predict_proba") or hasattr(estimator, "decision_function")
-
-
-def is_a_regressor(estimator: object) -> bool:
-    from sklearn.base import is_regressor
-
-    return hasattr(estimator, "__sklearn_tags__") and bool(is_regressor(estimator))

@@ -11,6 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler, OneHotEncoder, StandardScaler
 
 from shadowgraph.data.expected import TreeShape
+from shadowgraph.inputs import KINDS
 
 _MOST_CATEGORIES = 100
 # What no file shows. Each is two or three times the last, which is about as much as the choice can tell apart.
@@ -19,9 +20,9 @@ _LEAF_SIZES, _RATES = (1, 3, 8, 20, 50), (0.02, 0.05, 0.1, 0.3)
 _DEEPEST_EXACT = 5
 
 
-def stock_learners(kind: str, regression: bool) -> dict[str, Any]:
-    """By their descriptions. `kind` is the kind of input."""
-    role, sparse = "Regressor" if regression else "Classifier", kind in ("texts", "sparse")
+def stock_learners(kind: str, role: str) -> dict[str, Any]:
+    """By their descriptions. `kind` is the kind of input, and `role` a task's `estimator_role`."""
+    inputs, regression, sparse = KINDS[kind], role == "Regressor", _is_sparse_once_encoded(kind)
     forest, boosting = (getattr(ensemble, name + role) for name in ("RandomForest", "HistGradientBoosting"))
     single = getattr(tree, f"DecisionTree{role}")
     network = getattr(neural_network, f"MLP{role}")(max_iter=60, batch_size=128)
@@ -40,15 +41,14 @@ def stock_learners(kind: str, regression: bool) -> dict[str, Any]:
         "5 nearest neighbours": getattr(neighbors, f"KNeighbors{role}")(),
         "a small network": TransformedTargetRegressor(network, transformer=StandardScaler()) if regression else network,
     }
-    scaler = "passthrough" if kind in ("texts", "images") else MaxAbsScaler() if sparse else StandardScaler()
+    scaler = "passthrough" if inputs.holds_text or inputs.has_pixels else MaxAbsScaler() if sparse else StandardScaler()
     return {name: make_pipeline(stock_encoder(kind), learner) for name, learner in trees.items()} | {
         name: make_pipeline(stock_encoder(kind), scaler, learner) for name, learner in scaled.items()
     }
 
 
-def learners_of_shape(shape: TreeShape, kind: str, regression: bool) -> dict[str, Any]:
+def learners_of_shape(shape: TreeShape, kind: str, role: str) -> dict[str, Any]:
     """Stock learners that grow such trees. They differ in what the shape leaves open."""
-    role = "Regressor" if regression else "Classifier"
     # A limit on the leaves makes a tree grow best first, so it is not set for trees that merely fill their depth.
     is_full = shape.depth is not None and (shape.leaves or 0) >= 2**shape.depth
     limits = {"max_depth": shape.depth, "max_leaf_nodes": None if is_full or shape.leaves == 1 else shape.leaves}
@@ -61,7 +61,7 @@ def learners_of_shape(shape: TreeShape, kind: str, regression: bool) -> dict[str
             name = f"{shape.rounds} rounds of boosting with {size}, a rate of {rate}"
             usual = {"max_iter": shape.rounds, "learning_rate": rate, "early_stopping": False, **limits}
             learners[f"{name} and leaves of 20"] = binned(**usual)
-            if kind in ("texts", "sparse") or (shape.depth or math.inf) <= _DEEPEST_EXACT:
+            if _is_sparse_once_encoded(kind) or (shape.depth or math.inf) <= _DEEPEST_EXACT:
                 learners[f"{name} and leaves of 1"] = exact(n_estimators=shape.rounds, learning_rate=rate, **limits)
             else:
                 learners[f"{name} and leaves of 3"] = binned(min_samples_leaf=3, l2_regularization=1, **usual)
@@ -78,10 +78,14 @@ def learners_of_shape(shape: TreeShape, kind: str, regression: bool) -> dict[str
     return {name: make_pipeline(stock_encoder(kind), learner) for name, learner in learners.items()}
 
 
+def _is_sparse_once_encoded(kind: str) -> bool:
+    return KINDS[kind].holds_text or KINDS[kind].is_sparse
+
+
 def stock_encoder(kind: str) -> Any:
-    if kind == "texts":
+    if KINDS[kind].holds_text:
         return TfidfVectorizer(max_features=5000, token_pattern=r"\S+")
-    if kind != "table":
+    if not KINDS[kind].has_named_columns:
         return "passthrough"
     one_hot = OneHotEncoder(handle_unknown="infrequent_if_exist", max_categories=_MOST_CATEGORIES, sparse_output=False)
     by_type = ColumnTransformer(

@@ -22,9 +22,9 @@ def terminal_lines(run: RunSummary) -> list[str]:
     if run.shadow_recipe:
         lines.append(f"The {run.shadows} shadows are trained as: {run.shadow_recipe}.")
     if run.records_in_both:
-        too = "too, or nearly" if run.language else "too"
+        too = "too, or nearly" if run.remarks.counts_near_copies else "too"
         lines.append(f"{run.records_in_both:,} test rows are training rows {too}, and are not counted as non-members.")
-    lines += run.language.left_out if run.language else []
+    lines += [*run.remarks.notes, *run.notes]
     if joined := run.truth_match:
         lines.append(f"{joined.matched:,} of the true membership's {joined.listed:,} ids name an audited record.")
     return [*lines, *([run.change.sentence] if run.change else [])]

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from shadowgraph.attacks.suite import Attacked
-from shadowgraph.data.subject import Subject
 from shadowgraph.metrics.intervals import Estimate, proportion
 from shadowgraph.metrics.leakage import Leakage
 from shadowgraph.metrics.roc import Roc
@@ -55,22 +54,27 @@ def known_scores(attacked: Attacked, truth: Membership | None, of_record: Rows, 
 
 
 def by_class(
-    known: KnownScores, attack: str, subject: Subject, pool_labels: Rows, flagged: Flags | None, fpr: float
+    known: KnownScores,
+    attack: str,
+    names: list[str],
+    classes: dict[int, Flags],
+    measured: dict[int, Flags],
+    flagged: Flags | None,
+    fpr: float,
 ) -> list[ClassLeakage]:
-    labels = subject.predictions.labels
-    present = np.unique(labels).tolist()
-    places = [known.among((pool_labels if known.on_pool else labels) == label) for label in present]
+    """`classes` marks the target's records, and `measured` those that the scores are of, which may be a pool's."""
+    places = [known.among(measured[label]) if label in measured else np.arange(0) for label in classes]
     # A class has few records, so a low rate is seldom resolvable.
     if fpr * np.median([(~known.members[rows]).sum() for rows in places]) < 1:
         fpr = max(fpr, _COARSE_FPR)
-    classes = []
-    for label, rows in zip(present, places, strict=True):
-        own, leakage = labels == label, None
+    found = []
+    for (label, own), rows in zip(classes.items(), places, strict=True):
+        leakage = None
         if attack in known.scores and has_both_sides(known.members[rows]):
             leakage = Leakage.of(Roc.of(known.scores[attack][rows], known.members[rows]), [fpr])
         flags = None if flagged is None else int(flagged[own].sum())
-        classes.append(ClassLeakage(label, subject.class_names[label], int(own.sum()), flags, leakage))
-    return classes
+        found.append(ClassLeakage(label, names[label], int(own.sum()), flags, leakage))
+    return found
 
 
 def true_fpr(flagged: Flags | None, truth: Membership | None) -> Estimate | None:

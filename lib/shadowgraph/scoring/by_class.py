@@ -3,7 +3,6 @@
 import numpy as np
 
 from shadowgraph.attacks.suite import Attacked
-from shadowgraph.data.subject import Subject
 from shadowgraph.metrics.classes import ClassScores
 from shadowgraph.records import Flags, Rows
 from shadowgraph.scoring.assessment import KnownScores
@@ -12,15 +11,19 @@ from shadowgraph.verdict.exposure import SMALLEST_GROUP, ClassExposure
 
 
 def class_exposure(
-    subject: Subject, known: KnownScores, counted: Flags, shadows: Attacked | None, attack: str, settings: ScoreSettings
+    classes: dict[str, Flags],
+    known: KnownScores,
+    counted: Flags,
+    shadows: Attacked | None,
+    attack: str,
+    settings: ScoreSettings,
 ) -> list[ClassExposure]:
     """`counted` marks those whose membership is known. `shadows` is None if they are too unlike the target to help."""
     scores_MN, members_MN = known.scores[attack][None], known.members[None]
     if shadows and shadows.members_HN is not None and (held_out_HN := shadows.scores[attack].held_out_HN) is not None:
         scores_MN = np.vstack([scores_MN, held_out_HN[:, counted]])
         members_MN = np.vstack([members_MN, shadows.members_HN[:, counted]])
-    labels = subject.predictions.labels
-    places = {subject.class_names[label]: known.among(labels == label) for label in np.unique(labels)}
+    places = {name: known.among(records) for name, records in classes.items()}
     sizes = {name: int(known.members[rows].sum()) for name, rows in places.items()}
     small = [name for name, size in sizes.items() if 0 < size < SMALLEST_GROUP]
     looked_at = sum(map(bool, sizes.values())) + (len(small) > 1)

@@ -16,12 +16,14 @@ from shadowgraph.verdict.exposure import AND, POOLED, SMALLEST_GROUP, WORST_POOL
 _BANDS = 4
 
 
-def by_group(subject: Subject, known: KnownScores, attack: str, fpr: float) -> list[GroupLeakage]:
+def by_group(
+    subject: Subject, labels: dict[str, Words], known: KnownScores, attack: str, fpr: float
+) -> list[GroupLeakage]:
     if not subject.traits.groups or known.on_pool or attack not in known.scores:
         return []
     if (naming := Naming.at(fpr, known.scores[attack], known.members)) is None:
         return []
-    columns = [(name, *_split(values, known)) for name, values in _columns(subject, known)]
+    columns = [(name, *_split(values, known)) for name, values in _columns(subject, labels, known)]
     looked_at = sum(len(large) + bool(small) for _, large, small in columns)
     with_small = looked_at + sum(len(small) for _, _, small in columns)
 
@@ -42,20 +44,17 @@ def by_group(subject: Subject, known: KnownScores, attack: str, fpr: float) -> l
     return rows
 
 
-def _columns(subject: Subject, known: KnownScores) -> Iterator[tuple[str, Words]]:
+def _columns(subject: Subject, labels: dict[str, Words], known: KnownScores) -> Iterator[tuple[str, Words]]:
     single = [(name, _banded_if_need_be(values, known)) for name, values in subject.traits.groups.items()]
     yield from single
-    is_a_group = subject.label_name.strip().lower() in (name.strip().lower() for name, _ in single)
-    labels = [(subject.label_name, label_words(subject))] if subject.shows_labels and not is_a_group else []
-    for (first, firsts), (second, seconds) in combinations(single + labels, 2):
+    grouped = {name.strip().lower() for name, _ in single}
+    others = [(name, values) for name, values in labels.items() if name.strip().lower() not in grouped]
+    for (first, firsts), (second, seconds) in combinations(single + others, 2):
+        if first not in subject.traits.groups:
+            break
         both = firsts + AND + seconds
         if len(set(both)) > max(len(set(firsts)), len(set(seconds))):  # Otherwise one decides the other.
             yield first + AND + second, both
-
-
-def label_words(subject: Subject) -> Words:
-    labels, names = subject.predictions.labels, subject.class_names
-    return np.array(names, dtype=object)[labels] if names else in_bands(labels)
 
 
 def _banded_if_need_be(values: Words, known: KnownScores) -> Words:

@@ -8,24 +8,25 @@ import numpy as np
 from shadowgraph.attacks.held_out import Observations
 from shadowgraph.attacks.noise import Noise
 from shadowgraph.data.subject import Subject
+from shadowgraph.data.traits import Words
 from shadowgraph.data.views import each_view
-from shadowgraph.metrics.control import Control, run_control, run_text_controls
 from shadowgraph.metrics.groups import Naming
 from shadowgraph.metrics.leakage import Leakage, precision_at_prior
 from shadowgraph.metrics.replicas import Replication
 from shadowgraph.metrics.roc import Roc
-from shadowgraph.records import Flags, Floats, Rows, has_both_sides
+from shadowgraph.records import Flags, Rows, has_both_sides
 from shadowgraph.scoring import assessment
 from shadowgraph.scoring.assessment import KnownScores
 from shadowgraph.scoring.by_class import class_exposure
-from shadowgraph.scoring.by_group import by_group
+from shadowgraph.scoring.by_group import by_group, in_bands
 from shadowgraph.scoring.counting import Counting
 from shadowgraph.scoring.resemblance import compare_with_shadows, count_useless
 from shadowgraph.scoring.risk_spread import spread_of
 from shadowgraph.scoring.scored import Judged
 from shadowgraph.scoring.settings import ScoreSettings
-from shadowgraph.scoring.strangers import beside_shadows, near_copies_among
+from shadowgraph.scoring.strangers import beside_shadows
 from shadowgraph.tasks import Task
+from shadowgraph.tasks.task import KnownRecords
 from shadowgraph.verdict.checks import unlike_shadows
 from shadowgraph.verdict.exposure import SMALLEST_GROUP, RiskSpread
 from shadowgraph.verdict.findings import ClassLeakage, Findings, PrecisionAtPrior, Quality
@@ -53,8 +54,8 @@ class Measuring:
         findings, fpr = self._of_every_attack(), self.settings.fpr
         attack, leading = findings.headline_attack, findings.leading
         by_class = self._by_class(attack, records_flagged, pool_labels)
-        findings = replace(findings, by_class=by_class, by_group=by_group(self.subject, self.known, attack, fpr))
-        findings = replace(findings, risk=self._risk(attack))
+        groups = by_group(self.subject, self._labels, self.known, attack, fpr)
+        findings = replace(findings, by_class=by_class, by_group=groups, risk=self._risk(attack))
         if self.known.basis == "true_membership":
             findings = self._with_evidence(findings)
         if leading is None:
@@ -79,9 +80,8 @@ class Measuring:
         """What a ceiling is judged on, besides the attacks' own figures."""
         subject, known, attacked, truth = self.subject, self.known, self.judged.attacked, self.counting.truth
         assert truth
-        rows, attack = np.flatnonzero(known.place >= 0), findings.headline_attack
-        copies = near_copies_among(subject, rows, self._rough_features, known.members[known.place[rows]])
-        findings = replace(findings, near_copies=copies)
+        attack, records = findings.headline_attack, self._known_records
+        findings = replace(findings, near_copies=self.task.near_copies(records) if records else None)
         members_HN, scores_HN = attacked.members_HN, attacked.scores[attack].held_out_HN
         if own_shadows := not self.seen.on_pool and members_HN is not None and has_both_sides(members_HN):
             like_members, separation = beside_shadows(attacked, truth) or (None, None)
@@ -89,18 +89,29 @@ class Measuring:
             if members_HN is not None and scores_HN is not None:
                 pooled = Roc.of(scores_HN.ravel(), members_HN.ravel())
                 findings = replace(findings, shadows_leak=Leakage.of(pooled, self.rates))
-        if not (subject.shows_labels and len(subject.class_names) > 1):
+        if not (self._classes and len(subject.class_names) > 1):
             return findings
         lenders = attacked if own_shadows and not unlike_shadows(findings) else None
-        return replace(
-            findings, class_exposure=class_exposure(subject, known, truth.known, lenders, attack, self.settings)
-        )
+        classes = {subject.class_names[label]: records for label, records in self._classes.items()}
+        exposure = class_exposure(classes, known, truth.known, lenders, attack, self.settings)
+        return replace(findings, class_exposure=exposure)
 
     @cached_property
-    def _rough_features(self) -> Floats | None:
-        """Of the records whose membership is known."""
-        inputs = None if self.seen.target.tokens or not self.subject.labelled else self.subject.inputs
-        return inputs.take(np.flatnonzero(self.known.place >= 0)).rough_features() if inputs else None
+    def _known_records(self) -> KnownRecords | None:
+        """None without labels: the model's answers then stand in for them, and a control must not see those."""
+        if self.known.basis != "true_membership" or not self.subject.labelled:
+            return None
+        rows = np.flatnonzero(self.known.place >= 0)
+        return KnownRecords(self.subject, rows, self.known.members, self.known.place[rows])
+
+    @cached_property
+    def _labels(self) -> dict[str, Words]:
+        columns = self.task.label_columns(self.subject)
+        return {name: in_bands(each) if each.dtype.kind == "f" else each for name, each in columns.items()}
+
+    @cached_property
+    def _classes(self) -> dict[int, Flags]:
+        return self.task.classes(self.subject.predictions.labels)
 
     def _of_every_attack(self) -> Findings:
         subject, task, seen, known, judged = self.subject, self.task, self.seen, self.known, self.judged
@@ -151,7 +162,7 @@ class Measuring:
             by_class=[],
             group_columns=list(subject.traits.groups),
             what_if=[],
-            control=self._control() if known.basis == "true_membership" else None,
+            control=task.control(self._known_records, seen.target) if self._known_records else None,
             resemblance=compare_with_shadows(seen, subject.truth, quality, self.noise, vouched) if held_out else None,
             replication=self.replication,
             shadows_are_clones=self.are_clones,
@@ -159,15 +170,16 @@ class Measuring:
         )
 
     def _by_class(self, attack: str, flagged: Flags | None, pool_labels: Rows) -> list[ClassLeakage]:
-        subject = self.subject
-        if not (subject.labelled and subject.class_names):
+        if not (classes := self._classes):
             return []
-        rows = assessment.by_class(self.known, attack, subject, pool_labels, flagged, self.settings.fpr)
+        measured = self.task.classes(pool_labels) if self.known.on_pool else classes
+        names, fpr = self.subject.class_names, self.settings.fpr
+        rows = assessment.by_class(self.known, attack, names, classes, measured, flagged, fpr)
         if not self.settings.summary_only:
             return rows
         # A class may be a person, or one of a group column's values.
-        labels, of_record = subject.predictions.labels, self.counting.of_record
-        return [row for row in rows if len(np.unique(of_record[labels == row.label])) >= SMALLEST_GROUP]
+        of_record = self.counting.of_record
+        return [row for row in rows if len(np.unique(of_record[classes[row.label]])) >= SMALLEST_GROUP]
 
     def _risk(self, attack: str) -> RiskSpread | None:
         judged, truth = self.judged, self.counting.truth
@@ -180,7 +192,14 @@ class Measuring:
                 named = np.zeros(len(members))
                 named[truth.known] = naming.named
         return spread_of(
-            judged.risk, judged.flagged, members, named, self.subject, self.seen.sums, self.counting.of_record
+            judged.risk,
+            judged.flagged,
+            members,
+            named,
+            self.subject,
+            self._labels,
+            self.seen.sums,
+            self.counting.of_record,
         )
 
     def _uncovered_share(self) -> float:
@@ -190,17 +209,6 @@ class Measuring:
         return float(
             uncovered[self.known.place >= 0].mean() if self.known.basis == "true_membership" else uncovered.mean()
         )
-
-    def _control(self) -> Control | None:
-        subject, place = self.subject, self.known.place
-        if not subject.labelled:  # Its labels are the model's answers, which the control must not see.
-            return None
-        rows = np.flatnonzero(place >= 0)
-        if tokens := self.seen.target.tokens:
-            words = subject.inputs.take(rows).words() if subject.inputs else None
-            fit = tokens.base.mean(tokens.base.own_T)[rows] if tokens.base else None
-            return run_text_controls(words, tokens.own.lengths[rows], fit, self.known.members, place[rows])
-        return run_control(subject.predictions.labels[rows], self._rough_features, self.known.members, place[rows])
 
     def _quality(self) -> Quality:
         predictions, truth = self.subject.predictions, self.subject.truth

@@ -27,10 +27,12 @@ _TIE_BREAK = 0.03
 
 def nearest_learner(reference: Reference, subject: Subject, task: Task, fraction: float) -> tuple[str, LiveRecipe]:
     """Each learner trains once, on a random `fraction` of the records. Returns the nearest, and its description."""
-    hashed, regression = reference.load(), not reference.class_names
-    learners = stock_learners(reference.kind, regression)
-    shaped = learners_of_shape(subject.trees, reference.kind, regression) if isinstance(subject, OfTrees) else {}
-    learners |= shaped
+    if (role := task.estimator_role) is None:
+        raise InputError("No stock learner suits this task. Give a recipe.")
+    hashed = reference.load()
+    learners = stock_learners(reference.kind, role)
+    shaped = learners_of_shape(subject.trees, reference.kind, role) if isinstance(subject, OfTrees) else {}
+    learners = {name: task.adapted(learner) for name, learner in (learners | shaped).items()}
     examples, members = hashed.examples, splits.independent_members(hashed.bundles, 0, 0, fraction)
     inputs, rows = estimator_inputs(examples.inputs, reference.shape()), rows_of(subject.ids_in_shadows, examples.ids)
     target, is_rounded = task.signals(subject.predictions), decimals_of(subject.predictions.outputs_NC) is not None

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from shadowgraph.attacks.signals import Stat
 from shadowgraph.attacks.sums import ShadowSums
 from shadowgraph.data.subject import Subject
-from shadowgraph.data.traits import EMPTY
+from shadowgraph.data.traits import EMPTY, Words
 from shadowgraph.metrics.intervals import proportion
 from shadowgraph.records import Flags, Floats, Rows
-from shadowgraph.scoring.by_group import in_bands, label_words
+from shadowgraph.scoring.by_group import in_bands
 from shadowgraph.verdict.exposure import SMALLEST_GROUP, CommonTrait, RiskBand, RiskSpread
 
 _FEWEST = 10
@@ -27,6 +27,7 @@ def spread_of(
     members: Flags | None,
     named: Floats | None,
     subject: Subject,
+    labels: dict[str, Words],
     sums: ShadowSums,
     of_record: Rows,
 ) -> RiskSpread | None:
@@ -48,7 +49,7 @@ def spread_of(
     tenths = np.array_split(ranked, 10)
     traits = (
         (column, words, np.bincount(of_record, has, len(risk))[ranked] > 0)
-        for column, words, has in _traits(subject, sums)
+        for column, words, has in _traits(subject, labels, sums)
     )
     worst = band(ranked[: max(len(ranked) // 100, 1)])
     riskier, safer = (flagged[half].sum() for half in np.array_split(ranked, 2))
@@ -74,9 +75,9 @@ def _in_common(traits: Iterator[tuple[str, str, Flags]], riskiest: int) -> list[
     return list(clearest.values())[:_MOST_TRAITS]
 
 
-def _traits(subject: Subject, sums: ShadowSums) -> Iterator[tuple[str, str, Flags]]:
+def _traits(subject: Subject, labels: dict[str, Words], sums: ShadowSums) -> Iterator[tuple[str, str, Flags]]:
     """A column, a trait in words, and the records that have it."""
-    if subject.class_names and subject.labelled:
+    if subject.class_names and len(labels) == 1:
         yield (
             "",
             "they are exceptions, which a model gets wrong unless it has seen them",
@@ -88,7 +89,7 @@ def _traits(subject: Subject, sums: ShadowSums) -> Iterator[tuple[str, str, Flag
     columns = subject.inputs.readable_columns(subject.column_names) if subject.inputs else {}
     grouped = {name.strip().lower() for name in subject.traits.groups}
     columns = {name: values for name, values in columns.items() if name.strip().lower() not in grouped}
-    columns |= subject.traits.groups | ({subject.label_name: label_words(subject)} if subject.shows_labels else {})
+    columns |= subject.traits.groups | labels
     for column, values in columns.items():
         names, codes, counts = np.unique(_as_categories(values), return_inverse=True, return_counts=True)
         for code in np.flatnonzero(counts >= max(SMALLEST_GROUP, _LEAST_SHARE * len(codes) / 100)):

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 from shadowgraph.attacks.held_out import KnownNonMembers, Observations
@@ -14,7 +15,6 @@ from shadowgraph.parallel import Starmap, on_threads
 from shadowgraph.progress import log
 from shadowgraph.scoring.assessment import known_scores
 from shadowgraph.scoring.counting import Counting
-from shadowgraph.scoring.language import language_findings
 from shadowgraph.scoring.measuring import Measuring
 from shadowgraph.scoring.replication import compare_with_replicas
 from shadowgraph.scoring.scored import Judged, Scored
@@ -74,8 +74,9 @@ def score(
         for variant, each, scores in zip(what_ifs, attacked[1:], known[1:], strict=True)
         if findings.attacks and each.default in scores.scores
     ]
-    language = language_findings(subject, seen.target, each_record)
-    findings = replace(findings, what_if=cut_down, language=language)
+    risk = each_record.scores if each_record.risk is None else each_record.risk
+    own = task.own_findings(subject, seen.target, np.lexsort((-each_record.scores, -risk)))
+    findings = replace(findings, what_if=cut_down, **own)
     scored = Scored(subject, task, seen, each_record, people, judged, known[0], findings, gathered.digests)
     return scored if shadows_set_a_fair_threshold(findings) else _withheld(scored)
 

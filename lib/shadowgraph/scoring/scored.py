@@ -12,6 +12,7 @@ from shadowgraph.attacks.held_out import Observations
 from shadowgraph.attacks.noise import Noise
 from shadowgraph.attacks.risk import Evidence, estimate_risk
 from shadowgraph.attacks.suite import Attacked
+from shadowgraph.data.predictions import label_column
 from shadowgraph.data.subject import Subject
 from shadowgraph.metrics.intervals import Estimate
 from shadowgraph.records import Flags, Floats
@@ -72,9 +73,10 @@ class Scored:
 
     def table(self) -> pa.Table:
         predictions, judged, count = self.subject.predictions, self.records, len(self.subject.predictions)
+        has_labels = self.task.label_columns(self.subject)
         columns = {
             "id": pa.array(predictions.ids, pa.string()),
-            "label": predictions.labels if self.subject.shows_labels else pa.nulls(count, pa.int64()),
+            "label": label_column(predictions.labels) if has_labels else pa.nulls(count, pa.int64()),
             "score": judged.scores,
             "member_probability": _or_nulls(judged.member_probability, count, pa.float64()),
             "flagged": _or_nulls(judged.flagged, count, pa.bool_()),

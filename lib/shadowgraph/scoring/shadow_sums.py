@@ -14,12 +14,11 @@ import numpy as np
 from shadowgraph.attacks.held_out import HeldOut, Observations
 from shadowgraph.attacks.sums import Shadow, ShadowSignals, ShadowSums, number_to_keep
 from shadowgraph.data.subject import Subject
-from shadowgraph.data.tokens import check_lengths
 from shadowgraph.data.traits import Traits
 from shadowgraph.errors import InputError
 from shadowgraph.parallel import Starmap
 from shadowgraph.progress import Progress, log
-from shadowgraph.records import POOL_PREFIX, Flags, Predictions, rows_of
+from shadowgraph.records import POOL_PREFIX, Flags, Predictions, rows_of, rows_that_differ
 from shadowgraph.shadows.shadow_set import TableSource
 from shadowgraph.tasks import Task
 
@@ -136,7 +135,7 @@ def _read_one(
     model = whole.take(rows)
     if not table.labelled:
         model = replace(model, labels=target.labels)
-    _check_beside_target(model, subject, source.where)
+    _check_beside_target(tasks[0], model, subject, source.where)
     # Two models may agree on a few coarse outputs, but not on many different values.
     same = target_digest is not None and np.array_equal(model.outputs_NC, target.outputs_NC)
     if same and len(np.unique(target.outputs_NC)) > _VALUES_THAT_PROVE_A_COPY:
@@ -151,13 +150,10 @@ def _read_one(
     return _Read([digest], _Part.of(tasks, model, members[rows], keep), pool)
 
 
-def _check_beside_target(model: Predictions, subject: Subject, where: str) -> None:
+def _check_beside_target(task: Task, model: Predictions, subject: Subject, where: str) -> None:
     target = subject.predictions
-    if target.kind == "tokens":
-        check_lengths(target, model, where)
-    if model.classes != target.classes:
-        raise InputError(f"{where} has {model.classes} classes; the target has {target.classes}.")
-    if subject.labelled and len(differ := np.flatnonzero(~np.isclose(model.labels, target.labels, 1e-6, 0))):
+    task.check_shadow(model, target, where)
+    if subject.labelled and len(differ := rows_that_differ(model.labels, target.labels)):
         raise InputError(
             f"Record '{subject.ids_in_shadows[differ[0]]}' has label {model.labels[differ[0]]} in {where}, "
             f"and {target.labels[differ[0]]} in the target."

@@ -4,21 +4,10 @@ import numpy as np
 import scipy.stats
 
 from shadowgraph.attacks.suite import Attacked
-from shadowgraph.data.subject import Subject
-from shadowgraph.metrics.intervals import Estimate, Z, proportion
-from shadowgraph.metrics.kinship import share_of_near_copies
-from shadowgraph.records import Flags, Floats, Membership, Rows, has_both_sides
+from shadowgraph.metrics.intervals import Estimate, Z
+from shadowgraph.records import Floats, Membership, has_both_sides
 
 _FEWEST_HELD_OUT = 2
-
-
-def near_copies_among(subject: Subject, rows: Rows, features_NF: Floats | None, members: Flags) -> Estimate | None:
-    """The last two are of those `rows`. A language model's near copies were set aside when its records were read."""
-    if subject.inputs is None or features_NF is None:
-        return None
-    if (copies := subject.inputs.take(rows).near_copies(members, ~members)) is None:
-        return share_of_near_copies(features_NF, subject.predictions.labels[rows], members)
-    return proportion(copies.sum(), (~members).sum())
 
 
 def beside_shadows(attacked: Attacked, truth: Membership) -> tuple[Estimate, Estimate] | None:

@@ -16,11 +16,12 @@ from shadowgraph.models.jobs import Job
 from shadowgraph.records import Flags, Floats, Rows, sampled
 from shadowgraph.shadows import splits
 from shadowgraph.storage.locations import check_size
+from shadowgraph.tasks import task_of_labels
 
 _USUAL, _FEWEST = 300, 20  # More would crowd each other out of a small model.
 _MOST = 10_000  # Past this, a usual delta explains away all that they add.
 _FOR_EACH_UNIT_OF_ODDS = 20  # Enough that right guesses could show an epsilon about 1.5 over the claim.
-_LABEL_SPREADS_OFF, _INPUT_SPREADS = 3, 8
+_INPUT_SPREADS = 8
 _RECORDS_TO_WHITEN_BY = 1000
 
 
@@ -54,13 +55,8 @@ class Canaries:
 
     def planted(self, examples: Examples, pixel_shape: tuple[int, ...] | None) -> Examples:
         """With a `pixel_shape`, images become numbers as a network gets them. Other inputs only get a wrong label."""
-        rng, labels, classes = np.random.default_rng(self.seed), examples.labels.copy(), len(examples.class_names)
-        if classes:
-            labels[self.rows] = (labels[self.rows] + rng.integers(1, classes, len(self.rows))) % classes
-        else:
-            labels[self.rows] = labels[self.rows] + _LABEL_SPREADS_OFF * labels.std() * rng.choice(
-                [-1, 1], len(self.rows)
-            )
+        rng, labels = np.random.default_rng(self.seed), examples.labels.copy()
+        labels[self.rows] = task_of_labels(examples).mislabelled(examples, self.rows, rng)
         if pixel_shape:
             check_size(4 * len(examples) * math.prod(pixel_shape), "The images, as a claim's test holds them,")
             values = examples.inputs.as_array(pixel_shape).transpose(0, 3, 1, 2) / np.float32(255)

@@ -20,6 +20,7 @@ from shadowgraph.shadows import splits
 from shadowgraph.shadows.settings import ShadowSettings
 from shadowgraph.storage.artifacts import Key
 from shadowgraph.storage.store import Store
+from shadowgraph.tasks import TASKS
 
 
 @dataclass(frozen=True)
@@ -105,8 +106,8 @@ def specify_shadows(
     pool = None
     if settings.pool and reading:  # The pool is read as the reference was, and takes its classes.
         changes = {"dataset": settings.pool, "classes": reference.class_names, "sample": None, "non_members": None}
-        changes |= {"groups": []}
-        pool = ingest(store, reading.model_copy(update=changes), scratch)
+        changes |= {"groups": [], "task": reference.task}
+        pool = ingest(store, reading.model_copy(update=changes), scratch, label_kind=TASKS[reference.task].labels)
     spec = ShadowSpec(*_as_brief_as_asked(reference, settings, live), pool)
     # The first shadow's key stands for them all.
     key = current_key(store, spec.key(0), spec.training.files, read_only=scratch is not None)

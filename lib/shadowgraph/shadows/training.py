@@ -132,8 +132,5 @@ def read_shadow(artifact: Artifact, class_names: list[str]) -> pa.Table:
 
 def _describe(artifact: Artifact, task: str) -> str:
     facts = artifact.facts
-    inside, outside = facts["member_accuracy"], facts["non_member_accuracy"]
-    quality = f"right on {inside:.1%} of members and {outside:.1%} of the rest"
-    if task != "classification":
-        quality = f"{TASKS[task].quality_name} is {inside:.3f} on members and {outside:.3f} on the rest"
+    quality = TASKS[task].describe_quality(facts["member_accuracy"], facts["non_member_accuracy"])
     return f"in {duration(facts['seconds'])} on {facts['device']}: {quality}."

@@ -20,6 +20,7 @@ from shadowgraph.shadows.spec import ShadowSpec, shadow_name
 from shadowgraph.storage import artifacts, parquet
 from shadowgraph.storage.artifacts import Key
 from shadowgraph.storage.store import Store
+from shadowgraph.tasks import TASKS
 
 TABLE = "predictions.parquet"
 
@@ -96,15 +97,15 @@ class ShadowWorker:
             raise AuditError(f"{said}\n{_where(error)}") from None
 
     def _commit(self, key: Key, trained: Trained) -> None:
-        members = trained.job.members
+        members, task = trained.job.members, TASKS[self._training.reference.task]
         model = Predictions(self._ids, self._labels, trained.outputs_NC, trained.kind, trained.detail)
         facts = {
             "seconds": trained.seconds,
             "device": self._trainer.description,
             "diverged": trained.job.retries,
-            **what_it_learned(model, members),
+            **what_it_learned(task, model, members),
         }
-        table = predictions.to_table(model, members).replace_schema_metadata({KEY_IN_METADATA: key.digest})
+        table = task.to_table(model, members).replace_schema_metadata({KEY_IN_METADATA: key.digest})
         data = parquet.to_bytes(predictions.with_class_names(table, self._class_names))
         artifacts.commit(self._store, key.folder, {TABLE: data}, key.payload, facts)
 

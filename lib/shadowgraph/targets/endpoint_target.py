@@ -29,7 +29,7 @@ from shadowgraph.targets.queries import EndpointFormat, QuerySettings
 from shadowgraph.targets.remote import RemoteSettings, RemoteTarget, collect
 from shadowgraph.targets.request_queues import Batches
 from shadowgraph.targets.tally import StopRule
-from shadowgraph.targets.target import Observed, Runner, Target, subject_of
+from shadowgraph.targets.target import Observed, Runner, Target, check_served, subject_of
 
 _OPTIONAL = ("columns", "binary_tensors", "views")
 """Left out of a snapshot's identity unless they are set, because stored snapshots may predate them."""
@@ -150,8 +150,7 @@ def _fetch_job(settings: EndpointSettings, reference: Reference) -> FetchJob:
         reference.shape(settings.image_size),
         reference.column_names or reference.artifact.facts.get("feature_names"),
     )
-    if (settings.outputs == "quantities") != (reference.task == "regression"):
-        raise InputError('target.outputs = "quantities" and reference.task = "regression" go together.')
+    check_served(settings.outputs, reference)
     if not KINDS[reference.kind].can_be_sent:
         raise InputError("A sparse matrix can't be sent to an endpoint.")
     if KINDS[reference.kind].has_named_columns and not settings.columns:

@@ -25,7 +25,7 @@ from shadowgraph.targets.matches import match
 from shadowgraph.targets.remote import RemoteSettings, RemoteTarget, collect
 from shadowgraph.targets.request_queues import Pages, RandomDraws, RequestQueue
 from shadowgraph.targets.tally import StopRule, expected_draws
-from shadowgraph.targets.target import Observed, Runner, Target, subject_of
+from shadowgraph.targets.target import Observed, Runner, Target, check_served, subject_of
 
 
 class FeedSettings(RemoteSettings):
@@ -69,6 +69,7 @@ class FeedTarget(RemoteTarget[FeedSettings]):
                 f"A feed serves images or texts, and the reference holds {reference.kind}. "
                 "To send it records, set protocol."
             )
+        check_served(self.settings.outputs, reference)
         scraped = scrape(self.store, self.settings, self.runner.scrape, reference.class_names)
         hashed, answers = reference.load(), scraped.answers
         matches = match([answer.id for answer in answers], _served(answers), hashed, self.runner.map_batches)

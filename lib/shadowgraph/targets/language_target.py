@@ -16,7 +16,8 @@ from shadowgraph.storage import artifacts, parquet
 from shadowgraph.storage.artifacts import Key
 from shadowgraph.storage.store import Store
 from shadowgraph.targets.local import FileTarget
-from shadowgraph.targets.target import Observed, Runner, subject_of
+from shadowgraph.targets.target import Forecast, Observed, Runner, subject_of
+from shadowgraph.tasks import TASKS
 
 if TYPE_CHECKING:  # They import torch, which is slow.
     from shadowgraph.models.language.weights import Weights
@@ -36,7 +37,7 @@ class TokenTables:
     runner: Runner
 
     def __post_init__(self) -> None:
-        if self.reference.task != "language":
+        if not TASKS[self.reference.task].labels.of_passages:
             raise InputError("The target is a language model. Leave `task` out.")
 
     def of(self, weights: "Weights") -> Predictions:
@@ -67,6 +68,10 @@ class LanguageTarget(FileTarget):
     source: str
     store: Store
     runner: Runner
+
+    @staticmethod
+    def forecast(location: str) -> Forecast:
+        return Forecast([f"Target: read every text with {location} and its base, unless the store has that."], None)
 
     def observe(self, reference: Reference) -> Observed:
         assert self.model.weights

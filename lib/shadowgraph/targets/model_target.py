@@ -2,14 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
-import scipy.sparse
 from pydantic import Field, PrivateAttr
 
 from shadowgraph.data.expected import TreeShape
-from shadowgraph.data.predictions import check_outputs
 from shadowgraph.data.reference import Reference
 from shadowgraph.data.subject import Subject
 from shadowgraph.errors import InputError
@@ -19,9 +17,8 @@ from shadowgraph.storage.store import Store
 from shadowgraph.targets.language_target import LanguageTarget
 from shadowgraph.targets.local import FileSettings, FileTarget
 from shadowgraph.targets.target import Forecast, Observed, Runner, Target, subject_of
-
-if TYPE_CHECKING:
-    from shadowgraph.models.trained.language_models import LanguageModel
+from shadowgraph.tasks import TASKS
+from shadowgraph.tasks.language import Language
 
 _IN_MEMORY = "in memory"
 # By whether the records are sparse.
@@ -58,17 +55,11 @@ class ModelSettings(FileSettings):
 
     def open(self, shadows: ShadowSettings | None, store: Store, runner: Runner) -> Target:
         model, source = self._load(shadows)
-        if model.task == "language":
-            return LanguageTarget(self.model, cast("LanguageModel", model), source, store, runner)
-        return ModelTarget(self.model, model, source)
+        return _TARGETS.get(model.task, ModelTarget)(self.model, model, source, store, runner)
 
     def forecast(self, store: Store, reference: Reference, last_scrape: Mapping[str, Any] | None) -> Forecast:
         """Loading it is the proof that it exists, as it may be a folder or a name on a hub."""
-        if self._load()[0].task == "language":
-            return Forecast(
-                [f"Target: read every text with {self.model} and its base, unless the store has that."], None
-            )
-        return Forecast([f"Target: read {self.model}. No requests."], 0.0)
+        return _TARGETS.get(self._load()[0].task, ModelTarget).forecast(self.model)
 
     def _load(self, shadows: ShadowSettings | None = None) -> tuple[TrainedModel, str]:
         from shadowgraph.models.trained.loading import from_location
@@ -90,6 +81,12 @@ class OfTrees(Subject):
 class ModelTarget(FileTarget):
     model: TrainedModel
     source: str
+    store: Store
+    runner: Runner
+
+    @staticmethod
+    def forecast(location: str) -> Forecast:
+        return Forecast([f"Target: read {location}. No requests."], 0.0)
 
     def observe(self, reference: Reference) -> Observed:
         records, name = reference.load().examples, self.location.rstrip("/").rpartition("/")[2]
@@ -99,14 +96,15 @@ class ModelTarget(FileTarget):
             raise
         except Exception as error:  # The user's model may raise anything.
             raise InputError(f"{name} fails on these records: {type(error).__name__}: {str(error)[:600]}") from error
-        if given.kind != "quantities":
-            check_outputs(given, f"The outputs of {name}")
-        elif given.classes > 1 or not np.isfinite(given.outputs_NC).all():
-            raise InputError(f"{name} must give one finite number for each record.")
+        given = TASKS[reference.task].checked(given, f"The outputs of {name}")
         expected = self.model.expected
         if expected.misreads_zeros and expected.misreads_zeros(records.inputs):
-            raise InputError(_ZEROS[scipy.sparse.issparse(records.inputs.as_array(()))].format(name=name))
+            raise InputError(_ZEROS[records.inputs.is_sparse].format(name=name))
         subject = subject_of(given, reference, records, np.arange(len(records)))
         return Observed(
             name, self.source, OfTrees(**vars(subject), trees=expected.trees) if expected.trees else subject
         )
+
+
+_TARGETS: dict[str | None, Any] = {Language.name: LanguageTarget}
+"""For the tasks whose models are not simply asked here."""

@@ -17,6 +17,7 @@ from shadowgraph.shadows.settings import ShadowSettings
 from shadowgraph.storage.store import Store
 from shadowgraph.targets.jobs import RunScrape, Scraped
 from shadowgraph.targets.matches import MapBatches
+from shadowgraph.tasks import TASKS
 
 if TYPE_CHECKING:  # They import torch, which is slow.
     from shadowgraph.models.language.encoding import Encoder
@@ -109,3 +110,14 @@ def subject_of(predictions: Predictions, reference: Reference, records: Examples
     records, known = records.take(rows), reference.membership()
     subject = Subject(predictions, records.class_names, records.ids, known and known.take(rows), records.inputs)
     return replace(subject, traits=records.traits, column_names=records.column_names, reference=reference)
+
+
+def check_served(outputs: str, reference: Reference) -> None:
+    if not TASKS[reference.task].served_as:
+        raise InputError(f"A server can't be asked for the task '{reference.task}'. Give target.predictions.")
+    if outputs not in TASKS[reference.task].served_as:
+        task = next(name for name, task in TASKS.items() if outputs in task.served_as)
+        raise InputError(
+            f'target.outputs = "{outputs}" and reference.task = "{task}" go together, and the task is {reference.task}.'
+            f" Its outputs are {' or '.join(TASKS[reference.task].served_as)}."
+        )

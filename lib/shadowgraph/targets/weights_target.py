@@ -1,6 +1,6 @@
 """A target that is a file of weights, which are loaded into a recipe's model and asked about every record."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -14,9 +14,9 @@ from shadowgraph.shadows.settings import AUTO, ShadowSettings
 from shadowgraph.storage.artifacts import digest
 from shadowgraph.storage.locations import open_file
 from shadowgraph.storage.store import Store
-from shadowgraph.targets.fields import as_predictions
 from shadowgraph.targets.local import FileSettings, FileTarget
 from shadowgraph.targets.target import Observed, Runner, Target, subject_of
+from shadowgraph.tasks import TASKS
 
 
 class WeightsSettings(FileSettings):
@@ -87,8 +87,6 @@ class WeightsTarget(FileTarget):
         data = file.read()
         training = self.training.model_copy(update={"views": _views(self.training, reference, self.live)})
         predictor = specify_training(reference, training, self.live).predictor(load_weights(data, str(file)))
-        given = predictor.predict(records)
-        assert given.kind != "tokens"  # Only a torch recipe takes weights.
-        target = replace(as_predictions(given.ids, given.labels, given.outputs_NC, given.kind), detail=given.detail)
+        target = TASKS[reference.task].checked(predictor.predict(records), "The target's answers")
         subject = subject_of(target, reference, records, np.arange(len(records)))
         return Observed(file.key, f"sha256:{digest(data)}", subject)

@@ -1,8 +1,9 @@
 """The kinds of output that a model can have, each turned into the signals that attacks use."""
 
 from collections.abc import Collection
+from typing import Any
 
-from shadowgraph.data import tokens
+from shadowgraph.data.examples import Examples
 from shadowgraph.data.settings import ReferenceSettings
 from shadowgraph.errors import InputError, did_you_mean
 from shadowgraph.tasks.classification import Classification
@@ -10,7 +11,12 @@ from shadowgraph.tasks.language import Language
 from shadowgraph.tasks.regression import Regression
 from shadowgraph.tasks.task import Task
 
-TASKS: dict[str, type[Task]] = {"classification": Classification, "regression": Regression, "language": Language}
+TASKS: dict[str, type[Task]] = {
+    "classification": Classification,
+    "regression": Regression,
+    "language": Language,
+}
+"""A later task may be a special case of an earlier one."""
 
 
 def with_task(settings: ReferenceSettings, of_model: str | None = None) -> ReferenceSettings:
@@ -24,9 +30,15 @@ def with_task(settings: ReferenceSettings, of_model: str | None = None) -> Refer
 
 
 def task_named(name: str, columns: Collection[str] = ()) -> type[Task]:
-    """A table with these `columns` is a language model's, whatever was named, if they hold tokens."""
-    if tokens.OWN in columns:
-        return Language
+    """A table's `columns` may show its task, whatever was named."""
     if name not in TASKS:
         raise InputError(f"There is no task '{name}'. {did_you_mean(name, TASKS)}")
-    return TASKS[name]
+    return next((task for task in TASKS.values() if task.recognises(columns)), TASKS[name])
+
+
+def task_of_labels(examples: Examples) -> type[Task]:
+    return next(task for task in TASKS.values() if task.has_labels_like(examples))
+
+
+def task_of_estimator(fitted: Any) -> type[Task]:
+    return next(task for task in reversed(TASKS.values()) if task.is_learned_by(fitted))

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from itertools import compress
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
@@ -10,25 +10,26 @@ import scipy.special
 from numpy.typing import NDArray
 
 from shadowgraph.attacks.signals import ClassSignals, ClassStat, Signals, Stat
+from shadowgraph.data.examples import Examples
 from shadowgraph.data.label_kinds import Classes, LabelKind
-from shadowgraph.data.predictions import PredictionTable, from_table
+from shadowgraph.data.predictions import PredictionTable, as_classes, check_outputs, from_table
 from shadowgraph.data.subject import Subject
 from shadowgraph.data.views import each_view
 from shadowgraph.errors import InputError
-from shadowgraph.metrics.sanity import Accuracy, check_accuracy
+from shadowgraph.metrics.sanity import Accuracy, check_accuracy, has_learned
 from shadowgraph.progress import log
-from shadowgraph.records import Predictions
-from shadowgraph.tasks.output_formats import OutputFormat, recognise
+from shadowgraph.records import Flags, Predictions, Rows
+from shadowgraph.tasks import classifiers
+from shadowgraph.tasks.output_formats import FULL_PRECISION, WHAT_IFS, OutputFormat, recognise
+from shadowgraph.tasks.task import Task
 
 _USUAL_BINARY_MARGIN = 3.0
 _MOST_DROP = 0.15  # In a familiar view's mean confidence, in standard deviations of the records' own.
-_FLOOR_OF_VOTES = -100.0  # Where a probability of 0 goes, without swamping the others.
-_WHAT_IFS = (OutputFormat(decimals=2), OutputFormat(top=5), OutputFormat(label_only=True))
 
 
 @dataclass(frozen=True)
-class Classification:
-    classes: int
+class Classification(Task):
+    class_count: int
     output_format: OutputFormat = OutputFormat()  # noqa: RUF009 It is frozen.
     accuracy: Accuracy | None = None
     labelled: bool = True
@@ -40,10 +41,52 @@ class Classification:
     quality_name: ClassVar[str] = "accuracy"
     labels: ClassVar[LabelKind] = Classes()
     network_loss: ClassVar[str | None] = "cross_entropy"
+    estimator_role: ClassVar[str | None] = "Classifier"
+    served_as: ClassVar[tuple[str, ...]] = ("probabilities", "logits", "labels")
+
+    ask = staticmethod(classifiers.ask)
+    classes_of = staticmethod(classifiers.classes_of)
+    from_outputs = staticmethod(classifiers.from_outputs)
 
     @staticmethod
     def read(table: pa.Table, where: str, classes: list[str] | None, needs_ids: bool = True) -> PredictionTable:
         return from_table(table, where, classes, needs_ids=needs_ids)
+
+    @staticmethod
+    def has_labels_like(examples: Examples) -> bool:
+        return bool(examples.class_names) and examples.labels.ndim == 1
+
+    @staticmethod
+    def is_learned_by(estimator: Any) -> bool:
+        return True
+
+    @staticmethod
+    def checked(model: Predictions, where: str) -> Predictions:
+        model = replace(model, outputs_NC=as_classes(model.outputs_NC, model.kind))
+        check_outputs(model, where)
+        return model
+
+    @staticmethod
+    def each_quality(model: Predictions) -> Flags:
+        return np.asarray(model.outputs_NC.argmax(axis=1) == model.labels)
+
+    @classmethod
+    def mean_loss(cls, model: Predictions) -> float:
+        p_NC = scipy.special.softmax(model.outputs_NC, axis=1) if model.kind == "logits" else model.outputs_NC
+        return float(-np.log(p_NC[np.arange(len(model)), model.labels] + 1e-3).mean())
+
+    @classmethod
+    def has_learned(cls, model: Predictions, members: Flags) -> bool:
+        return has_learned(model, members)
+
+    @classmethod
+    def describe_quality(cls, on_members: float, on_others: float) -> str:
+        return f"right on {on_members:.1%} of members and {on_others:.1%} of the rest"
+
+    @staticmethod
+    def mislabelled(examples: Examples, rows: Rows, rng: np.random.Generator) -> NDArray[Any]:
+        classes = len(examples.class_names)
+        return np.asarray((examples.labels[rows] + rng.integers(1, classes, len(rows))) % classes)
 
     @classmethod
     def of(cls, subject: Subject) -> Self:
@@ -66,8 +109,15 @@ class Classification:
     def outputs(self) -> str:
         return str(self.output_format)
 
-    def quality(self, predictions: Predictions) -> float:
-        return float((predictions.outputs_NC.argmax(axis=1) == predictions.labels).mean())
+    def label_columns(self, subject: Subject) -> dict[str, NDArray[Any]]:
+        names = np.array(subject.class_names, dtype=object)
+        return {subject.label_name: names[subject.predictions.labels]} if self.labelled else {}
+
+    def label_in_words(self, subject: Subject, row: int) -> str | None:
+        return f"class {subject.class_names[subject.predictions.labels[row]]}" if self.labelled else None
+
+    def classes(self, labels: NDArray[Any]) -> dict[int, Flags]:
+        return {label: labels == label for label in np.unique(labels).tolist()} if self.labelled else {}
 
     def fit_in_words(self, confidence: float) -> str:
         share = scipy.special.expit(confidence)
@@ -76,16 +126,16 @@ class Classification:
 
     def what_ifs(self) -> list[Self]:
         # Without labels, a predicted class alone says nothing.
-        cuts = [cut for cut in _WHAT_IFS if self.labelled or not cut.label_only]
-        formats = [self.output_format.cut_further(cut, self.classes) for cut in cuts]
+        cuts = [cut for cut in WHAT_IFS if self.labelled or not cut.label_only]
+        formats = [self.output_format.cut_further(cut, self.class_count) for cut in cuts]
         return [replace(self, output_format=each, is_what_if=True) for each in formats if each != self.output_format]
 
     def at_full_precision(self) -> Self:
-        return replace(self, output_format=OutputFormat(floor=_FLOOR_OF_VOTES))
+        return replace(self, output_format=FULL_PRECISION)
 
-    def signals(self, predictions: Predictions) -> Signals:
+    def signals(self, model: Predictions) -> Signals:
         wanted = len(self.familiar_views)
-        given = each_view(predictions)[:wanted]
+        given = each_view(model)[:wanted]
         if len(given) < wanted:
             raise InputError(f"A shadow has {len(given)} views of each record, and another has {wanted}.")
         every = [self._of_one_view(each, is_first=each is given[0]) for each in given]

@@ -1,7 +1,8 @@
 """A causal language model. Its outputs are a log-probability for each token, and the text is its own label."""
 
-from dataclasses import dataclass
-from typing import ClassVar, Self
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
@@ -14,9 +15,13 @@ from shadowgraph.data.predictions import PredictionTable
 from shadowgraph.data.subject import Subject
 from shadowgraph.data.tokens import check_against_base, check_lengths, tokens_of
 from shadowgraph.errors import InputError
+from shadowgraph.inputs import Passages
+from shadowgraph.metrics.control import Control, run_text_controls
 from shadowgraph.metrics.sanity import FEWEST_TO_JUDGE
 from shadowgraph.progress import log
-from shadowgraph.records import Predictions, rows_of
+from shadowgraph.records import Floats, Predictions, Rows, rows_of
+from shadowgraph.tasks.language_findings import language_findings, remarks_on
+from shadowgraph.tasks.task import KnownRecords, Remarks, Task
 
 _WORSE_BEYOND_ROUNDING = -0.01
 
@@ -26,19 +31,39 @@ class NotAsTrainedError(InputError):
 
 
 @dataclass(frozen=True)
-class Language:
+class Language(Task):
     base: Predictions | None
 
     name: ClassVar[str] = "language"
+    title: ClassVar[str] = "language model"
     quality_name: ClassVar[str] = "mean log-probability"
     labels: ClassVar[LabelKind] = NoLabel()
-    network_loss: ClassVar[str | None] = None
     outputs: ClassVar[str] = "a log-probability for each token"
-    accuracy: ClassVar[None] = None
+    shadows_are_costly: ClassVar[bool] = True  # Each is a fine-tune, and the base alone shows most leaks.
+    outputs_reveal_records: ClassVar[bool] = True  # Whoever has the model can rebuild the texts from them.
+    same_within: ClassVar[float] = 0.001  # An answer is a mean over many tokens.
+
+    @staticmethod
+    def recognises(columns: Collection[str]) -> bool:
+        return tokens.OWN in columns
 
     @staticmethod
     def read(table: pa.Table, where: str, classes: list[str] | None, needs_ids: bool = True) -> PredictionTable:
         return tokens.from_table(table, where, needs_ids)
+
+    @staticmethod
+    def inputs_in(table: pa.Table) -> Passages | None:
+        if "text" not in table.column_names:
+            return None
+        return Passages.holding([{"text": str(each)} for each in table["text"].to_pylist()])
+
+    @staticmethod
+    def with_base(subject: Subject, table: pa.Table, where: str) -> Subject:
+        return replace(subject, base=tokens.from_table(table, where).predictions)
+
+    @staticmethod
+    def each_quality(model: Predictions) -> Floats:
+        return model.outputs_NC[:, 0]
 
     @classmethod
     def of(cls, subject: Subject) -> Self:
@@ -64,24 +89,34 @@ class Language:
                 )
         return task
 
-    def quality(self, predictions: Predictions) -> float:
-        return float(predictions.outputs_NC.mean())
-
     def fit_in_words(self, confidence: float) -> str:
         return f"has a perplexity of {np.exp(-confidence):,.1f} on it"
 
-    def what_ifs(self) -> list[Self]:
-        return []
+    def check_shadow(self, shadow: Predictions, target: Predictions, where: str) -> None:
+        check_lengths(target, shadow, where)
 
-    def at_full_precision(self) -> Self:
-        return self
+    def control(self, known: KnownRecords, target: Signals) -> Control | None:
+        assert target.tokens
+        own, base, words = target.tokens.own, target.tokens.base, known.inputs.words() if known.inputs else None
+        fit = base.mean(base.own_T)[known.rows] if base else None
+        return run_text_controls(words, own.lengths[known.rows], fit, known.members, known.person)
 
-    def signals(self, predictions: Predictions) -> Signals:
-        own, mean = tokens_of(predictions), predictions.outputs_NC[:, 0]
+    def near_copies(self, known: KnownRecords) -> None:
+        """They were set aside when the records were read."""
+
+    def own_findings(self, subject: Subject, target: Signals, riskiest_first: Rows) -> dict[str, Any]:
+        return {"language": language_findings(subject, target, riskiest_first)}
+
+    @staticmethod
+    def remarks(findings: Any) -> Remarks:
+        return remarks_on(findings.language) if findings.language else Remarks()
+
+    def signals(self, model: Predictions) -> Signals:
+        own, mean = tokens_of(model), model.outputs_NC[:, 0]
         stats = [mean, np.exp(mean), mean, token_scores.min_k(own)]
-        if (given := self._base_for(predictions)) is None:
+        if (given := self._base_for(model)) is None:
             return Signals(np.stack(stats, axis=1), mean, tokens=TokenSignals(own, None))
-        check_lengths(predictions, given, "the base")
+        check_lengths(model, given, "the base")
         base = tokens_of(given)
         gain_T = own.own_T - base.own_T
         stats += [own.mean(gain_T), token_scores.ez_mia(own, gain_T), token_scores.windows(own, gain_T)]

@@ -74,6 +74,10 @@ class OutputFormat:
             return np.maximum(np.log(np.where(p_NC > 0, p_NC, hidden)), self.floor)
 
 
+FULL_PRECISION = OutputFormat(floor=-100.0)  # A probability of 0 goes there, without swamping the others.
+WHAT_IFS = (OutputFormat(decimals=2), OutputFormat(top=5), OutputFormat(label_only=True))
+
+
 def recognise(predictions: Predictions) -> OutputFormat:
     if predictions.kind == "logits":
         log_p_NC = scipy.special.log_softmax(predictions.outputs_NC, axis=1)

@@ -77,8 +77,8 @@ def obstacle_to_comparing(earlier: RunSummary, run: RunSummary) -> str | None:
         "it audited another dataset": earlier.reproduce.get("dataset_digest") != run.reproduce.get("dataset_digest"),
         f"it counted {earlier.unit}, and this run counts {run.unit}": earlier.unit != run.unit,
         f"it had {earlier.views} views of each record, and this run has {run.views}": run.views < earlier.views,
-        "it scored other tokens of the records": _tokens(earlier) != _tokens(run),
-        "it had another base": abs(_base_fit(earlier) - _base_fit(run)) > _ROUNDING_OF_A_BASE,
+        "it scored other tokens of the records": earlier.remarks.tokens != run.remarks.tokens,
+        "it had another base": abs(earlier.remarks.base_fit - run.remarks.base_fit) > _ROUNDING_OF_A_BASE,
         f"it was at {percent(earlier.fpr)} FPR": earlier.fpr != run.fpr,
         "only one of the two has the true membership": (
             (earlier.basis == "true_membership") != (run.basis == "true_membership")
@@ -89,14 +89,6 @@ def obstacle_to_comparing(earlier: RunSummary, run: RunSummary) -> str | None:
         f"it had {earlier.shadows} shadows, and this run has {run.shadows}": 2 * run.shadows <= earlier.shadows > 0,
     }
     return next((obstacle for obstacle, found in obstacles.items() if found), None)
-
-
-def _tokens(run: RunSummary) -> int | None:
-    return run.language.tokens if run.language else None
-
-
-def _base_fit(run: RunSummary) -> float:
-    return (run.language and run.language.base_fit) or 0.0
 
 
 def latest_comparable(earlier: Sequence[RunSummary], run: RunSummary) -> RunSummary | None:

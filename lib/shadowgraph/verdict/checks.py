@@ -59,13 +59,13 @@ def why_unlike(findings: Findings) -> str:
             "Replicas show that they have its recipe, so the cause is their size or chance. Train them on about as "
             "many records as it had, which may need more shadows or a larger test file."
         )
-    if findings.shadows_are_clones and not findings.language:
+    if findings.shadows_are_clones and findings.remarks.takes_sample_weights:
         return (
             "The likely causes are sample weights (name their column with --weight), a fit on only part of the "
             "training file or on other records too (give exactly the rows that it trained on), and a parameter that "
             "its file doesn't record (give a recipe that has it)."
         )
-    weights = "" if findings.language else " and any sample weights (--weight)"
+    weights = " and any sample weights (--weight)" if findings.remarks.takes_sample_weights else ""
     return (
         f"Train them with the target's own recipe and parameters{weights}, on about as many records. Check that it "
         "trained on every member and not on only part of them, and that it saw no non-member. If all that holds, "
@@ -164,25 +164,15 @@ def other_training(findings: Findings) -> str | None:
 
 
 def is_untuned(findings: Findings) -> bool:
-    return findings.language is not None and findings.language.same_as_base
+    return findings.remarks.is_untuned
 
 
 def doubt_of_base(findings: Findings) -> str | None:
-    if is_untuned(findings):
-        return (
-            "The target gives the same outputs as its base, so it shows no fine-tuning at all. If it was fine-tuned, "
-            "this audit is void: give the model from before that as the base."
-        )
-    if findings.language and findings.language.gain is not None and findings.language.gain <= 0:
-        return (
-            "The target fits these records no better than its base does. Check that it was fine-tuned from that base, "
-            "and that the records are written as training wrote them."
-        )
-    return None
+    return findings.remarks.doubt_of_base
 
 
 def doubt_of_tokens(findings: Findings) -> str | None:
-    return " ".join(findings.language.doubts) or None if findings.language else None
+    return findings.remarks.doubt_of_tokens
 
 
 def missing_labels(findings: Findings) -> str | None:

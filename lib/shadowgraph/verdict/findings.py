@@ -10,8 +10,10 @@ from shadowgraph.metrics.replicas import Replication
 from shadowgraph.metrics.resemblance import Resemblance
 from shadowgraph.metrics.sanity import Accuracy
 from shadowgraph.records import TruthMatch
+from shadowgraph.tasks import TASKS
+from shadowgraph.tasks.language_findings import LanguageFindings
+from shadowgraph.tasks.task import Remarks
 from shadowgraph.verdict.exposure import ClassExposure, GroupLeakage, RiskSpread
-from shadowgraph.verdict.language import LanguageFindings
 
 Basis = Literal["true_membership", "held_out_shadows", "none"]
 
@@ -136,6 +138,11 @@ class Findings:
     """How far the target's members score above its non-members, as a share of how far the shadows' do."""
     resolvable_fpr: float | None = None
     """A higher rate that the attacks are measured at too, if the non-members are too few for `fpr`."""
+
+    @property
+    def remarks(self) -> Remarks:
+        """A newer run may name a task that is not in the table."""
+        return TASKS[self.task].remarks(self) if self.task in TASKS else Remarks()
 
     @property
     def counted(self) -> int:

@@ -31,10 +31,8 @@ def limits_of(findings: Findings) -> list[str]:
             "The records have no labels, so only the attacks that need none ran. They use each model's confidence in "
             "its own answer, which reveals less than its loss."
         )
-    if findings.language:
-        limits.append("They are about the fine-tuning. They say nothing of what the base model saw in pre-training.")
-        limits += findings.language.left_out
-    if findings.language and findings.language.gain is not None and not findings.shadows:
+    limits += [*findings.remarks.limits, *findings.remarks.notes]
+    if findings.remarks.has_strong_attack and not findings.shadows:
         limits.append("With no shadows, no record has a risk, and the attacks that need them may find much more.")
     elif not (findings.shadows or findings.set_aside):
         limits.append(

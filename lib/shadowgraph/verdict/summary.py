@@ -136,6 +136,8 @@ class RunSummary(Findings, RunContext):
     gate: GateResult | None = None
     change: Change | None = None
     limits: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    """Those of the limits that the terminal prints too."""
 
     @property
     def name(self) -> str:

@@ -17,9 +17,9 @@ from shadowgraph.models.trained.functions import as_predictions
 from shadowgraph.models.trained.known_columns import category_columns, known_categories
 from shadowgraph.models.trained.model import Loading
 from shadowgraph.models.trained.tree_checks import check_lightgbm_text, check_xgboost
-from shadowgraph.models.trained.wrappers import summing_to_one
 from shadowgraph.models.trained.xgboost_zeros import misreads_zeros
 from shadowgraph.records import OutputKind, Predictions
+from shadowgraph.tasks.classifiers import summing_to_one
 
 
 @dataclass(frozen=True)

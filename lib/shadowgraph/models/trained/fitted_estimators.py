@@ -5,15 +5,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
-import numpy as np
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from shadowgraph.data.classes import positions
 from shadowgraph.data.examples import Examples
 from shadowgraph.data.expected import Expected
 from shadowgraph.errors import InputError
-from shadowgraph.models.estimators import EstimatorKind, ask, estimator_inputs, is_a_regressor
+from shadowgraph.models.estimators import EstimatorKind, estimator_inputs
 from shadowgraph.models.source import LiveRecipe
 from shadowgraph.models.trained.catboost_settings import is_catboost, with_its_columns
 from shadowgraph.models.trained.clones import clone_recipe
@@ -27,6 +25,7 @@ from shadowgraph.models.trained.lightgbm_settings import ONE_AGAINST_ALL, saved_
 from shadowgraph.models.trained.wrappers import OneAgainstAll
 from shadowgraph.models.trained.xgboost_zeros import misreads_zeros
 from shadowgraph.records import Predictions
+from shadowgraph.tasks import task_of_estimator, task_of_labels
 
 
 @dataclass(frozen=True)
@@ -42,8 +41,6 @@ class FittedEstimator:
             raise InputError(f"{where} has not been fitted. Give the trained model.") from None
         if not EstimatorKind.accepts(estimator):
             raise InputError(f"{where} must be {EstimatorKind.title}, and is a {type(estimator).__name__}.")
-        if any(map(np.ndim, getattr(estimator, "classes_", ()))):
-            raise InputError(f"{where} predicts several labels for each record. An audit takes one.")
         pairwise = {
             path: "ovr" for path, value in estimator.get_params().items() if isinstance(value, str) and value == "ovo"
         }
@@ -51,11 +48,7 @@ class FittedEstimator:
 
     @property
     def task(self) -> str:
-        return "regression" if is_a_regressor(self.estimator) else "classification"
-
-    @property
-    def _classes(self) -> list[str]:
-        return [] if self.task == "regression" else [class_name(each) for each in self.estimator.classes_]
+        return task_of_estimator(self.estimator).name
 
     @property
     def expected(self) -> Expected:
@@ -66,7 +59,7 @@ class FittedEstimator:
         expected = Expected(
             columns=columns,
             feature_count=None if columns else getattr(self.estimator, "n_features_in_", None),
-            classes=self._classes or None,
+            classes=task_of_estimator(self.estimator).classes_of(self.estimator),
             categories=known_categories(self.estimator, columns or []),
             possible_categories=possible_categories(self.estimator),
             category_columns=category_columns(self.estimator, columns or []),
@@ -83,16 +76,12 @@ class FittedEstimator:
         return self.estimator[-1] if hasattr(self.estimator, "steps") else self.estimator
 
     def predict(self, examples: Examples) -> Predictions:
-        inputs = estimator_inputs(examples.inputs)
-        columns = positions(self._classes, examples.class_names)
+        inputs = estimator_inputs(examples.inputs).copy()  # Some transformers work in place.
         model, booster = self.estimator, getattr(self._learner, "booster_", None)
         if booster and saved_parameters(booster)["objective"] == ONE_AGAINST_ALL:
             model = OneAgainstAll.around(model)
-        return Predictions(examples.ids, examples.labels, *ask(model, inputs, columns, len(examples.class_names)))
+        outputs = task_of_labels(examples).ask(model, inputs, examples.class_names, None)
+        return Predictions(examples.ids, examples.labels, *outputs)
 
     def own_recipe(self) -> LiveRecipe:
         return clone_recipe(self.estimator)
-
-
-def class_name(value: Any) -> str:
-    return str(int(value)) if isinstance(value, float | np.floating) and value.is_integer() else str(value)

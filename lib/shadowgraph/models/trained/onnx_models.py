@@ -18,6 +18,7 @@ from shadowgraph.progress import log
 from shadowgraph.records import Floats, Predictions, sampled
 from shadowgraph.storage.artifacts import digest
 from shadowgraph.storage.locations import File, open_file, open_store
+from shadowgraph.tasks import task_of_labels
 
 _TYPES = {"float": np.float32, "double": np.float64, "string": object}
 _BATCH = 256
@@ -80,7 +81,7 @@ class OnnxModel:
             self._image_shape(examples.inputs.usual_shape()),
         )
         accuracy = {
-            name: (self._predict(few, _SCALES[name]).outputs_NC.argmax(axis=1) == few.labels).mean()
+            name: task_of_labels(few).each_quality(self._predict(few, _SCALES[name])).mean()
             for name in (names if shape[-1] == 3 else names[:-1])
         }
         best = max(accuracy, key=accuracy.__getitem__)

@@ -2,12 +2,12 @@
 
 from typing import Any, Self
 
-import numpy as np
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 
 from shadowgraph.records import Floats
+from shadowgraph.tasks.classifiers import summing_to_one
 
 
 class _Wrapper(MetaEstimatorMixin, BaseEstimator):
@@ -57,9 +57,3 @@ class ByMargin(_Wrapper):
 
     def decision_function(self, X: Any) -> Any:
         return self.estimator_.predict(X, output_margin=True)
-
-
-def summing_to_one(sigmoids_NC: Floats) -> Floats:
-    """As scikit-learn's one-against-the-rest classifiers report them."""
-    positive_NC = np.maximum(sigmoids_NC, np.finfo(np.float32).tiny, dtype=np.float64)
-    return np.asarray(positive_NC / positive_NC.sum(axis=1, keepdims=True))

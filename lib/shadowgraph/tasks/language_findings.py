@@ -1,6 +1,7 @@
 """A language model's own findings: how far it has moved from its base, and whether it repeats its records."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 from typing import Protocol, runtime_checkable
 
 import numpy as np
@@ -8,14 +9,45 @@ import numpy as np
 from shadowgraph.attacks.signals import Signals, TokenStat
 from shadowgraph.data.subject import Spelling, Subject
 from shadowgraph.data.tokens import Tokens
-from shadowgraph.metrics.intervals import proportion
+from shadowgraph.metrics.intervals import Estimate, proportion
 from shadowgraph.records import Floats, Rows
-from shadowgraph.scoring.scored import Judged
-from shadowgraph.verdict.language import LanguageFindings, Repeats
+from shadowgraph.tasks.task import Remarks
 
 _RISKIEST, _FEWEST_RECORDS = 50, 10
 _FEWEST_TOKENS = 8
 _ROUNDING = 1e-3
+
+
+@dataclass(frozen=True)
+class Repeats:
+    """What a model writes, taking its likeliest token each time, when it is given the first half of some records."""
+
+    model: str
+    records: str
+    count: int
+    share: Estimate
+    """Of a record's second half, how much comes back before the first wrong token, on average."""
+    whole: int
+    """The records whose second half all comes back."""
+
+
+@dataclass(frozen=True)
+class LanguageFindings:
+    """It holds no text."""
+
+    tokens: int
+    gain: float | None
+    """The mean log-probability over the base's: on the members, if they are known. None without a base."""
+    same_as_base: bool
+    repeats: list[Repeats] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)
+    """A sentence on each part of the records that was not scored."""
+    base_fit: float | None = None
+    """The base's mean log-probability of a token. On the same tokens, it tells one base from another."""
+    base_is_proven: bool = False
+    """Whether the base's weights were compared with the target's."""
+    doubts: list[str] = field(default_factory=list)
+    """Ways in which training may have seen other tokens than were scored, each with what would settle it."""
 
 
 @runtime_checkable
@@ -24,9 +56,8 @@ class Doubting(Spelling, Protocol):
         """A sentence on each way in which training may have seen these records otherwise, and what would settle it."""
 
 
-def language_findings(subject: Subject, target: Signals, judged: Judged) -> LanguageFindings | None:
-    if target.tokens is None:
-        return None
+def language_findings(subject: Subject, target: Signals, riskiest_first: Rows) -> LanguageFindings:
+    assert target.tokens
     own, base, truth, inputs = target.tokens.own, target.tokens.base, subject.truth, subject.inputs
     left_out, doubts = [], []
     if isinstance(subject.spelling, Doubting) and inputs:
@@ -37,7 +68,7 @@ def language_findings(subject: Subject, target: Signals, judged: Judged) -> Lang
         gain = float(target[TokenStat.GAIN][truth.member if truth and truth.member.any() else slice(None)].mean())
         same = bool(np.abs(own.own_T - base.own_T).mean() < _ROUNDING)
         fit = float(base.own_T.mean(dtype=np.float64))
-    repeats = _repeats(subject, own, base, judged)
+    repeats = _repeats(subject, own, base, riskiest_first)
     return LanguageFindings(len(own.own_T), gain, same, repeats, left_out, fit, subject.base_is_proven, doubts)
 
 
@@ -52,10 +83,9 @@ def repeated_share(model: Tokens) -> Floats:
     return (ends - given) / np.maximum(model.lengths - given, 1)
 
 
-def _repeats(subject: Subject, own: Tokens, base: Tokens | None, judged: Judged) -> list[Repeats]:
+def _repeats(subject: Subject, own: Tokens, base: Tokens | None, ranked: Rows) -> list[Repeats]:
     if own.top_T is None:
         return []
-    ranked = np.lexsort((-judged.scores, -judged.scores if judged.risk is None else -judged.risk))
     ranked, truth = ranked[own.lengths[ranked] >= _FEWEST_TOKENS], subject.truth
     groups: dict[str, Rows] = {"the riskiest records": ranked[:_RISKIEST], "all records": ranked}
     if truth and truth.member.any():
@@ -71,3 +101,30 @@ def _repeats(subject: Subject, own: Tokens, base: Tokens | None, judged: Judged)
         if len(rows) >= _FEWEST_RECORDS
         for model, share in shares.items()
     ]
+
+
+def remarks_on(found: LanguageFindings) -> Remarks:
+    doubt = None
+    if found.same_as_base:
+        doubt = (
+            "The target gives the same outputs as its base, so it shows no fine-tuning at all. If it was fine-tuned, "
+            "this audit is void: give the model from before that as the base."
+        )
+    elif found.gain is not None and found.gain <= 0:
+        doubt = (
+            "The target fits these records no better than its base does. Check that it was fine-tuned from that base, "
+            "and that the records are written as training wrote them."
+        )
+    return Remarks(
+        limits=["They are about the fine-tuning. They say nothing of what the base model saw in pre-training."],
+        notes=found.left_out,
+        has_strong_attack=found.gain is not None,
+        is_untuned=found.same_as_base,
+        doubt_of_base=doubt,
+        doubt_of_tokens=" ".join(found.doubts) or None,
+        takes_sample_weights=False,
+        counts_near_copies=True,
+        tokens=found.tokens,
+        base_fit=found.base_fit or 0.0,
+        repeats=found.repeats,
+    )

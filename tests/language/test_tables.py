@@ -186,7 +186,7 @@ def test_a_learned_signature_does_not_make_the_true_base_look_unrelated():
 
 
 def test_runs_that_scored_other_tokens_do_not_compare():
-    whole, cut = (run(language=LanguageFindings(tokens, 0.5, False)) for tokens in (9000, 600))
+    whole, cut = (run(task="language", language=LanguageFindings(tokens, 0.5, False)) for tokens in (9000, 600))
     assert (obstacle_to_comparing(whole, whole), obstacle_to_comparing(whole, cut)) == (
         None,
         "it scored other tokens of the records",

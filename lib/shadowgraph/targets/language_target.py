@@ -1,7 +1,7 @@
 """A target that is a language model's folder. Its token table and its base's are kept in the store."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -68,6 +68,10 @@ class LanguageTarget(FileTarget):
     source: str
     store: Store
     runner: Runner
+
+    @classmethod
+    def of(cls, location: str, model: Any, source: str, store: Store, runner: Runner) -> Self:
+        return cls(location, model, source, store, runner)
 
     @staticmethod
     def forecast(location: str) -> Forecast:

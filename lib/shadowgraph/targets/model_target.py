@@ -55,7 +55,7 @@ class ModelSettings(FileSettings):
 
     def open(self, shadows: ShadowSettings | None, store: Store, runner: Runner) -> Target:
         model, source = self._load(shadows)
-        return _TARGETS.get(model.task, ModelTarget)(self.model, model, source, store, runner)
+        return _TARGETS.get(model.task, ModelTarget).of(self.model, model, source, store, runner)
 
     def forecast(self, store: Store, reference: Reference, last_scrape: Mapping[str, Any] | None) -> Forecast:
         """Loading it is the proof that it exists, as it may be a folder or a name on a hub."""
@@ -81,8 +81,10 @@ class OfTrees(Subject):
 class ModelTarget(FileTarget):
     model: TrainedModel
     source: str
-    store: Store
-    runner: Runner
+
+    @classmethod
+    def of(cls, location: str, model: TrainedModel, source: str, store: Store, runner: Runner) -> Self:
+        return cls(location, model, source)
 
     @staticmethod
     def forecast(location: str) -> Forecast:
@@ -106,5 +108,5 @@ class ModelTarget(FileTarget):
         )
 
 
-_TARGETS: dict[str | None, Any] = {Language.name: LanguageTarget}
+_TARGETS: dict[str | None, type[LanguageTarget]] = {Language.name: LanguageTarget}
 """For the tasks whose models are not simply asked here."""

@@ -29,6 +29,7 @@ class Frame(Inputs):
 
     kind: ClassVar[str] = "table"
     has_named_columns: ClassVar[bool] = True
+    needs_encoding: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "frame", self.frame.reset_index(drop=True))
@@ -99,6 +100,10 @@ class Frame(Inputs):
 
     def as_array(self, shape: tuple[int, ...]) -> "pd.DataFrame":
         return self.frame
+
+    def for_a_network(self, shape: tuple[int, ...]) -> Floats | None:
+        is_plain = all(dtype.kind in "biuf" for dtype in self.frame.dtypes) and self.frame.notna().all(axis=None)
+        return self.frame.to_numpy(np.float32) if is_plain else None
 
     def as_plain_columns(self) -> dict[str, NDArray[Any]]:
         """For a request. Dates are ISO text. An empty cell is NaN among numbers, and otherwise None."""

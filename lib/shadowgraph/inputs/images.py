@@ -81,6 +81,11 @@ class Images(Inputs):
     def as_array(self, shape: tuple[int, ...]) -> NDArray[np.uint8]:
         return images.decode_all(self.files, shape)
 
+    @classmethod
+    def made_up(cls, records: int, shape: tuple[int, ...]) -> Self:
+        noise = np.random.default_rng(0).integers(0, 256, (records, *shape), dtype=np.uint8)
+        return cls([images.to_png(images.from_pixels(pixels)) for pixels in noise])
+
     def rough_features(self) -> Floats:
         return fingerprint(self.files).signatures
 

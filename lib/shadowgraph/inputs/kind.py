@@ -50,6 +50,8 @@ class Inputs(Protocol):
     """In a request to an endpoint."""
     has_named_columns: ClassVar[bool] = False
     """Whether its columns differ in type, and so can only go by name."""
+    needs_encoding: ClassVar[bool] = False
+    """Whether it takes a transformer to make a network's inputs of it."""
 
     def __len__(self) -> int: ...
 
@@ -94,6 +96,15 @@ class Inputs(Protocol):
 
     def as_array(self, shape: tuple[int, ...]) -> Any:
         """A row for each record: an array of pixels of that shape, strings or numbers, a DataFrame, or a CSR matrix."""
+
+    def for_a_network(self, shape: tuple[int, ...]) -> NDArray[Any] | None:
+        """Pixels as bytes, numbers, or code points as int32. None if it would take a transformer to make any."""
+        return None if self.needs_encoding else self.as_array(shape)
+
+    @classmethod
+    def made_up(cls, records: int, shape: tuple[int, ...]) -> Self | None:
+        """To try a network on. None if their shape doesn't say enough."""
+        return None
 
     def as_numbers(self) -> Floats | None:
         """If it is one array of numbers, in which any others could stand."""

@@ -64,6 +64,10 @@ class Numbers(Inputs):
     def as_array(self, shape: tuple[int, ...]) -> Floats:
         return self.values
 
+    @classmethod
+    def made_up(cls, records: int, shape: tuple[int, ...]) -> Self:
+        return cls(np.random.default_rng(0).integers(0, 256, (records, *shape), dtype=np.uint8) / 255)
+
     def as_numbers(self) -> Floats:
         return self.values
 

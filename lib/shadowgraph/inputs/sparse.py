@@ -24,6 +24,7 @@ class Sparse(Inputs):
     kind: ClassVar[str] = "sparse"
     is_sparse: ClassVar[bool] = True
     can_be_sent: ClassVar[bool] = False
+    needs_encoding: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         matrix = scipy.sparse.csr_matrix(self.matrix, copy=True)

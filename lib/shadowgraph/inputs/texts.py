@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from shadowgraph.inputs.kind import Description, Inputs, Preview, short_digest
 from shadowgraph.inputs.near_copies import near_copies
 from shadowgraph.records import Flags, Floats, Rows
+from shadowgraph.storage.locations import check_size
 
 _CHARACTERS_COUNTED = 64
 
@@ -55,6 +56,14 @@ class Texts(Inputs):
 
     def as_array(self, shape: tuple[int, ...]) -> NDArray[np.object_]:
         return self.strings.astype(object)
+
+    def for_a_network(self, shape: tuple[int, ...]) -> NDArray[np.int32]:
+        check_size(4 * shape[0] * len(self), f"The dataset, padded to {shape[0]:,} characters,")
+        return self.code_points(shape[0])
+
+    @classmethod
+    def made_up(cls, records: int, shape: tuple[int, ...]) -> Self:
+        return cls.of(np.resize(["a", "few", "short", "words"], records).tolist())
 
     def code_points(self, length: int) -> NDArray[np.int32]:
         """A row for each text, cut to the length or padded with 0."""

@@ -14,16 +14,16 @@ from torch.optim.lr_scheduler import ReduceLROnPlateau
 from torch.utils.data import DataLoader, TensorDataset
 
 from shadowgraph.errors import optional_library
-from shadowgraph.models.engine.one_logit import loss_of_one_logit
+from shadowgraph.models.engine.heads import Head
 from shadowgraph.models.recipe import Recipe
 
 DELTA = 1e-5
 
 
-def private(recipe: Recipe, epsilon: float, clip: float) -> Recipe:
+def private(recipe: Recipe, head: Head, epsilon: float, clip: float) -> Recipe:
     """It keeps the recipe's optimiser, schedule, loss and augmentation, and its batch size on average."""
     _opacus()
-    return replace(recipe, build=partial(_build, recipe), train=partial(_train, recipe, epsilon, clip))
+    return replace(recipe, build=partial(_build, recipe), train=partial(_train, recipe, head, epsilon, clip))
 
 
 def without_noise(recipe: Recipe) -> Recipe:
@@ -53,9 +53,9 @@ def _opacus() -> ModuleType:
     return optional_library("opacus", "dp_epsilon", "opacus")
 
 
-def _build(recipe: Recipe, shape: tuple[int, ...], classes: int) -> nn.Module:
+def _build(recipe: Recipe, shape: tuple[int, ...], outputs: int) -> nn.Module:
     """Batch norm mixes records, so it becomes group norm."""
-    model: nn.Module = _opacus().validators.ModuleValidator.fix(recipe.build(shape, classes))
+    model: nn.Module = _opacus().validators.ModuleValidator.fix(recipe.build(shape, outputs))
     for layer in model.modules():
         if getattr(layer, "inplace", False):  # Opacus's hooks need the values that it would overwrite.
             layer.inplace = False  # type: ignore[assignment]
@@ -63,7 +63,14 @@ def _build(recipe: Recipe, shape: tuple[int, ...], classes: int) -> nn.Module:
 
 
 def _train(
-    recipe: Recipe, epsilon: float, clip: float, model: nn.Module, inputs: Tensor, labels: Tensor, epochs: int
+    recipe: Recipe,
+    head: Head,
+    epsilon: float,
+    clip: float,
+    model: nn.Module,
+    inputs: Tensor,
+    labels: Tensor,
+    epochs: int,
 ) -> None:
     with warnings.catch_warnings(action="ignore"):  # That its noise is not for production, and of its own hooks.
         wrapped, optimiser, batches = (
@@ -85,10 +92,8 @@ def _train(
             schedule = None
         for _ in range(epochs):
             for (rows,) in batches:
-                logits = wrapped(recipe.augment(inputs[rows]) if recipe.augment else inputs[rows])
-                is_one = logits.ndim == 1 or logits.shape[1] == 1
-                loss = partial(loss_of_one_logit, recipe.loss) if is_one else recipe.loss
-                loss(logits, labels[rows]).backward()
+                outputs = wrapped(recipe.augment(inputs[rows]) if recipe.augment else inputs[rows])
+                head.loss(recipe.loss, outputs, labels[rows]).backward()
                 optimiser.step()
                 optimiser.zero_grad()
                 if schedule and by_step:

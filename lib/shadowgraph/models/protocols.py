@@ -72,7 +72,7 @@ class ModelKind(Protocol):
         """The imported packages whose versions decide what a model learns."""
 
     def try_out(self, reference: Reference) -> None:
-        """Finds out quickly, and without the real records, whether the recipe can run on this dataset."""
+        """Finds out quickly, and if it can without the real records, whether the recipe can run on this dataset."""
 
     def usual_views(self, reference: Reference) -> int:
         """How many views of each record are worth asking about, where asking is free."""

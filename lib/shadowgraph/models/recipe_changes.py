@@ -11,6 +11,7 @@ from torch import nn
 
 from shadowgraph.errors import InputError
 from shadowgraph.models import dp_sgd
+from shadowgraph.models.engine.heads import CLASSES, Head
 from shadowgraph.models.recipe import Recipe
 from shadowgraph.models.remedies import Tunable
 from shadowgraph.models.settings import RecipeOptions
@@ -37,7 +38,7 @@ def tunable(recipe: Recipe) -> Tunable:
     return Tunable("network", current | {name: defaults.get(key) for name, key in _IN_THE_OPTIMISER.items()})
 
 
-def changed(recipe: Recipe, given: RecipeOptions) -> Recipe:
+def changed(recipe: Recipe, given: RecipeOptions, head: Head = CLASSES) -> Recipe:
     for name in given:
         tunable(recipe).check(name)
     try:
@@ -47,7 +48,7 @@ def changed(recipe: Recipe, given: RecipeOptions) -> Recipe:
     recipe = replace(recipe, epochs=changes.epochs or recipe.epochs, batch_size=changes.batch_size or recipe.batch_size)
     if values := {key: getattr(changes, name) for name, key in _IN_THE_OPTIMISER.items() if name in given}:
         recipe = replace(recipe, optimizer=partial(_optimiser, recipe, values))
-    recipe = dp_sgd.private(recipe, changes.dp_epsilon, changes.dp_clip) if changes.dp_epsilon else recipe
+    recipe = dp_sgd.private(recipe, head, changes.dp_epsilon, changes.dp_clip) if changes.dp_epsilon else recipe
     return recipe if changes.dp_noise else dp_sgd.without_noise(recipe)
 
 

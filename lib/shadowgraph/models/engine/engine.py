@@ -2,6 +2,7 @@
 
 import gc
 import time
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -15,6 +16,7 @@ from torch import Tensor
 from shadowgraph.errors import AuditError
 from shadowgraph.models.engine.checkpoints import Checkpointer
 from shadowgraph.models.engine.hardware import best_device, compute_dtype, describe
+from shadowgraph.models.engine.heads import CLASSES, Head
 from shadowgraph.models.engine.learner import Change, Learner, Workload
 from shadowgraph.models.engine.state_dicts import with_weights
 from shadowgraph.models.engine.streams import StreamLearner, StreamPool, allocate_streams
@@ -35,9 +37,10 @@ class Engine:
         self,
         recipe: Recipe,
         data: NDArray[Any],
-        labels: NDArray[np.int64],
-        classes: int,
+        labels: NDArray[Any],
+        outputs: int,
         *,
+        head: Head = CLASSES,
         stop_after_epochs: int | None = None,
         precision: Precision = "auto",
         device: torch.device | None = None,
@@ -45,18 +48,20 @@ class Engine:
         device = device or best_device()
         if device.type == "cuda":
             torch.backends.cudnn.benchmark = True
-        # A user's own loop runs as it was written. Raw features may need more digits than bf16 has.
-        as_written = recipe.train is not None or data.dtype != np.uint8
+        # A user's own loop runs as it was written. Raw features, and quantities, may need more digits than bf16 has.
+        as_written = recipe.train is not None or data.dtype != np.uint8 or head.is_on_a_scale
         # torch.tensor copies. An array from Ray's object store is shared with every other reader.
         work = Workload(
             recipe,
             torch.tensor(data, dtype=_DEVICE_TYPES.get(data.dtype.name, torch.float32), device=device),
-            torch.tensor(labels, device=device),
-            classes,
+            torch.tensor(labels, dtype=head.label_type, device=device),
+            outputs,
             min(stop_after_epochs or recipe.epochs, recipe.epochs),
             compute_dtype(device, "fp32" if recipe.train or (as_written and precision == "auto") else precision),
             torch.contiguous_format if as_written else torch.channels_last,
+            head,
         )
+        head.check(work.labels, outputs)
         self.work = fastest_that_runs(work)
         self.description = f"{describe(device)} in {str(self.work.dtype).removeprefix('torch.')}"
         self._on_streams = device.type == "cuda" and recipe.train is None
@@ -83,7 +88,7 @@ class Engine:
                 if again := _retry_if_diverged(trained):
                     waiting.append(again)
                 else:
-                    yield trained
+                    yield replace(trained, kind=self.work.head.kind)
 
     def estimate_seconds(self, members: int, records: int) -> float:
         """To train one model and predict the records, from a short trial."""
@@ -100,8 +105,9 @@ class Engine:
         return self.work.epochs * members * to_train + records * to_predict
 
     def predict(self, weights: dict[str, Tensor], change: Change | None = None) -> NDArray[np.float32]:
-        """The logits of a model of this recipe that was trained elsewhere."""
-        return self.work.predict(with_weights(partial(self.work.build, 0), self.work.classes, weights), change)
+        """The outputs of a model of this recipe that was trained elsewhere."""
+        work = self.work
+        return work.predict(with_weights(partial(work.build, 0), work.head.widths(work.outputs), weights), change)
 
     def _train_alone(self, jobs: Sequence[Job], kept: Checkpoints | None) -> list[Trained]:
         (job,) = jobs
@@ -110,7 +116,10 @@ class Engine:
             torch.manual_seed(job.seed)
             model = self.work.build_for(job)
             rows = torch.tensor(np.flatnonzero(job.members), device=self.work.device)
-            returned = own_loop(model, self.work.inputs(rows), self.work.labels[rows], self.work.epochs)
+            with warnings.catch_warnings():
+                if self.work.head.is_on_a_scale:  # torch only warns as it broadcasts, and the model learns the mean.
+                    warnings.filterwarnings("error", "Using a target size")
+                returned = own_loop(model, self.work.inputs(rows), self.work.labels[rows], self.work.epochs)
             model = returned if isinstance(returned, torch.nn.Module) else model
             return [Trained(job, self.work.predict(model), model.state_dict(), time.monotonic() - started)]
         learner = Learner(self.work, job)

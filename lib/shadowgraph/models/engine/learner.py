@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 
-from shadowgraph.models.engine.one_logit import logit_for_each_class, loss_of_one_logit
+from shadowgraph.models.engine.heads import CLASSES, Head
 from shadowgraph.models.engine.updates import ask_for_fast_kernels
 from shadowgraph.models.engine.winograd import use_winograd
 from shadowgraph.models.jobs import Job
@@ -34,12 +34,12 @@ class Workload:
     data: Tensor
     """Pixels, as bytes with channels last; float32 features of any shape; or int32 code points."""
     labels: Tensor
-    classes: int
+    outputs: int
     epochs: int
     """How many of the recipe's epochs to run. The schedule is always that of the whole recipe."""
     dtype: torch.dtype
     memory_format: torch.memory_format
-    one_logit: bool = False
+    head: Head = CLASSES
     gives_probabilities: bool = False
 
     @property
@@ -59,7 +59,7 @@ class Workload:
 
     def build(self, seed: int, outputs: int | None = None) -> nn.Module:
         _seed_the_host(seed)
-        model = self.recipe.build(self.input_shape, outputs or self.classes).train().to(self.device)
+        model = self.recipe.build(self.input_shape, outputs or self.outputs).train().to(self.device)
         if self.memory_format == torch.channels_last:
             model.to(memory_format=self.memory_format)  # type: ignore[call-overload]
         return model
@@ -73,16 +73,16 @@ class Workload:
 
     @torch.no_grad()
     def predict(self, model: nn.Module, change: Change | None = None) -> NDArray[np.float32]:
-        """The logits of every record."""
+        """The outputs of every record."""
         model.eval()
-        logits = torch.empty(len(self.labels), self.classes, device=self.device)
+        outputs = torch.empty(len(self.labels), self.outputs, device=self.device)
         batch_size = max(self.recipe.batch_size, _VALUES_PER_PREDICTION[self.device.type] // self.data[0].numel())
-        for number, rows in enumerate(torch.arange(len(logits), device=self.device).split(batch_size)):
+        for number, rows in enumerate(torch.arange(len(outputs), device=self.device).split(batch_size)):
             inputs = self.inputs(rows)
             if change:
                 inputs = change(inputs, number * batch_size).contiguous(memory_format=self.memory_format)
-            logits[rows] = logit_for_each_class(model(inputs).float(), self.gives_probabilities)
-        return logits.cpu().numpy()
+            outputs[rows] = self.head.read(model(inputs).float(), self.gives_probabilities)
+        return outputs.cpu().numpy()
 
     def autocast(self, keep_casts: bool = False) -> torch.autocast:
         return torch.autocast(
@@ -179,9 +179,8 @@ class Learner:
         if self._augment:
             inputs = self._augment(inputs)
         with work.autocast():
-            logits = self.model(inputs)
-        logits, labels = logits.float(), work.labels.index_select(0, rows)
-        loss = loss_of_one_logit(self._loss, logits, labels) if work.one_logit else self._loss(logits, labels)
+            outputs = self.model(inputs)
+        loss = work.head.loss(self._loss, outputs.float(), work.labels.index_select(0, rows))
         loss.backward()
         if self._loss_sum is not None:
             self._loss_sum.add_(loss.detach())
@@ -189,7 +188,7 @@ class Learner:
         self.model.zero_grad()
 
     def finish(self) -> NDArray[np.float32]:
-        """Ends training, and gives the logits of every record."""
+        """Ends training, and gives the outputs of every record."""
         # A GPU can afford the outputs' full precision. On a CPU with bf16 it would add a tenth to the cost.
         if self.work.device.type == "cuda":
             return self.work.predict(self.model)

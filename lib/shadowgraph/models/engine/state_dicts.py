@@ -1,6 +1,6 @@
 """Puts weights that were saved elsewhere into a recipe's model."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
 from torch import nn
@@ -11,14 +11,14 @@ from shadowgraph.models.jobs import State
 _WRAPPERS = ("module", "_module", "_orig_mod")  # What DataParallel, Opacus and torch.compile add to a name.
 
 
-def with_weights(build: Callable[[int], nn.Module], classes: int, weights: State) -> nn.Module:
-    """`build` takes the number of outputs. Weights for two classes may have one."""
+def with_weights(build: Callable[[int], nn.Module], widths: Sequence[int], weights: State) -> nn.Module:
+    """`build` takes the number of outputs. The weights may have any of the `widths`, of which the first is usual."""
     try:
-        return _loaded(build(classes), weights)
+        return _loaded(build(widths[0]), weights)
     except RuntimeError as error:
-        if classes == 2:
-            with suppress(Exception):  # The recipe may not have been written for one output.
-                return _loaded(build(1), weights)
+        for width in widths[1:]:
+            with suppress(Exception):  # The recipe may not have been written for it.
+                return _loaded(build(width), weights)
         raise InputError(f"The weights don't fit the recipe's model. {str(error)[:600]}") from None
 
 

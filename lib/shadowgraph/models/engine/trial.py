@@ -32,7 +32,7 @@ def fastest_that_runs(work: Workload) -> Workload:
                 log.info("This recipe does not run in bf16, so it trains in fp32.")
             return candidate
     raise InputError(
-        f"The recipe fails on inputs of shape {work.input_shape} with {work.classes} classes: "
+        f"The recipe fails on inputs of shape {work.input_shape} with {work.outputs} outputs: "
         f"{type(failure).__name__}: {failure}"
     )
 
@@ -43,14 +43,12 @@ def _tried(work: Workload) -> Workload:
     rows = next(learner.batches())
     with torch.no_grad(), work.autocast():
         shape = tuple(learner.model(work.inputs(rows)).shape)
-    if work.classes == 2 and shape in ((len(rows),), (len(rows), 1)):
-        learner.work = work = replace(work, one_logit=True)
-    elif shape != (len(rows), work.classes):
+    if (shape if len(shape) > 1 else (*shape, 1)) not in [(len(rows), each) for each in work.head.widths(work.outputs)]:
         raise InputError(
             f"The recipe's model gives outputs of shape {shape} for {len(rows)} records; "
-            f"it must give one logit for each of the {work.classes} classes."
+            f"it must give {work.head.wanted.format(work.outputs)}."
         )
-    if gives_probabilities(learner.model, work.inputs(rows)):
+    if not work.head.is_on_a_scale and gives_probabilities(learner.model, work.inputs(rows)):
         # bf16 rounds a probability above 0.998 to 1, and the leak is in such digits.
         learner.work = work = replace(work, gives_probabilities=True, dtype=torch.float32)
     learner.model.train()

@@ -30,7 +30,7 @@ def with_more_shadows(figure: Estimate, chance: float, shadows: int) -> float:
 
 
 def in_another_run(figure: float, chance: float) -> float:
-    """How high a recipe's figure could be in one of its models. A small leak varies by half, and a large one by less."""
+    """How high a recipe's figure could be in one of its models. A small leak varies by half, and a large one less."""
     return figure + min(max(figure - chance, 0) / 2, _MOST_FROM_RUN_TO_RUN)
 
 

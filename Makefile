@@ -52,6 +52,7 @@ bench-gate: install
 bench-check: install
 	$(BIN)/python -m tests.benchmarks.check_power $(DATA)
 	$(BIN)/python -m tests.benchmarks.check_cost $(DATA)
+	$(BIN)/python -m tests.benchmarks.replicas $(DATA)
 
 bench-attacks: install
 	$(BIN)/python -m tests.benchmarks.time_to_power $(DATA)

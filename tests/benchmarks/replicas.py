@@ -45,9 +45,7 @@ def main():
             whole = seconds(folder, LABELS[dataset])
             keep_only_replicas(folder)
             without = seconds(folder, LABELS[dataset])
-        print(
-            f"{dataset}, {learner}: {whole:.1f} s, and {without:.1f} s with no replica to fit: {whole / without:.2f} times"
-        )
+        print(f"{dataset}, {learner}: {whole:.1f} s, and {without:.1f} s without replicas: {whole / without:.2f} times")
 
 
 if __name__ == "__main__":

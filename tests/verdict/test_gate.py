@@ -76,6 +76,20 @@ def test_a_shifted_test_file_crosses_a_ceiling_only_if_the_shadows_do_too():
     assert [judge_gate(GateSettings(max_tpr=0.05), each).outcome for each in runs] == ["undecided", "crossed"]
 
 
+def test_a_leak_that_the_shadows_bear_out_is_serious_whatever_the_control_says():
+    large, shifted = leakage((0.15, 0.11, 0.2)), Control("labels", Estimate(0.7, 0.6, 0.8), False)
+    runs = [
+        run(large, control=shifted, shadows_leak=each, better_than_chance=["learned"]) for each in (leakage(), large)
+    ]
+    assert [each.verdict.level for each in runs] == ["inconclusive", "serious"]
+
+
+def test_a_small_leak_on_few_test_rows_gets_a_calm_headline_and_asks_for_test_rows():
+    found = run(replace(leakage((0.03, 0.012, 0.07)), members=5000, non_members=300), better_than_chance=["learned"])
+    assert "seems small" in found.verdict.headline
+    assert "About 1,100 more records that it did not train on" in judge_gate(GateSettings(max_tpr=0.05), found).reason
+
+
 def test_the_docs_list_every_rule_in_order():
     section = (ROOT / "docs/gate.md").read_text().split("## What every pass needs")[1].split("\n#")[0]
     assert [name.lower() for name in re.findall(r"^\| \*\*(.*?)\*\*", section, re.MULTILINE)] == [

@@ -58,7 +58,9 @@ def render(run: RunSummary, charts: dict[str, str], exposed: list[ExposedRecord]
     if exposed is None:  # A class may be one person.
         classes = [row for row in classes if row.records >= SMALLEST_GROUP]
     groups = sorted(run.by_group, key=lambda group: -group.tpr.low)
-    return render_page("report.html", run=run, charts=charts, exposed=exposed, classes=classes, groups=groups)
+    judged = sorted(run.class_exposure, key=lambda row: -row.tpr.found.low if row.tpr else 1.0)
+    tables = {"classes": classes, "judged": judged, "groups": groups}
+    return render_page("report.html", run=run, charts=charts, exposed=exposed, **tables)
 
 
 def render_page(template: str, **values: Any) -> str:

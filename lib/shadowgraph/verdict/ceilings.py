@@ -130,6 +130,7 @@ def _unsettled_class(ceiling: Ceiling, run: RunSummary) -> GateResult | None:
             advice = (
                 f"Give {margins.ENOUGH_SHADOWS} shadows, or audit more {run.unit} of that class." if few else advice
             )
+            advice += " A model that remembers less would settle it too, and `sweep` looks for one."
             return GateResult("undecided", f"{found}, which may be over {ceiling}. {advice}", few)
         if doubt := _over_in_shadows(found, figure.in_shadows, ceiling, run):
             return doubt

@@ -37,7 +37,7 @@ def failed_control(findings: Findings) -> str | None:
         return None
     return (
         f"A classifier that sees only {control.sees} tells members from non-members with AUC {control.auc.value:.2f}, "
-        "and the figures mix that with any leak. Draw both from one source."
+        "and the figures mix that with any leak. Draw both from one source, and give a resampled row only once."
         + (" If they are, the base has seen the members: give an earlier one." if control.sees == FIT_OF_BASE else "")
     )
 
@@ -61,8 +61,9 @@ def why_unlike(findings: Findings) -> str:
         )
     if findings.shadows_are_clones and findings.remarks.takes_sample_weights:
         return (
-            "The likely causes are sample weights (name their column with --weight), a fit on only part of the "
-            "training file or on other records too (give exactly the rows that it trained on), and a parameter that "
+            "The likely causes are sample weights or repeated rows (give each row once, and its weight or count with "
+            "--weight), a fit on only part of the "
+            "training file (give exactly the rows that it trained on), and a parameter that "
             "its file doesn't record (give a recipe that has it)."
         )
     weights = " and any sample weights (--weight)" if findings.remarks.takes_sample_weights else ""
@@ -104,10 +105,12 @@ def unlike_replicas(findings: Findings) -> str | None:
     far = _FAR_FOR_CLONES if findings.shadows_are_clones else _FAR_FOR_OTHERS
     is_far = found.distance > (far if found.between_replicas else _FAR_FOR_ONE_REPLICA) * found.between_shadows
     leak = findings.shadows_leak and findings.shadows_leak.at(findings.fpr).figure
+    advice = why_unlike(findings)
     if found.fits_more:
         how = "it fits its training records better than they do"
     elif found.fits_less and findings.shadows_are_clones:
         how = "it sets its training records apart from the test records less than they do"
+        advice = f"If it trained on test rows too, give test records that it never saw. {advice}"
     # Clones have the target's parameters, so it must have had other records or weights, and its leak is unmeasured.
     elif is_far and (findings.shadows_are_clones or not leak or leak.value > _LEAK_TO_HIDE * findings.fpr):
         how = "it is further from them than honest fits are from each other"
@@ -115,7 +118,7 @@ def unlike_replicas(findings: Findings) -> str | None:
         return None
     return (
         f"The target is not what the shadows' recipe gives on its training file. Replicas were fitted to that file, "
-        f"and {how}, which could hide a leak. {why_unlike(findings)}"
+        f"and {how}, which could hide a leak. {advice}"
     )
 
 

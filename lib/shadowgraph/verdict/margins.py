@@ -9,6 +9,7 @@ from shadowgraph.verdict.findings import Findings
 ENOUGH_SHADOWS, _GAIN_FROM_MORE_SHADOWS = 16, 0.1
 _GAIN_FROM_VIEWS = 0.5
 _MOST_FROM_RUN_TO_RUN = 0.02
+_FAR_MORE_RECORDS = 5
 _NON_MEMBERS_OVER_THRESHOLD = 15  # The upper limit of a sound model's TPR is then about three times the rate.
 
 
@@ -50,6 +51,9 @@ def records_to_add(findings: Findings, figure: Estimate | None, chance: float, c
         value = max(figure.value, chance)
         reach = value - figure.low if value > ceiling else max(figure.high - value, 0)
         times = 1.2 * (reach / max(abs(ceiling - value), 0.1 * (ceiling - chance))) ** 2
-    more = max(100, known * (times - 1))
-    rounded = round(more, 1 - int(math.log10(more)))
-    return f"About {rounded:,.0f} more {findings.unit}, with the same share of non-members, should settle it."
+    # Where non-members are the few, nearly all the uncertainty is theirs.
+    only_others = 3 * non_members < known
+    more = max(100, (non_members if only_others else known) * (times - 1))
+    which = " that it did not train on" if only_others else ", with the same share of non-members,"
+    advice = f"About {round(more, 1 - int(math.log10(more))):,.0f} more {findings.unit}{which} should settle it."
+    return advice + " So would a model that remembers less." * (times > _FAR_MORE_RECORDS)

@@ -7,6 +7,7 @@ from shadowgraph.verdict import checks
 from shadowgraph.verdict.exposure import GroupLeakage, RiskBand
 from shadowgraph.verdict.rules import faults
 from shadowgraph.verdict.summary import RunSummary
+from shadowgraph.verdict.verdict import exposed_class
 
 _MOST_LISTED, _FEWEST_TO_QUOTE = 3, 10
 _ANY_MODEL = "Make the model remember less: stop training earlier, regularise it, or train it on more data."
@@ -43,8 +44,8 @@ def who_is_exposed(run: RunSummary) -> list[Paragraph]:
     if run.verdict.level == "none_found":
         return [Paragraph("These attacks could not pick out anyone better than guessing does."), *_groups(run)]
     if (risk := run.risk) is None or not risk.borne_out:
-        cannot = "This audit can't rank who is most at risk. That needs shadow models that are like this model."
-        return [Paragraph(cannot), *_groups(run)]
+        cannot = "This audit can't rank single records by risk. That needs shadow models that predict who is named."
+        return [*_worst_class(run), Paragraph(cannot), *_groups(run)]
     worst = f", and among the riskiest hundredth, {_named(risk.worst_hundredth)}"
     spread = (
         f"Among the riskiest tenth, which is {risk.tenths[0].count:,} {run.unit}, the attack names "
@@ -55,7 +56,12 @@ def who_is_exposed(run: RunSummary) -> list[Paragraph]:
         f"{each.description} ({share(each.among_riskiest)} of them, and {share(each.among_the_rest)} of the rest)"
         for each in risk.in_common[:_MOST_LISTED]
     ]
-    return [Paragraph(spread + " The riskiest tenth stand out in these ways:" * bool(traits), traits), *_groups(run)]
+    riskiest = Paragraph(spread + " The riskiest tenth stand out in these ways:" * bool(traits), traits)
+    return [*_worst_class(run), riskiest, *_groups(run)]
+
+
+def _worst_class(run: RunSummary) -> list[Paragraph]:
+    return [Paragraph(f"Above all, the members of {run.worst_class}.")] if exposed_class(run) else []
 
 
 def _named(band: RiskBand) -> str:
@@ -92,7 +98,7 @@ def what_to_change(run: RunSummary) -> list[str]:
         return ["First settle the audit, as the verdict above says, and run it again."]
     if run.verdict.level == "none_found":
         return ["These findings call for no change. Audit the model again whenever it is retrained."]
-    if run.verdict.tolerable and run.verdict.level == "leak":
+    if run.verdict.tolerable and run.verdict.level == "leak" and (run.gate is None or run.gate.outcome == "passed"):
         return ["These findings call for no change, if a leak of this size is acceptable. Audit each retrained model."]
     return [
         f"For the model's engineers: {run.advice or _ANY_MODEL}",

@@ -59,8 +59,15 @@ def _leak(findings: Findings) -> Verdict:
     if weak:
         detail += f" The leak may be larger. {weak}"
     serious |= in_worst >= _SERIOUS_TPR
-    if not (serious or weak or checks.missing_truth(findings)) and _is_slight(findings):
-        return Verdict("leak", "These attacks found only a slight leak.", detail, tolerable=True)
+    if not (serious or weak or checks.missing_truth(findings)):
+        if _is_slight(findings):
+            return Verdict("leak", "These attacks found only a slight leak.", detail, tolerable=True)
+        if (
+            at_one_percent
+            and max(at_one_percent.value, in_worst) <= _NEGLIGIBLE_TPR
+            and leakage.auc.value <= _NEGLIGIBLE_AUC
+        ):
+            return Verdict("leak", "These attacks found a leak that seems small, but its size is uncertain.", detail)
     return Verdict(
         "serious" if serious else "leak",
         f"This model {'probably ' if findings.basis == 'held_out_shadows' else ''}leaks which {findings.unit}"
@@ -152,6 +159,12 @@ def _no_leak(findings: Findings) -> Verdict:
     return _inconclusive(f"there are too few {findings.unit} to tell", f"No attack beat chance, but {could}. {advice}")
 
 
+def _shadows_leak_seriously(findings: Findings) -> bool:
+    """Their splits are random, so they bear out a leak whatever else sets the user's two files apart."""
+    tpr = findings.shadows_leak and findings.shadows_leak.at(_RATE_OF_THE_LEVELS).figure
+    return bool(tpr and tpr.low >= _SERIOUS_TPR and findings.better_than_chance and not checks.unlike_shadows(findings))
+
+
 def _reason_to_doubt(findings: Findings) -> Verdict | None:
     if findings.leading is None:
         return Verdict(
@@ -160,7 +173,7 @@ def _reason_to_doubt(findings: Findings) -> Verdict | None:
             "The records are ranked from most to least like a training record, but nothing here says how "
             "good that ranking is. Give the true membership, or more shadows.",
         )
-    if detail := checks.failed_control(findings):
+    if (detail := checks.failed_control(findings)) and not _shadows_leak_seriously(findings):
         if checks.is_untuned(findings):
             return _inconclusive("the model is the same as its base", detail)
         return _inconclusive("the members and non-members differ, whatever the model does", detail)

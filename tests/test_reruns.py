@@ -95,7 +95,7 @@ def test_the_gate_fails_on_a_real_rise_and_on_nothing_else(cli, world):
     assert "The leak has grown" in page
     assert 'alt="The leak in each run' in page
     assert "<b>weekly" not in page
-    assert run(2.5, limit=1) == (0, "rose")  # The config's way to move the baseline.
+    assert run(2.5, sets_baseline=True) == (0, "rose")
     same = "--set", "shadows.recipe=two-layer", "--set", "shadows.count=4", "--set", "shadows.seed=25"
     assert cli("audit", "audit.toml", "--out", "out", *same).code == 0
     assert read_summary("out")["change"]["answers_changed"] == 0

@@ -1,32 +1,32 @@
 """The audit from Python. Faults in the input raise InputError, with the command line's messages."""
 
+from __future__ import annotations  # So that help() shows types by their short names.
+
 import html
-import inspect
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 from numpy.typing import ArrayLike
-from pydantic import TypeAdapter, ValidationError
 
+from shadowgraph.audits.options import CHECK, SCORE, SWEEP
 from shadowgraph.audits.results import Run
 from shadowgraph.audits.run_files import PEOPLE, REPORT, SCORES, check_run_folder
-from shadowgraph.audits.score_tables import score_tables
+from shadowgraph.audits.score_options import score_as_chosen
 from shadowgraph.data.discretion import discreet
 from shadowgraph.data.in_memory import Table, Weighted, as_examples, as_table, listed_truth, with_people
-from shadowgraph.data.traits import TraitColumns
-from shadowgraph.data.truth import read_truth
-from shadowgraph.errors import InputError, did_you_mean
-from shadowgraph.scoring.settings import ScoreSettings
-from shadowgraph.settings import ClassNames, explain
+from shadowgraph.data.settings import ReferenceSettings
+from shadowgraph.options import Chosen, options_of, takes
+from shadowgraph.shadows.settings import ShadowSettings
 from shadowgraph.shadows.shadow_set import ShadowSet, TableSource
 from shadowgraph.storage import parquet
 from shadowgraph.storage.locations import open_file, open_store
 from shadowgraph.storage.scratch import temporary_folder
-from shadowgraph.verdict.gate import GateSettings
+from shadowgraph.storage.store import Store
+from shadowgraph.tasks import task_named
 from shadowgraph.verdict.summary import Verdict
 
 if TYPE_CHECKING:
@@ -34,6 +34,8 @@ if TYPE_CHECKING:
     from shadowgraph.audits.preparation import InMemory
 
 Location = str | os.PathLike[str]
+
+_IN_MEMORY = "(in memory)"
 
 
 @dataclass(frozen=True, repr=False)
@@ -81,28 +83,14 @@ class Result:
         return f'<iframe sandbox srcdoc="{html.escape(self.report)}" style="width:100%;height:40rem;border:0"></iframe>'
 
 
+@takes(SCORE)
 def score(
     target: Table | Location,
     shadows: Iterable[Table] | Location = (),
     *,
     base: Table | Location | None = None,
     truth: Iterable[str] | Location | None = None,
-    classes: Sequence[object] | None = None,
-    fpr: float = 0.01,
-    prior: float = 0.1,
-    what_if: bool = True,
-    summary_only: bool = False,
-    task: str = "classification",
-    max_auc: float | None = None,
-    max_tpr: float | None = None,
-    max_group_tpr: float | None = None,
-    gate_attack: str | None = None,
-    person: str | None = None,
-    group: str | Sequence[str] = (),
-    set_aside: float = 0,
-    owner: str | None = None,
-    auditor: str | None = None,
-    purpose: str | None = None,
+    chosen: Chosen,
 ) -> Result:
     """Attacks a model's predictions. Starts no cluster.
 
@@ -110,153 +98,91 @@ def score(
     will do as a column, and rows without an id take their index. `truth` is the members' ids, or a file. A
     language model's table has `token_logprobs`, and `base` is the same table from before it was fine-tuned.
     """
-    with _settings_explained():
-        settings = ScoreSettings(fpr=fpr, prior=prior, what_if=what_if, summary_only=summary_only, set_aside=set_aside)
-        limits = {"max_auc": max_auc, "max_tpr": max_tpr, "max_group_tpr": max_group_tpr, "attack": gate_attack}
-        gate = GateSettings.model_validate(limits) if set(limits.values()) != {None} else None
-        names = _class_names(classes)
     given, before = _source(target, "the target"), None if base is None else _source(base, "the base")
     if isinstance(shadows, str | os.PathLike):
         others = ShadowSet.in_folder(os.fspath(shadows))
     else:
         others = ShadowSet.in_memory([as_table(each, f"shadow {number}") for number, each in enumerate(shadows)])
-    files = [
-        str(open_file(os.fspath(each)))
-        for each in (target, shadows, base, truth)
-        if isinstance(each, str | os.PathLike)
-    ]
-    traits = TraitColumns(person, [group] if isinstance(group, str) else group)
-    sign_off = {"owner": owner, "auditor": auditor, "purpose": purpose}
-    with discreet(summary_only):
-        known = None
-        if truth is not None:
-            known = read_truth(os.fspath(truth)) if isinstance(truth, str | os.PathLike) else listed_truth(truth)
-        run = score_tables(
-            given, others, known, settings, names, gate, task=task, traits=traits, sign_off=sign_off, base=before
-        )
+    with discreet(chosen.is_on("summary_only")):
+        listed = None if truth is None or isinstance(truth, str | os.PathLike) else listed_truth(truth)
+    run = score_as_chosen(given, others, listed, chosen.but(truth=_path(truth)), base=before)
+    files = [str(open_file(path)) for path in map(_path, (target, shadows, base, truth)) if path]
     return Result(replace(run, inputs=files))
 
 
-def _source(table: Table | Location, name: str) -> TableSource:
-    if isinstance(table, str | os.PathLike):
-        return TableSource.in_file(open_file(os.fspath(table)))
-    return TableSource.in_memory(as_table(table, name), name)
-
-
+@takes(CHECK)
 def check(
     model: object,
     train: object,
     test: object,
-    label: str | None = None,
+    label: str | Sequence[str] | None = None,
     *,
-    id: str | None = None,
-    person: str | None = None,
-    group: str | Sequence[str] | None = None,
-    weight: str | ArrayLike | None = None,
-    text: str | None = None,
-    ignore: Sequence[str] | None = None,
-    classes: Sequence[object] | None = None,
-    task: str | None = None,
-    trust_pickle: bool = False,
-    trust_remote_code: bool = False,
-    base: Location | None = None,
-    shadows: int | None = None,
-    quick: bool = False,
-    views: int | None = None,
-    recipe: object = None,
-    options: Mapping[str, Any] | None = None,
-    epochs: int | None = None,
-    seed: int = 0,
-    fpr: float = 0.01,
-    set_aside: float | None = None,
-    what_if: bool = True,
-    summary_only: bool = False,
-    max_auc: float | None = None,
-    max_tpr: float | None = None,
-    max_group_tpr: float | None = None,
-    max_rise: float | None = None,
-    epsilon: float | None = None,
-    delta: float | None = None,
-    canaries: int | None = None,
-    gate_attack: str | None = None,
-    name: str | None = None,
-    set_baseline: bool = False,
-    owner: str | None = None,
-    auditor: str | None = None,
-    purpose: str | None = None,
-    store: Location | None = None,
     out: Location | None = None,
+    store: Location | None = None,
+    set_baseline: bool = False,
+    chosen: Chosen,
 ) -> Result:
     """Audits a trained model, given the records that it trained on and some that it did not.
 
     `model` is a fitted estimator, a function or a file. `train` and `test` are each a DataFrame, a file, or a pair of
-    inputs and labels. The options are the command's, and `weight` may also be an array with a number for each
-    training record. Without a `store`, nothing is kept for reuse.
+    inputs and labels. `label` names the column that the model predicts, or several in the order of its outputs. The
+    options are the command's. `weight` may also be an array with a number for each training record, and `recipe` an
+    object. `out` is a folder for the run's files, and `set_baseline` has later runs compared with this one. Without
+    a `store`, nothing is kept for reuse.
     """
-    chosen = dict(locals())
     from shadowgraph.audits.audit import audit
 
-    with _as_config(**chosen) as (config, given), discreet(summary_only):
-        return Result(audit(config, None if out is None else open_store(os.fspath(out)), set_baseline, given)[0])
+    chosen = chosen.but(label=label, store=store)
+    with _as_config(model, train, test, chosen) as (config, given), discreet(config.score.summary_only):
+        return Result(audit(config, _folder(out), set_baseline, given)[0])
 
 
+@takes(SWEEP)
 def sweep(
     model: object,
     train: object,
     test: object,
-    label: str | None = None,
+    label: str | Sequence[str] | None = None,
     *,
     tries: Mapping[str, Sequence[object]] | None = None,
     out: Location | None = None,
-    **options: Any,
+    store: Location | None = None,
+    chosen: Chosen,
 ) -> dict[str, Any]:
     """Retrains a model under other settings, audits each, and returns what sweep.json holds.
 
-    `tries` gives the values to try for each setting. The other options are those of `check`.
+    `tries` gives the values to try for each setting. The other arguments are those of `check`, but `max_tpr` is 0.1
+    by default, and reduced outputs are never attacked.
     """
     from shadowgraph.audits.check import for_a_sweep
     from shadowgraph.audits.sweep import sweep
 
-    known = set(inspect.signature(check).parameters) - {
-        "max_rise",
-        "set_baseline",
-        "epsilon",
-        "delta",
-        "canaries",
-        "quick",
-    }
-    for name in options.keys() - known:
-        raise InputError(f"sweep has no option '{name}'. {did_you_mean(name, known)}")
-    is_shared = bool(options.get("summary_only"))
-    with _as_config(model, train, test, label=label, **for_a_sweep(options)) as (config, given), discreet(is_shared):
-        return sweep(config, tries or {}, None if out is None else open_store(os.fspath(out)), given).to_dict()
+    fixed = for_a_sweep(chosen.but(label=label, store=store))
+    with _as_config(model, train, test, fixed) as (config, given), discreet(chosen.is_on("summary_only")):
+        return sweep(config, tries or {}, _folder(out), given).to_dict()
 
 
 @contextmanager
-def _as_config(
-    model: object, train: object, test: object, recipe: object = None, store: Location | None = None, **chosen: Any
-) -> Iterator[tuple["AuditConfig", "InMemory"]]:
+def _as_config(model: object, train: object, test: object, chosen: Chosen) -> Iterator[tuple[AuditConfig, InMemory]]:
     from shadowgraph.audits.check import check_config
     from shadowgraph.audits.preparation import InMemory
     from shadowgraph.models.source import LiveRecipe
     from shadowgraph.models.trained.clones import identity_of
-    from shadowgraph.targets.model_target import ModelSettings
 
-    def named(given: object, otherwise: str) -> str:
-        return os.fspath(given) if isinstance(given, str | os.PathLike) else otherwise
-
-    live = None if recipe is None or isinstance(recipe, str) else LiveRecipe(recipe, identity=identity_of(recipe))
-    train, test = (named(each, "") or each for each in (train, test))
+    files = _path(train) or _IN_MEMORY, _path(test) or _IN_MEMORY
+    train, test, live = _path(train) or train, _path(test) or test, None
+    if not isinstance(recipe := chosen.given.get("recipe", ""), str):
+        live, chosen = LiveRecipe(recipe, identity=identity_of(recipe)), chosen.but(recipe=type(recipe).__name__)
+    if not isinstance(weights := chosen.given.get("weight", ""), str):
+        train, chosen = Weighted(train, weights), chosen.but(weight=None)
     with temporary_folder() as scratch:
-        chosen |= {"store": named(store, scratch), "recipe": type(recipe).__name__ if live else recipe}
-        chosen["base"] = named(chosen.get("base"), "") or None
-        weights = None if isinstance(chosen.get("weight"), str) else chosen.pop("weight", None)
-        with _settings_explained():
-            target = named(model, "") or ModelSettings.in_memory(model)
-            config = check_config(target, named(train, "(in memory)"), named(test, "(in memory)"), live, **chosen)
-        yield config, InMemory(train if weights is None else Weighted(train, weights), test, live)
+        chosen = chosen.but(store=chosen.given.get("store", scratch))
+        yield check_config(_path(model) or model, *files, chosen, live), InMemory(train, test, live)
 
 
+@takes(
+    options_of(ReferenceSettings, "classes", "task") | options_of(ShadowSettings, "fraction", "epochs", "views", "seed")
+)
 def train_shadows(
     recipe: object,
     inputs: object,
@@ -265,12 +191,7 @@ def train_shadows(
     count: int = 4,
     ids: ArrayLike | None = None,
     people: ArrayLike | None = None,
-    classes: Sequence[object] | None = None,
-    fraction: float = 0.5,
-    epochs: int | None = None,
-    views: int | None = None,
-    seed: int = 0,
-    task: Literal["classification", "regression"] = "classification",
+    chosen: Chosen,
 ) -> list[pa.Table]:
     """Trains shadows on Ray, and returns their prediction tables for `score`. Nothing is kept.
 
@@ -281,41 +202,42 @@ def train_shadows(
     from shadowgraph.data import ingest
     from shadowgraph.models.source import LiveRecipe
     from shadowgraph.shadows import training as shadows
-    from shadowgraph.shadows.settings import ShadowSettings
     from shadowgraph.shadows.spec import specify_shadows
     from shadowgraph.storage.artifacts import Key
 
     name, live = (recipe, None) if isinstance(recipe, str) else (type(recipe).__name__, LiveRecipe(recipe))
-    with _settings_explained():
-        settings = ShadowSettings(recipe=name, count=count, fraction=fraction, epochs=epochs, views=views, seed=seed)
-        names = _class_names(classes)
-    examples = as_examples(inputs, labels, ids, names, task)
+    settings = chosen.settings(ShadowSettings, recipe=name, count=count)
+    reading = chosen.settings(ReferenceSettings, dataset=_IN_MEMORY)
+    label_kind = task_named(reading.task).labels
+    examples = as_examples(inputs, labels, ids, reading.classes, label_kind)
     examples = examples if people is None else with_people(examples, people)
     with temporary_folder() as scratch, Workers() as workers:
         store = open_store(scratch)
-        spec = specify_shadows(store, ingest.keep(store, Key("datasets", {}), examples), settings, None, live)
-        trained = shadows.train_shadows(store, spec, workers.train)
+        reference = ingest.keep(store, Key("datasets", {}), examples, label_kind=label_kind)
+        trained = shadows.train_shadows(store, specify_shadows(store, reference, settings, None, live), workers.train)
         return [shadows.read_shadow(each, examples.class_names) for each in trained.artifacts]
 
 
+@takes({})
 def audit(config: Mapping[str, Any] | Location, *, set_baseline: bool = False) -> Result:
     """A whole audit, from a TOML file or the same settings as a dictionary."""
     from shadowgraph.audits.audit import audit
     from shadowgraph.audits.config import AuditConfig, load_config
 
-    with _settings_explained():
-        loaded = AuditConfig.model_validate(config) if isinstance(config, Mapping) else load_config(os.fspath(config))
+    loaded = AuditConfig.model_validate(config) if isinstance(config, Mapping) else load_config(os.fspath(config))
     with discreet(loaded.score.summary_only):
         return Result(audit(loaded, sets_baseline=set_baseline)[0])
 
 
-@contextmanager
-def _settings_explained() -> Iterator[None]:
-    try:
-        yield
-    except ValidationError as error:
-        raise InputError(explain(error)) from None
+def _path(given: object) -> str | None:
+    return os.fspath(given) if isinstance(given, str | os.PathLike) else None
 
 
-def _class_names(classes: Sequence[object] | None) -> list[str] | None:
-    return None if classes is None else TypeAdapter(ClassNames).validate_python(classes)
+def _folder(out: Location | None) -> Store | None:
+    return None if out is None else open_store(os.fspath(out))
+
+
+def _source(table: Table | Location, name: str) -> TableSource:
+    if isinstance(table, str | os.PathLike):
+        return TableSource.in_file(open_file(os.fspath(table)))
+    return TableSource.in_memory(as_table(table, name), name)

@@ -1,6 +1,7 @@
 """The base of every group of settings. Each group lives beside the code that it controls."""
 
 from collections.abc import Iterable
+from copy import copy
 from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
@@ -34,6 +35,11 @@ def option(default: Any, meaning: str, placeholder: str | None = None, **limits:
 
 class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, hide_input_in_errors=True)
+
+    @classmethod
+    def like(cls, key: str) -> Any:
+        """For a field of other settings that means what this one does."""
+        return copy(cls.model_fields[key])
 
     @model_validator(mode="before")
     @classmethod

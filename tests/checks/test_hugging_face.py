@@ -15,9 +15,11 @@ from threadpoolctl import threadpool_limits
 
 from shadowgraph import InputError
 from shadowgraph.audits.check import check_config
+from shadowgraph.audits.options import CHECK
 from shadowgraph.audits.preparation import InMemory, ShadowChoice, read_reference
 from shadowgraph.audits.run_files import PREDICTIONS
 from shadowgraph.models.jobs import Job
+from shadowgraph.options import Chosen
 from shadowgraph.storage.locations import open_store
 from tests.support import read_columns, read_summary
 from tests.tiny_transformers import WORDS, fine_tune, save_bert, save_vit
@@ -77,7 +79,7 @@ def tuned(made_once, tmp_path, monkeypatch):
 
 def shadows_of(model="./tuned", train="train.csv", test="test.csv", **options):
     """What `check` would train, found without starting Ray."""
-    config = check_config(model, train, test, **{"label": "topic", "base": "base"} | options)
+    config = check_config(model, train, test, Chosen(CHECK, {"label": "topic", "base": "base"} | options))
     store, target = open_store("store"), config.target.trained_model()
     reference = read_reference(store, config.reference, target, InMemory())
     return ShadowChoice(store, reference, config.shadows, config.reference).in_advance(target, InMemory())

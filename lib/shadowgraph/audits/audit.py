@@ -33,7 +33,7 @@ def audit(
     if copy_to:
         more = [PREDICTIONS, *[SUBMISSION] * bool(config.submission), *[PEOPLE] * bool(config.reference.person)]
         check_run_folder(copy_to, config.input_files(), more)
-    given, sets_baseline = given or InMemory(), sets_baseline or config.accepts_any_rise
+    given = given or InMemory()
 
     @cache
     def past(target: str) -> Past:

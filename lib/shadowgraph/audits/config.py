@@ -16,7 +16,7 @@ from shadowgraph.targets.client import without_secrets
 from shadowgraph.targets.kinds import TargetSettings
 from shadowgraph.targets.submit import SubmissionSettings
 from shadowgraph.tasks import task_named
-from shadowgraph.verdict.gate import GateSettings
+from shadowgraph.verdict.settings import GateSettings
 
 _SIGN_OFF = {"note", "owner", "auditor", "purpose"}
 
@@ -56,11 +56,6 @@ class AuditConfig(RunSettings):
     @property
     def submission_ids(self) -> int | None:
         return self.submission.ids if self.submission else None
-
-    @property
-    def accepts_any_rise(self) -> bool:
-        """That is how a config says that its run is the new baseline."""
-        return self.gate is not None and self.gate.max_rise == 1
 
     def input_files(self) -> list[str]:
         files = [

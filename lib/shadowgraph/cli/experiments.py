@@ -1,28 +1,27 @@
 """The commands that train one model, or a few, in this process."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
-from shadowgraph.cli.options import Classes, Epochs, Ignore, OutFolder, RecipeOptions, Sample, given, parse_options
+from shadowgraph.cli.options import OutFolder, OwnStore, flags
+from shadowgraph.experiments.settings import BucketSettings, FitSettings, InvertSettings
+from shadowgraph.options import Chosen, Group, options_of
 from shadowgraph.storage.locations import open_store
 from shadowgraph.storage.store import Store
 
-OptionalDataset = Annotated[str | None, Argument(metavar="DATASET", help="A file or folder, or a built-in name.")]
+Dataset = Annotated[str | None, Argument(metavar="DATASET", help="A file or folder, or a built-in name.")]
 Config = Annotated[str | None, Option(metavar="FILE", help="These settings as TOML. Arguments override them.")]
-OwnStore = Annotated[str | None, Option("--store", metavar="URI", help="Share a store. Default: DIR/.store.")]
-OptionalSeed = Annotated[int | None, Option("--seed", help="Decides a random split and the first weights.")]
-ImageSize = Annotated[int | None, Option(help="Resize to this square. Default: the commonest size.")]
+Ids = Annotated[list[str] | None, Option("--id", metavar="ID", help="Look this record up. May be repeated.")]
 
 
-def _settings(config: str | None, options: list[str] | None, **arguments: Any) -> dict[str, Any]:
+def _settings(kind: type[Group], config: str | None, chosen: Chosen) -> Group:
     from shadowgraph.audits.config import read_toml
 
-    values = (read_toml(config) if config else {}) | given(**arguments)
-    if options:
-        from_file = values.get("options")
-        values["options"] = (from_file if isinstance(from_file, dict) else {}) | parse_options(options)
-    return values
+    from_file, given = read_toml(config) if config else {}, chosen.values(kind)
+    if "options" in given and isinstance(from_file.get("options"), dict):
+        given["options"] = from_file["options"] | given["options"]
+    return kind(**from_file | given)
 
 
 def _stores(out: str, store: str | None) -> tuple[Store, Store]:
@@ -38,31 +37,26 @@ def _use_this_process() -> None:
     dedicate_process(torch.get_num_threads())
 
 
+@flags(
+    options_of(FitSettings, "dataset", "recipe", "label", "options", "epochs", "test_share", "holdout", "sample")
+    | options_of(FitSettings, "image_size", "seed", "classes", "ignore"),
+    has_config=True,
+)
 def fit(
     out: OutFolder,
-    dataset: OptionalDataset = None,
-    recipe: Annotated[str | None, Option(metavar="NAME", help="A built-in recipe, or file.py:name.")] = None,
-    label: Annotated[str | None, Option(metavar="NAME", help="A column, or punks' types and accessories.")] = None,
-    option: RecipeOptions = None,
-    epochs: Epochs = None,
-    ids: Annotated[list[str] | None, Option("--id", metavar="ID", help="Look this record up. May be repeated.")] = None,
-    test_share: Annotated[float | None, Option(help="A random split. Default: the standard one, or 0.2.")] = None,
-    holdout: Annotated[float | None, Option(help="Leave this share of the training records unseen.")] = None,
-    sample: Sample = None,
-    image_size: ImageSize = None,
-    seed: OptionalSeed = None,
-    classes: Classes = None,
-    ignore: Ignore = None,
+    dataset: Dataset = None,
+    ids: Ids = None,
     config: Config = None,
     store: OwnStore = None,
+    *,
+    chosen: Chosen,
 ) -> None:
     """Train and evaluate one model. Run again, it resumes, or reuses the model."""
     from shadowgraph.experiments.fit import fit
-    from shadowgraph.experiments.fitted import FitSettings
+    from shadowgraph.tasks import task_named
 
-    reading = given(dataset=dataset, label=label, classes=classes, ignore=ignore, sample=sample)
-    training = given(recipe=recipe, epochs=epochs, image_size=image_size, seed=seed)
-    settings = FitSettings(**_settings(config, option, test_share=test_share, holdout=holdout, **reading, **training))
+    settings = _settings(FitSettings, config, chosen.but(dataset=dataset))
+    task_named(settings.task)
     folder, kept = _stores(out, store)
     _use_this_process()
     summary = fit(settings, folder, kept, ids or ()).summary
@@ -76,22 +70,18 @@ def fit(
     print(f"Report: {folder.uri('report.html')}")
 
 
+@flags(options_of(InvertSettings, *InvertSettings.model_fields))
 def invert(
     model: Annotated[str, Argument(metavar="MODEL_DIR", help="A folder that `fit` wrote.")],
     out: OutFolder,
-    method: Annotated[str | None, Option(help="Which goes in DIR/<class>.png: regularised (default) or plain.")] = None,
-    start: Annotated[str | None, Option(help="zeros (default) or noise.")] = None,
-    steps: Annotated[int | None, Option(help="Of descent. Default 400.")] = None,
-    seed: OptionalSeed = None,
-    recipe: Annotated[str | None, Option(metavar="NAME", help="If the model's own recipe has moved.")] = None,
     config: Config = None,
+    *,
+    chosen: Chosen,
 ) -> None:
     """Draw what a fitted model thinks each class looks like. These images are not training records."""
-    from shadowgraph.experiments.invert import CONTACT_SHEET, InvertSettings, invert
+    from shadowgraph.experiments.invert import CONTACT_SHEET, invert
 
-    settings = InvertSettings(
-        **_settings(config, None, method=method, start=start, steps=steps, seed=seed, recipe=recipe)
-    )
+    settings = _settings(InvertSettings, config, chosen)
     folder = open_store(out)
     _use_this_process()
     summary = invert(open_store(model), settings, folder)
@@ -100,29 +90,14 @@ def invert(
     print(f"Contact sheet: {folder.uri(CONTACT_SHEET)}")
 
 
+@flags(options_of(BucketSettings, *BucketSettings.model_fields), has_config=True)
 def buckets(
-    out: OutFolder,
-    dataset: OptionalDataset = None,
-    attribute: Annotated[list[str] | None, Option(metavar="NAME", help="A label, or a field. Repeat it.")] = None,
-    recipe: Annotated[list[str] | None, Option(metavar="NAME", help="Default small-cnn. Repeat to compare.")] = None,
-    bins: Annotated[
-        list[str] | None, Option(metavar="NAME=BINS", help="age=7 for equal bins, or age=18,40, for their edges.")
-    ] = None,
-    fields: Annotated[str | None, Option(metavar="A,B,C", help="Read files' names as A_B_C.")] = None,
-    option: RecipeOptions = None,
-    epochs: Epochs = None,
-    sample: Sample = None,
-    image_size: ImageSize = None,
-    seed: OptionalSeed = None,
-    config: Config = None,
-    store: OwnStore = None,
+    out: OutFolder, dataset: Dataset = None, config: Config = None, store: OwnStore = None, *, chosen: Chosen
 ) -> None:
     """Build an attribute filter for a gallery of images, and measure how much searching it saves."""
-    from shadowgraph.experiments.buckets import BucketSettings, buckets
+    from shadowgraph.experiments.buckets import buckets
 
-    reading = given(dataset=dataset, attributes=attribute, fields=fields, bins=parse_options(bins) or None)
-    training = given(recipes=recipe, epochs=epochs, image_size=image_size, seed=seed)
-    settings = BucketSettings(**_settings(config, option, sample=sample, **reading, **training))
+    settings = _settings(BucketSettings, config, chosen.but(dataset=dataset))
     folder, kept = _stores(out, store)
     _use_this_process()
     summary = buckets(settings, folder, kept)

@@ -1,75 +1,77 @@
-"""Options that several commands share."""
+"""A field of settings as a flag, and the arguments that several commands share."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+import inspect
+from collections.abc import Callable
+from functools import partial, wraps
+from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
 
-from typer import Argument, Option
+import typer
 
 from shadowgraph.errors import InputError
+from shadowgraph.options import Option, Options, takes
 
 if TYPE_CHECKING:
     from shadowgraph.audits.config import AuditConfig
 
-Dataset = Annotated[str, Argument(metavar="DATASET", help="cifar100, noisy-digits, or a file or folder of records.")]
-Label = Annotated[list[str] | None, Option(metavar="COLUMN", help="The label column, if not fine_label or label.")]
-Classes = Annotated[str | None, Option(metavar="A,B,C", help="The classes, in the order of the outputs.")]
-Ignore = Annotated[str | None, Option(metavar="A,B", help="Columns of a table that are not features.")]
-RecipeName = Annotated[str, Option("--recipe", metavar="NAME", help="A built-in recipe, or file.py:name.")]
-Epochs = Annotated[int | None, Option(help="In place of the recipe's.")]
-Seed = Annotated[int, Option(help="Decides the splits and the first weights.")]
-StoreUri = Annotated[str, Option("--store", metavar="URI", help="Where finished work is kept for reuse.")]
-TokenEnv = Annotated[str | None, Option(metavar="VARIABLE", help="The variable that holds a bearer token.")]
-Sample = Annotated[int | None, Option(metavar="N", help="Use this many of the records, at random.")]
-OutFolder = Annotated[str, Option("--out", metavar="DIR", help="The folder to write.")]
-RecipeOptions = Annotated[
-    list[str] | None, Option("--option", metavar="NAME=VALUE", help="A setting of the recipe. May be repeated.")
+Command = Callable[..., None]
+
+Dataset = Annotated[
+    str, typer.Argument(metavar="DATASET", help="cifar100, noisy-digits, or a file or folder of records.")
 ]
-TaskName = Annotated[
-    str | None,
-    Option("--task", metavar="NAME", help="classification (the default) or regression. A token table needs none."),
+OutFolder = Annotated[str, typer.Option("--out", metavar="DIR", help="The folder to write.")]
+OutFile = Annotated[str, typer.Option("--out", metavar="FILE", help="The Parquet file to write.")]
+OwnStore = Annotated[str | None, typer.Option("--store", metavar="URI", help="Share a store. Default: DIR/.store.")]
+SetBaseline = Annotated[
+    bool, typer.Option("--set-baseline", help="Make this run the one that later runs are compared with.")
 ]
-Text = Annotated[str | None, Option(metavar="COLUMN", help="The column that holds the texts, if not text.")]
-Fpr = Annotated[float, Option(help="The false-positive rate to flag at, as a fraction.")]
-SetBaseline = Annotated[bool, Option("--set-baseline", help="Make this run the one that later runs are compared with.")]
-MaxAuc = Annotated[float | None, Option(help="A gate: exit 0 only if the AUC is shown to be lower.")]
-MaxTpr = Annotated[
-    float | None, Option(help="A gate: exit 0 only if the TPR at --fpr is shown to be lower, such as 0.05.")
-]
-GateAttack = Annotated[str | None, Option(metavar="NAME", help="An attack that must run, and that --max-rise follows.")]
-Quick = Annotated[bool, Option("--quick", help="A few brief shadows: the most attack for the time.")]
-Views = Annotated[int | None, Option(metavar="V", help="Ask about this many flips and shifts of each image.")]
-Person = Annotated[str | None, Option(metavar="COLUMN", help="Rows with one value belong to one person.")]
-Groups = Annotated[
-    list[str] | None, Option("--group", metavar="COLUMN", help="Report exposure for each value. May be repeated.")
-]
-MaxGroupTpr = Annotated[float | None, Option(help="A gate: as --max-tpr, for the most exposed group.")]
-SetAside = Annotated[
-    float | None, Option(metavar="SHARE", help="Fix the flags' threshold on this share of the known non-members.")
-]
-SummaryOnly = Annotated[
-    bool, Option("--summary-only", help="Name no record, person or small group in the report or log.")
-]
-Owner = Annotated[str | None, Option(metavar="TEXT", help="Who owns the model, for the report's first page.")]
-Auditor = Annotated[str | None, Option(metavar="TEXT", help="Who ran the audit, for the same page.")]
-Purpose = Annotated[str | None, Option(metavar="TEXT", help="Why it was run, for the same page.")]
-ConfigFile = Annotated[str, Argument(metavar="CONFIG.toml")]
-ConfigStore = Annotated[str | None, Option(metavar="URI", help="A folder or s3://, in place of the config's.")]
+ConfigFile = Annotated[str, typer.Argument(metavar="CONFIG.toml")]
+ConfigStore = Annotated[str | None, typer.Option(metavar="URI", help="A folder or s3://, in place of the config's.")]
 Overrides = Annotated[
-    list[str] | None, Option("--set", metavar="SECTION.KEY=VALUE", help="Override a setting. May be repeated.")
+    list[str] | None, typer.Option("--set", metavar="SECTION.KEY=VALUE", help="Override a setting. May be repeated.")
 ]
+
+# Each use of these flags gives one of the things that its keyword holds.
+_IN_THE_SINGULAR = {"options", "attributes", "recipes", "faults"}
+
+
+def flags(options: Options, has_config: bool = False) -> Callable[[Command], Command]:
+    """Gives a command these options, which it gets as `chosen`. If it `has_config`, no flag is required."""
+
+    def decorate(command: Command) -> Command:
+        taking = takes(options, partial(_parameter, has_config=has_config))(command)
+
+        @wraps(taking)
+        def with_pairs_split(**given: Any) -> None:
+            pairs = {name: _pairs(given[name]) for name in options if dict in options[name].types and given[name]}
+            taking(**given | pairs)
+
+        vars(with_pairs_split)["options"] = options  # For docs/options.md.
+        return with_pairs_split
+
+    return decorate
+
+
+def _parameter(option: Option, name: str, has_config: bool) -> inspect.Parameter:
+    flag = (name.removesuffix("s") if name in _IN_THE_SINGULAR else name).replace("_", "-")
+    is_repeated = option.is_repeated or dict in option.types
+    kind: Any = list[str] if is_repeated else next((each for each in (bool, int, float) if each in option.types), str)
+    choices = "|".join(get_args(option.field.annotation)) if Literal in option.types else None
+    declared = typer.Option(
+        f"--{flag}/--no-{flag}" if option.default is True else f"--{flag}",
+        metavar=option.placeholder or choices,
+        help=option.help + " May be repeated." * is_repeated,
+    )
+    default = inspect.Parameter.empty if option.field.is_required() and not has_config else None
+    return option.keyword(name).replace(default=default, annotation=Annotated[kind | None, declared])
+
+
+def _pairs(given: list[str]) -> dict[str, str]:
+    if wrong := [each for each in given if "=" not in each]:
+        raise InputError(f"Expected name=value, not '{wrong[0]}'.")
+    return {name.strip(): value for name, _, value in (each.partition("=") for each in given)}
 
 
 def load_audit(config: str, store: str | None, overrides: list[str] | None) -> "AuditConfig":
     from shadowgraph.audits.config import load_config
 
     return load_config(config, [*(overrides or []), *([f"store={store}"] if store else [])])
-
-
-def parse_options(options: list[str] | None) -> dict[str, Any]:
-    if wrong := [option for option in options or () if "=" not in option]:
-        raise InputError(f"Expected name=value, not '{wrong[0]}'.")
-    return {name.strip(): value for name, _, value in (option.partition("=") for option in options or ())}
-
-
-def given(**values: Any) -> dict[str, Any]:
-    """Leaves out what the user didn't give, so that each default stands in one place."""
-    return {name: value for name, value in values.items() if value is not None}

@@ -14,11 +14,11 @@ class ReferenceSettings(Settings):
     non_members: str | None = option(
         None, "Records that the model did not train on. `dataset` then holds those that it did.", min_length=1
     )
-    task: str = option("classification", "What the model predicts. Default: as its file says, or classes.", "NAME")
+    task: str = option("classification", "What it predicts. Default: as the model says, or classification.", "NAME")
     label: str | list[str] | None = option(
         None, "The column of labels, or several in the order of the outputs. Default: fine_label or label.", "COLUMN"
     )
-    id: str | None = option(None, "The column that names each record. Default: id, or train/0, test/0...", "COLUMN")
+    id: str | None = option(None, "The column that names each record. Default: id, or file and row.", "COLUMN")
     text: str | None = option(None, "The column of texts, for a model that reads one. Default: text.", "COLUMN")
     classes: ClassNames | None = option(None, "The classes, in the order of the outputs.", "A,B,C")
     ignore: Names = option([], "The columns of a table that are not features.", "A,B")

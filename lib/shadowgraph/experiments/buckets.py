@@ -2,12 +2,11 @@
 
 import itertools
 import math
-from typing import Annotated, Any, Self
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from PIL import ImageOps
-from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
 
 from shadowgraph import images
 from shadowgraph.audits.run_files import REPORT
@@ -19,15 +18,15 @@ from shadowgraph.experiments import bucket_tree, folders
 from shadowgraph.experiments.attributes import Described, read_attributes
 from shadowgraph.experiments.bucket_tree import Codes
 from shadowgraph.experiments.fit import Fit, train_and_evaluate
-from shadowgraph.experiments.fitted import AUDIT, FitSettings
+from shadowgraph.experiments.fitted import AUDIT
+from shadowgraph.experiments.settings import BucketSettings, FitSettings
 from shadowgraph.inputs import Images
 from shadowgraph.matching.gallery import fingerprint
 from shadowgraph.models.source import find_recipe
-from shadowgraph.models.training import RecipeOptions, TrainingSettings, check_recipe, specify_training
+from shadowgraph.models.training import TrainingSettings, check_recipe, specify_training
 from shadowgraph.progress import log
 from shadowgraph.records import Flags, Rows, sampled
 from shadowgraph.report import page
-from shadowgraph.settings import Names, Settings
 from shadowgraph.shadows import splits
 from shadowgraph.storage import parquet
 from shadowgraph.storage.artifacts import Key
@@ -36,42 +35,7 @@ from shadowgraph.storage.scratch import temporary_folder
 from shadowgraph.storage.store import Store
 
 GALLERY = "gallery.parquet"
-MOST_ATTRIBUTES = 6
 _TEST_SHARE = 0.3
-
-
-def _bins(given: Any) -> Any:
-    if not isinstance(given, str):
-        return given
-    return [edge for edge in given.split(",") if edge.strip()] if "," in given else given
-
-
-class BucketSettings(Settings):
-    dataset: str = Field(min_length=1)
-    attributes: list[str] = Field(min_length=1, max_length=MOST_ATTRIBUTES)
-    bins: dict[
-        str,
-        Annotated[
-            Annotated[int, Field(ge=2, le=1000)] | Annotated[list[float], Field(min_length=1)], BeforeValidator(_bins)
-        ],
-    ] = Field(default_factory=dict)
-    fields: Names = Field(default_factory=list)
-    """Of each file's name, with underscores between them."""
-    recipes: list[str] = Field(default=["small-cnn"], min_length=1)
-    options: RecipeOptions = Field(default_factory=dict)
-    """Each goes to the recipes that have it."""
-    epochs: PositiveInt | None = None
-    image_size: PositiveInt | None = None
-    sample: PositiveInt | None = None
-    seed: NonNegativeInt = 0
-
-    @model_validator(mode="after")
-    def _names_agree(self) -> Self:
-        if len(set(self.attributes)) < len(self.attributes) or len(set(self.recipes)) < len(self.recipes):
-            raise ValueError("name each attribute and each recipe once")
-        if strays := self.bins.keys() - set(self.attributes):
-            raise ValueError(f"bins are given for '{min(strays)}', which is not one of the attributes")
-        return self
 
 
 def buckets(settings: BucketSettings, out: Store, store: Store) -> dict[str, Any]:

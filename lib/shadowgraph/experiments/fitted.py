@@ -8,14 +8,14 @@ import numpy as np
 import safetensors.torch
 import torch
 from numpy.typing import NDArray
-from pydantic import Field, ValidationError
+from pydantic import ValidationError
 from torch import nn
 
 from shadowgraph.data import predictions
 from shadowgraph.data.examples import Examples
-from shadowgraph.data.ingest import ReferenceSettings, ingest
+from shadowgraph.data.ingest import ingest
 from shadowgraph.errors import InputError
-from shadowgraph.models.settings import TrainingSettings
+from shadowgraph.experiments.settings import FitSettings
 from shadowgraph.models.source import find_recipe
 from shadowgraph.models.stored_models import WEIGHTS
 from shadowgraph.models.training import load_recipe
@@ -27,19 +27,6 @@ from shadowgraph.storage.store import MissingError, Store
 
 CARD, PREDICTIONS, AUDIT = "model.json", "predictions.parquet", "audit.toml"
 CARD_FORMAT_VERSION = 1
-
-
-class FitSettings(ReferenceSettings, TrainingSettings):
-    test_share: float | None = Field(default=None, gt=0, lt=1)
-    """A random split, in place of the dataset's standard one."""
-    holdout: float | None = Field(default=None, ge=0, lt=1)
-    """A share of the training records to leave out, for test records that are not all unseen."""
-
-    def reading(self) -> ReferenceSettings:
-        return ReferenceSettings(**self.model_dump(include=set(ReferenceSettings.model_fields)))
-
-    def training(self) -> TrainingSettings:
-        return TrainingSettings(**self.model_dump(include=set(TrainingSettings.model_fields)))
 
 
 class Look(Settings):

@@ -6,7 +6,6 @@ still convincing when shifted.
 """
 
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 import torch
@@ -14,9 +13,8 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from shadowgraph.experiments.fitted import Look
+from shadowgraph.experiments.settings import Start
 from shadowgraph.models.frozen import as_batch
-
-Start = Literal["zeros", "noise"]
 
 SURE_ENOUGH = 0.95
 _RATE = 0.05

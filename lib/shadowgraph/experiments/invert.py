@@ -1,36 +1,27 @@
 """A picture of each class of a fitted model, by both methods."""
 
 import hashlib
-from typing import Any, Literal
+from typing import Any
 from urllib.parse import quote
 
 import numpy as np
 import torch
-from pydantic import NonNegativeInt, PositiveInt
 
 from shadowgraph import images
 from shadowgraph.errors import InputError
 from shadowgraph.experiments import folders
 from shadowgraph.experiments.fitted import FittedModel
-from shadowgraph.experiments.inversion import SURE_ENOUGH, Descent, Start
+from shadowgraph.experiments.inversion import SURE_ENOUGH, Descent
+from shadowgraph.experiments.settings import InvertSettings
 from shadowgraph.experiments.sheets import Tile, contact_sheet
 from shadowgraph.models.engine.hardware import best_device
 from shadowgraph.progress import Progress, log
-from shadowgraph.settings import Settings
 from shadowgraph.storage.store import Store
 
 CONTACT_SHEET = "contact-sheet.png"
 MOST_CLASSES = 1000
 _CLASSES_AT_ONCE, _ACROSS = 20, 10
 _LONGEST_NAME = 120
-
-
-class InvertSettings(Settings):
-    method: Literal["regularised", "plain"] = "regularised"
-    start: Start = "zeros"
-    steps: PositiveInt = 400
-    seed: NonNegativeInt = 0
-    recipe: str | None = None
 
 
 def invert(model_folder: Store, settings: InvertSettings, out: Store) -> dict[str, Any]:

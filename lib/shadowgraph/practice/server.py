@@ -12,38 +12,19 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from http import HTTPStatus
-from typing import Literal, Self
 
 import numpy as np
 from aiohttp import web
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
 from shadowgraph.errors import InputError
 from shadowgraph.practice.model import PracticeModel
 from shadowgraph.practice.rules import Judge, SlidingLimit
-from shadowgraph.settings import Settings
+from shadowgraph.practice.settings import ServerSettings
 from shadowgraph.targets.submission import MAX_BYTES
-
-Fault = Literal["error", "broken", "hang", "drop", "throttle"]
 
 _HANG_SECONDS = 120
 _WORDS_IN_A_BLOCK = 100
 _ARRIVALS_KEPT = 1_000_000
-
-
-class ServerSettings(Settings):
-    rate: PositiveFloat = 200
-    announce_limit: bool = True
-    submission_ids: PositiveInt = 1000
-    token: str | None = Field(default=None, repr=False)
-    faults: dict[Fault, NonNegativeFloat] = Field(default_factory=dict)
-    """The share of requests that meets each fault."""
-
-    @model_validator(mode="after")
-    def _shares_fit(self) -> Self:
-        if sum(self.faults.values()) > 1:
-            raise ValueError("the faults' shares add up to more than 1")
-        return self
 
 
 class PracticeTarget:

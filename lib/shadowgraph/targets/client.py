@@ -10,19 +10,12 @@ from typing import TYPE_CHECKING, Annotated, Self
 from urllib.parse import parse_qsl, urlsplit
 
 import aiohttp
-from pydantic import (
-    AfterValidator,
-    Field,
-    NonNegativeFloat,
-    NonNegativeInt,
-    PositiveFloat,
-    PositiveInt,
-    model_validator,
-)
+from pydantic import AfterValidator, NonNegativeFloat, model_validator
 
 from shadowgraph.environment import joins_a_cluster
 from shadowgraph.errors import InputError
-from shadowgraph.settings import Settings
+from shadowgraph.settings import option
+from shadowgraph.targets.settings import USUAL_RETRIES, PaceSettings
 from shadowgraph.version import __version__
 
 if TYPE_CHECKING:
@@ -33,7 +26,8 @@ MAX_RESPONSE_BYTES = 64 * 2**20
 
 _PUBLIC_HEADERS = {"User-Agent": USER_AGENT, "Accept": "application/json", "Cache-Control": "no-cache"}
 _SHORTEST_SECRET = 4
-_RETRIES, _STARTUP_SECONDS = 10, 600
+_STARTUP_SECONDS = 600
+_AWS_NAME = r"^[a-z0-9-]+$"
 _SAGEMAKER_HOST = re.compile(r"(?:.+\.)?runtime(?:-fips)?\.sagemaker\.([a-z0-9-]+)\.(?:vpce\.)?amazonaws\.com(?:\.cn)?")
 
 
@@ -47,23 +41,20 @@ def _http_url(url: str) -> str:
 HttpUrl = Annotated[str, AfterValidator(_http_url)]
 
 
-class ClientSettings(Settings):
+class ClientSettings(PaceSettings):
     """How to reach a remote target. None of these but the address affects what the target answers."""
 
-    url: HttpUrl
-    rate: PositiveFloat
-    records: PositiveInt | None = None
-    requests: PositiveInt | None = None
-    token_env: str | None = None
-    headers_env: dict[str, str] = Field(default_factory=dict)
-    aws_region: str | None = Field(default=None, pattern=r"^[a-z0-9-]+$")
-    aws_service: str | None = Field(default=None, pattern=r"^[a-z0-9-]+$")
-    actors: int = Field(default=2, ge=1, le=64)
-    timeout: PositiveFloat = 30
-    retries: NonNegativeInt = _RETRIES
-    startup_timeout: NonNegativeFloat | None = None
-    longest_pause: PositiveFloat = 3600
-    answer_tolerance: PositiveFloat = 0.05
+    url: HttpUrl = option(..., "The one address that is asked.")
+    headers_env: dict[str, str] = option({}, 'Other secret headers\' variables, as in `{ X-Api-Key = "VARIABLE" }`.')
+    aws_region: str | None = option(
+        None, "Sign requests with AWS Signature Version 4. Default: a SageMaker address's region.", pattern=_AWS_NAME
+    )
+    aws_service: str | None = option(
+        None, "The service to sign for, such as `execute-api`. Default: sagemaker.", pattern=_AWS_NAME
+    )
+    startup_timeout: NonNegativeFloat | None = option(
+        None, "Seconds to wait for a starting server's first answer. Default: 600, or 0 if `retries` is lowered."
+    )
 
     @model_validator(mode="after")
     def _has_one_authorization(self) -> Self:
@@ -84,7 +75,7 @@ class ClientSettings(Settings):
         """How long to wait for a first answer. Lowering `retries` asks for a quick failure, and gets one."""
         if self.startup_timeout is not None:
             return self.startup_timeout
-        return _STARTUP_SECONDS if self.retries >= _RETRIES else 0
+        return _STARTUP_SECONDS if self.retries >= USUAL_RETRIES else 0
 
     def signer(self) -> "AwsSigner | None":
         sagemaker = _SAGEMAKER_HOST.fullmatch(urlsplit(self.url).hostname or "")

@@ -7,7 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
-from pydantic import Field, PositiveFloat, PositiveInt, PrivateAttr
+from pydantic import PositiveFloat, PositiveInt, PrivateAttr
 
 from shadowgraph.data.examples import Examples
 from shadowgraph.data.reference import Reference
@@ -16,6 +16,7 @@ from shadowgraph.errors import AuditError, InputError
 from shadowgraph.inputs import Texts
 from shadowgraph.models.trained.model import Loading
 from shadowgraph.records import Answer, Predictions
+from shadowgraph.settings import option
 from shadowgraph.shadows.settings import ShadowSettings
 from shadowgraph.storage.store import Store
 from shadowgraph.targets.client import without_secrets
@@ -34,17 +35,14 @@ _SAMPLE_SEED = 0xC0_4B1E7E
 
 
 class CompletionsSettings(RemoteSettings):
-    protocol: Literal["openai"]
-    model: str = Field(min_length=1)
-    """Its name on the server."""
-    base: str = Field(min_length=1)
-    tokenizer: str | None = None
-    """The fine-tuned model's folder, if its tokeniser or its chat template is not the base's."""
-    send: Literal["text", "tokens"] = "text"
-    batch_size: PositiveInt = 1
-    trust_remote_code: bool = False
-    answer_tolerance: PositiveFloat = 0.01
-    """Lower than for a classifier, as two fine-tunes of one base answer much alike."""
+    protocol: Literal["openai"] = option(..., "Selects this kind of target.")
+    model: str = option(..., "Its name on the server.", min_length=1)
+    base: str = option(..., "The model that it was fine-tuned from, as a folder or a name on the hub.", min_length=1)
+    tokenizer: str | None = option(None, "A folder with its own tokeniser and chat template. Default: the base's.")
+    send: Literal["text", "tokens"] = option("text", "Prefer `tokens`, as a long text's window may split otherwise.")
+    batch_size: PositiveInt = option(1, "The prompts in one request.")
+    trust_remote_code: bool = option(False, "Run the code that comes with the base.")
+    answer_tolerance: PositiveFloat = option(0.01, "Lower than usual, as two fine-tunes of one base answer much alike.")
 
     _loaded: "LanguageModel | None" = PrivateAttr(None)
 

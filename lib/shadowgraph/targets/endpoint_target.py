@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from pydantic import Field
 
 from shadowgraph.data.examples import Examples
 from shadowgraph.data.reference import Reference
@@ -17,6 +16,7 @@ from shadowgraph.inputs import KINDS
 from shadowgraph.metrics.sanity import AtChanceError, check_accuracy
 from shadowgraph.progress import log
 from shadowgraph.records import Floats, rows_of
+from shadowgraph.settings import option
 from shadowgraph.shadows.settings import ShadowSettings
 from shadowgraph.storage.store import Store
 from shadowgraph.targets.asked_views import put_together, with_further_views
@@ -41,8 +41,7 @@ _SAMPLE_SEED = 0xCA4D1DA7E
 
 
 class EndpointSettings(RemoteSettings, QuerySettings):
-    views: int = Field(default=1, ge=1, le=MOST_VIEWS)
-    """The most to ask about, of each image."""
+    views: int = option(1, "The most flips and shifts to send of each image, within `requests`.", ge=1, le=MOST_VIEWS)
 
     def open(self, shadows: ShadowSettings | None, store: Store, runner: Runner) -> Target:
         return EndpointTarget(self, store, runner)

@@ -17,7 +17,7 @@ from yarl import URL
 
 from shadowgraph.errors import InputError
 from shadowgraph.records import Answer, is_word_block
-from shadowgraph.settings import Settings
+from shadowgraph.settings import Settings, option
 from shadowgraph.targets.calls import Reply, Request, UnexpectedResponseError
 from shadowgraph.targets.fields import FieldPath, Outputs, as_prediction, field
 
@@ -27,22 +27,20 @@ _FEWEST_IN_A_BLOCK = 3  # So that {"ok": false} is not taken for one.
 class FeedFields(Settings):
     """The defaults are the Partition puzzle's."""
 
-    items: FieldPath | None = None
-    """The list of records, if a response holds several. The other paths start from each record."""
-    id: FieldPath = "objectid"
-    image: FieldPath = "image"
-    text: FieldPath = "text"
-    """Read from a record that has no image."""
-    prediction: FieldPath = "prediction"
+    items: FieldPath | None = option(None, "The list, if a response holds several records. Other paths start at each.")
+    id: FieldPath = option("objectid", "The record's id.")
+    image: FieldPath = option("image", "The image, in base64.")
+    text: FieldPath = option("text", "The text of a record that has no image.")
+    prediction: FieldPath = option("prediction", "The prediction, in any form that an endpoint may give.")
 
 
 class Paging(Settings):
-    style: Literal["page", "path", "offset", "cursor", "link"]
-    parameter: str | None = None
-    """In the query. By default, the style's name."""
-    first_page: NonNegativeInt = 1
-    next: FieldPath | None = None
-    """Where a response gives the next cursor or link."""
+    style: Literal["page", "path", "offset", "cursor", "link"] = option(
+        ..., "`path` ends the address with a page number. A link must stay on the same host."
+    )
+    parameter: str | None = option(None, "The query parameter that holds it. Default: the style's name.")
+    first_page: NonNegativeInt = option(1, "The number of the first page.")
+    next: FieldPath | None = option(None, "Where a response gives the next cursor or link.")
 
     @model_validator(mode="after")
     def _knows_where_to_go(self) -> Self:

@@ -7,12 +7,13 @@ from functools import partial
 from typing import Any, Literal, Self
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
 from shadowgraph.data.reference import Reference
 from shadowgraph.errors import InputError
 from shadowgraph.inputs import KINDS, Images, Inputs, Texts
 from shadowgraph.records import Answer
+from shadowgraph.settings import option
 from shadowgraph.shadows.settings import ShadowSettings
 from shadowgraph.storage import parquet
 from shadowgraph.storage.store import Store
@@ -24,13 +25,13 @@ from shadowgraph.targets.jobs import RunScrape, Scraped, ScrapeJob
 from shadowgraph.targets.matches import match
 from shadowgraph.targets.remote import RemoteSettings, RemoteTarget, collect
 from shadowgraph.targets.request_queues import Pages, RandomDraws, RequestQueue
+from shadowgraph.targets.settings import ScrapeSettings
 from shadowgraph.targets.tally import StopRule, expected_draws
 from shadowgraph.targets.target import Observed, Runner, Target, check_served, subject_of
 
 
-class FeedSettings(RemoteSettings):
-    coverage: float | None = Field(default=None, gt=0, le=1)
-    outputs: Literal["probabilities", "logits", "labels"] = "probabilities"
+class FeedSettings(RemoteSettings, ScrapeSettings):
+    outputs: Literal["probabilities", "logits", "labels"] = option("probabilities", "What the feed returns.")
     fields: FeedFields = FeedFields()
     paging: Paging | None = None
 

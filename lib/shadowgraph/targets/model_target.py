@@ -5,17 +5,19 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from pydantic import Field, PrivateAttr
+from pydantic import PrivateAttr
 
 from shadowgraph.data.expected import TreeShape
 from shadowgraph.data.reference import Reference
 from shadowgraph.data.subject import Subject
 from shadowgraph.errors import InputError
 from shadowgraph.models.trained.model import Loading, TrainedModel
+from shadowgraph.settings import option
 from shadowgraph.shadows.settings import ShadowSettings
 from shadowgraph.storage.store import Store
 from shadowgraph.targets.language_target import LanguageTarget
 from shadowgraph.targets.local import FileSettings, FileTarget
+from shadowgraph.targets.settings import LoadingSettings
 from shadowgraph.targets.target import Forecast, Observed, Runner, Target, subject_of
 from shadowgraph.tasks import TASKS
 from shadowgraph.tasks.language import Language
@@ -30,11 +32,8 @@ _ZEROS = {
 }
 
 
-class ModelSettings(FileSettings):
-    model: str = Field(min_length=1)
-    trust_pickle: bool = False
-    trust_remote_code: bool = False
-    base: str | None = None
+class ModelSettings(FileSettings, LoadingSettings):
+    model: str = option(..., "A trained model's file or folder. PyTorch weights go under `weights`.", min_length=1)
 
     _loaded: tuple[TrainedModel, str] | None = PrivateAttr(None)
 

@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from pydantic import Field
 
 from shadowgraph.data import tables
 from shadowgraph.data.reference import Reference
 from shadowgraph.data.views import MOST_VIEWS, with_at_most
 from shadowgraph.errors import InputError
 from shadowgraph.records import rows_of, rows_that_differ
+from shadowgraph.settings import option
 from shadowgraph.shadows.settings import ShadowSettings
 from shadowgraph.shadows.shadow_set import TableSource
 from shadowgraph.storage.artifacts import digest
@@ -22,9 +22,8 @@ from shadowgraph.tasks import TASKS
 
 
 class PredictionsSettings(FileSettings):
-    predictions: str = Field(min_length=1)
-    base: str | None = None
-    """A language model's token table from before it was fine-tuned."""
+    predictions: str = option(..., "A table of predictions that the model has already made.", min_length=1)
+    base: str | None = option(None, "A language model's token table from before it was fine-tuned.")
 
     @property
     def input_files(self) -> list[str]:

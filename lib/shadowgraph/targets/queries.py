@@ -11,14 +11,14 @@ from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, PositiveFloat, PositiveInt, model_validator
+from pydantic import AfterValidator, BeforeValidator, JsonValue, PositiveFloat, PositiveInt, model_validator
 from yarl import URL
 
 from shadowgraph import images
 from shadowgraph.data.examples import Examples
 from shadowgraph.errors import InputError, did_you_mean
 from shadowgraph.records import Answer
-from shadowgraph.settings import Names, Settings
+from shadowgraph.settings import Names, Settings, option
 from shadowgraph.targets.calls import Reply, Request, UnexpectedResponseError
 from shadowgraph.targets.client import read_token
 from shadowgraph.targets.fields import FieldPath, Outputs, as_prediction, field
@@ -38,28 +38,34 @@ def _known_protocol(name: str) -> str:
 class QuerySettings(Settings):
     """No server says how it wants pixels or what it returns, so those have no defaults."""
 
-    protocol: Annotated[str, AfterValidator(_known_protocol)]
-    outputs: Outputs
-    batch_size: PositiveInt = 32
+    protocol: Annotated[str, AfterValidator(_known_protocol)] = option(..., "The format of requests and responses.")
+    outputs: Outputs = option(..., "What the target returns. `quantities` needs the task `regression`.")
+    batch_size: PositiveInt = option(32, "The records in one request.")
 
-    layout: Literal["NHWC", "NCHW", "NHW", "flat", "base64"] | None = None
-    scale: Literal["0..1", "0..255", "-1..1"] | None = None
-    mean: list[float] | None = None
-    std: list[PositiveFloat] | None = None
-    channel_order: Literal["RGB", "BGR"] = "RGB"
-    image_size: PositiveInt | None = None
+    layout: Literal["NHWC", "NCHW", "NHW", "flat", "base64"] | None = option(
+        None, "Required for images: the order of records, height, width and channels. `base64` sends the file."
+    )
+    scale: Literal["0..1", "0..255", "-1..1"] | None = option(None, "Required for pixels: their range.")
+    channel_order: Literal["RGB", "BGR"] = option("RGB", "The order of the colours.")
+    mean: list[float] | None = option(None, "One value, or one for each channel, applied after the two above.")
+    std: list[PositiveFloat] | None = option(None, "As `mean`.")
+    image_size: PositiveInt | None = option(None, "Send images as this square. Default: the commonest size.")
 
-    columns: bool | Names | None = Field(default=None, union_mode="left_to_right")
-    """Sends the features by name: these, or all of the reference's."""
+    columns: bool | Names | None = option(
+        None, "Send these features by name, as the model spells them, or `true` for all.", union_mode="left_to_right"
+    )
 
-    input_name: str = "input-0"
-    output_name: str | None = None
-    datatype: Literal["FP32", "FP64", "FP16", "UINT8", "INT32", "INT64"] = "FP32"
-    binary_tensors: bool | None = None
-    """By default only for FP16, which KServe's JSON can't hold."""
+    input_name: str = option("input-0", "The model's input, for `kserve` and `:classify`.")
+    output_name: str | None = option(None, "Which output to read. With `kserve`, the request asks for it too.")
+    datatype: Literal["FP32", "FP64", "FP16", "UINT8", "INT32", "INT64"] = option("FP32", "KServe's name for the type.")
+    binary_tensors: bool | None = option(
+        None, "For `kserve`: tensors as bytes, which FP16 outputs need, and MLServer refuses. Default: for FP16 inputs."
+    )
 
-    request: Annotated[JsonValue, BeforeValidator(lambda v: json.loads(v) if isinstance(v, str) else v)] = None
-    response: FieldPath | None = None
+    request: Annotated[JsonValue, BeforeValidator(lambda v: json.loads(v) if isinstance(v, str) else v)] = option(
+        None, "A template of the request's body, as a table or as JSON text. Default: the protocol's."
+    )
+    response: FieldPath | None = option(None, "The JMESPath of a response's predictions. Default: the protocol's.")
 
     @model_validator(mode="after")
     def _can_be_sent(self) -> Self:

@@ -11,7 +11,7 @@ from pydantic import PositiveInt
 
 from shadowgraph.errors import AuditError
 from shadowgraph.progress import duration, log
-from shadowgraph.settings import Settings
+from shadowgraph.settings import Settings, option
 from shadowgraph.storage.artifacts import Key
 from shadowgraph.storage.store import MissingError, Store
 from shadowgraph.targets import submission
@@ -27,8 +27,8 @@ from shadowgraph.targets.client import (
 
 
 class SubmissionSettings(Settings):
-    ids: PositiveInt = 1000
-    post_to: HttpUrl | None = None
+    ids: PositiveInt = option(1000, "How many of the highest-scoring ids to write to submission.csv.")
+    post_to: HttpUrl | None = option(None, "The judge's address. Without it, nothing is posted.")
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from pydantic import Field, PositiveInt, PrivateAttr
+from pydantic import PositiveInt, PrivateAttr
 
 from shadowgraph.data.reference import Reference
 from shadowgraph.errors import InputError
 from shadowgraph.models.source import LiveRecipe, find_recipe
 from shadowgraph.models.training import RecipeOptions, TrainingSettings, load_recipe, specify_training
+from shadowgraph.settings import option
 from shadowgraph.shadows.settings import AUTO, ShadowSettings
 from shadowgraph.storage.artifacts import digest
 from shadowgraph.storage.locations import open_file
@@ -20,10 +21,10 @@ from shadowgraph.tasks import TASKS
 
 
 class WeightsSettings(FileSettings):
-    weights: str = Field(min_length=1)
-    recipe: str | None = None
-    options: RecipeOptions | None = None
-    image_size: PositiveInt | None = None
+    weights: str = option(..., "A `state_dict`, saved by safetensors or `torch.save`.", min_length=1)
+    recipe: str | None = option(None, "The code that builds the model. Default: the shadows'.")
+    options: RecipeOptions | None = option(None, "The recipe's own settings. Default: the shadows', for their recipe.")
+    image_size: PositiveInt | None = option(None, "Resize images to this square. Default: the shadows'.")
 
     _live: LiveRecipe | None = PrivateAttr(None)
 

@@ -1,49 +1,12 @@
 """Limits on leakage, for pipelines that must stop on it. docs/gate.md gives the rules."""
 
-from typing import Self
-
-from pydantic import Field, field_validator, model_validator
-
-from shadowgraph.attacks.table import ATTACKS
-from shadowgraph.errors import did_you_mean
-from shadowgraph.settings import Settings
 from shadowgraph.verdict import checks
 from shadowgraph.verdict.ceilings import ceilings, judge_ceiling, judge_groups, lack_of_evidence
+from shadowgraph.verdict.settings import GateSettings
 from shadowgraph.verdict.summary import ClaimTest, GateResult, RunSummary
 
 _HOW_TO_ACCEPT = "To make a run the baseline, give it --set-baseline, or use `shadowgraph baseline`."
 _MOST_NOISE = 0.1
-
-
-class GateSettings(Settings):
-    max_auc: float | None = Field(default=None, ge=0.5, le=1)
-    max_tpr: float | None = Field(default=None, ge=0, le=1)
-    """At the run's false-positive rate."""
-    max_rise: float | None = Field(default=None, ge=0, le=1)
-    """Since the baseline. Only a rise beyond noise counts."""
-    max_group_tpr: float | None = Field(default=None, ge=0, le=1)
-    """For the members of any one group."""
-    attack: str | None = None
-    """An attack that must have run, and the one that `max_rise` follows. Ceilings apply to every attack."""
-    epsilon: float | None = Field(default=None, ge=0)
-    """With `delta`, a claim that the shadows' recipe is differentially private."""
-    delta: float = Field(default=1e-5, ge=0, lt=1)
-    canaries: int | None = Field(default=None, ge=20)
-
-    @field_validator("attack")
-    @classmethod
-    def _is_known(cls, attack: str | None) -> str | None:
-        if attack is not None and attack not in ATTACKS:
-            raise ValueError(f"there is no attack '{attack}'. {did_you_mean(attack, ATTACKS)}")
-        return attack
-
-    @model_validator(mode="after")
-    def _sets_a_limit(self) -> Self:
-        if self.epsilon is None and (self.canaries or "delta" in self.model_fields_set):
-            raise ValueError("delta and canaries are for testing a claim, so set its epsilon too")
-        if {self.max_auc, self.max_tpr, self.max_rise, self.max_group_tpr, self.epsilon} == {None}:
-            raise ValueError("set max_auc, max_tpr, max_rise, max_group_tpr or epsilon")
-        return self
 
 
 def judge_gate(settings: GateSettings, run: RunSummary, sets_baseline: bool = False) -> GateResult:

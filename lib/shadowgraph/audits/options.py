@@ -1,0 +1,27 @@
+"""The options that the command line and the Python functions share."""
+
+from shadowgraph.audits.settings import RunSettings
+from shadowgraph.data.settings import ReferenceSettings
+from shadowgraph.options import options_of
+from shadowgraph.scoring.settings import ScoreSettings
+from shadowgraph.shadows.settings import ShadowSettings
+from shadowgraph.targets.settings import LoadingSettings
+from shadowgraph.verdict.settings import GateSettings
+
+_OF_ANY_RUN = (
+    options_of(ReferenceSettings, "classes", "task", "person", group="groups")
+    | options_of(ScoreSettings, "fpr", "set_aside", "what_if", "summary_only")
+    | options_of(GateSettings, "max_auc", "max_tpr", "max_group_tpr", gate_attack="attack")
+    | options_of(RunSettings, "owner", "auditor", "purpose")
+)
+SCORE = options_of(ScoreSettings, "truth", "prior") | _OF_ANY_RUN
+SWEEP = (
+    options_of(ReferenceSettings, "label", "id", "weight", "text", "ignore")
+    | options_of(LoadingSettings, *LoadingSettings.model_fields)
+    | options_of(ShadowSettings, "recipe", "options", "epochs", "views", "seed", shadows="count")
+    | _OF_ANY_RUN
+    | options_of(RunSettings, "store", "name")
+)
+CHECK = (
+    SWEEP | options_of(ShadowSettings, "quick") | options_of(GateSettings, "max_rise", "epsilon", "delta", "canaries")
+)

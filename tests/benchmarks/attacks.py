@@ -21,7 +21,7 @@ from shadowgraph.attacks.held_out import HeldOut, Observations
 from shadowgraph.attacks.noise import noise_of
 from shadowgraph.attacks.suite import run_attacks
 from shadowgraph.attacks.sums import Shadow, ShadowSignals
-from shadowgraph.data import formats, parts, sources
+from shadowgraph.data.pipeline import read_dataset
 from shadowgraph.metrics.roc import Roc
 from shadowgraph.models.engine import hardware
 from shadowgraph.models.engine.engine import Engine
@@ -84,7 +84,7 @@ def attack(labels, target, shadows):
 
 def main():
     hardware.dedicate_process(1)
-    examples = parts.join(formats.read_parts(sources.fetch(sys.argv[1]), parts.Reading()))[0]
+    examples = read_dataset(sys.argv[1]).examples
     channels = len(images.decode(examples.inputs[0]).getbands())
     pixels, labels = images.decode_all(examples.inputs.files[:RECORDS], (16, 16, channels)), examples.labels[:RECORDS]
     groups = np.arange(CANDIDATES)

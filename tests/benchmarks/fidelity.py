@@ -12,7 +12,7 @@ from concurrent.futures import ProcessPoolExecutor
 import numpy as np
 
 from shadowgraph import images
-from shadowgraph.data import formats, parts, sources
+from shadowgraph.data.pipeline import read_dataset
 from shadowgraph.models.engine import hardware
 from shadowgraph.models.engine.engine import Engine
 from shadowgraph.models.jobs import Job
@@ -39,7 +39,7 @@ def main():
     parser.add_argument("dataset")
     parser.add_argument("--records", type=int, default=2400)
     options = parser.parse_args()
-    examples = parts.join(formats.read_parts(sources.fetch(options.dataset), parts.Reading()))[0]
+    examples = read_dataset(options.dataset).examples
     pixels = images.decode_all(examples.inputs.files[: options.records], (32, 32, 3))
     labels, groups = examples.labels[: options.records], np.arange(len(pixels))
 

@@ -14,8 +14,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from shadowgraph.data import formats, layout, parts, sources
+from shadowgraph.data import layout
 from shadowgraph.data.examples import Examples
+from shadowgraph.data.pipeline import read_dataset
 from shadowgraph.images import decode
 from shadowgraph.inputs import Images
 from shadowgraph.matching.phash import hash_images
@@ -80,7 +81,7 @@ def show_accuracy(folder, examples, pictures):
 
 def main():
     if sys.argv[1:]:
-        examples = parts.join(formats.read_parts(sources.fetch(sys.argv[1]), parts.Reading()))[0]
+        examples = read_dataset(sys.argv[1]).examples
     else:
         encoded = [encode(photo) for photo in photos(60_000)]
         examples = Examples(list(map(str, range(60_000))), Images(encoded), np.arange(60_000) % 2, ["even", "odd"])

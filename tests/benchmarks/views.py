@@ -10,7 +10,8 @@ import sys
 import numpy as np
 
 import shadowgraph
-from shadowgraph.data import formats, parts, predictions, sources, views
+from shadowgraph.data import predictions, views
+from shadowgraph.data.pipeline import read_dataset
 from shadowgraph.models.engine import hardware
 from shadowgraph.models.engine.engine import Engine
 from shadowgraph.models.jobs import Job
@@ -25,7 +26,7 @@ RECORDS = 8000
 
 def main():
     hardware.dedicate_process(1)
-    examples = parts.join(formats.read_parts(sources.fetch(sys.argv[1]), parts.Reading()))[0].take(np.arange(RECORDS))
+    examples = read_dataset(sys.argv[1]).examples.take(np.arange(RECORDS))
     engine = Engine(small_resnet.recipe(width=16), examples.inputs.as_array((16, 16, 3)), examples.labels, 100)
     jobs = [Job(f"model {n}", splits.shadow_members(np.arange(RECORDS), 0, n), n) for n in range(5)]
     trained = list(ViewingEngine(engine, TrainingSettings(recipe="small-resnet", views=8)).train(jobs))

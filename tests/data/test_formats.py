@@ -158,9 +158,7 @@ def test_npz_files(load, tmp_path, arrays, expected):
 def test_a_numeric_tables_id_label_and_member_are_never_features(load, tmp_path, suffix):
     path = tmp_path / f"data.{suffix}"
     if suffix == "csv":
-        path.write_text(
-            "Patients\n;ID;Age;Member;Outcome;Dose;Town\n0;02;41;1E+00;well;1,5;Oslo\n1;01;70;;sick;0,25;\n"
-        )
+        path.write_text(";ID;Age;Member;Outcome;Dose;Town\n0;02;41;1E+00;well;1,5;Oslo\n1;01;70;;sick;0,25;\n")
     else:
         columns = {"id": ["02", "01"], "features": [[41, 1.5], [70, 0.25]], "member": [True, None]}
         pq.write_table(pa.table(columns | {"outcome": ["well", "sick"]}), path)
@@ -173,7 +171,8 @@ def test_a_numeric_tables_id_label_and_member_are_never_features(load, tmp_path,
     ("files", "message"),
     [
         ({"a.csv": b"label,x\n0,inf\n"}, "missing or infinite"),
-        ({"a.csv": b"label,x,y\n0,1,2\n", "b.csv": b"label,y,x\n1,1,2\n"}, "other columns"),
+        ({"a.csv": b"label,x,y\n0,1,2\n", "b.csv": b"label,y,x,z\n1,1,2,3\n"}, "other columns"),
+        ({"a.csv": b"label,x,y\n0,1,2\n", "b.csv": b"label,x\n1,1\n"}, "b.csv has no column 'y'"),
         ({"one.png": b"", "two.png": b""}, "a folder of images for each class"),
         ({"notes.docx": b""}, "holds no file that ends in"),
     ],

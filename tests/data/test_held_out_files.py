@@ -15,9 +15,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
 from shadowgraph.data.expected import Expected
-from shadowgraph.data.held_out_files import ingest_members_and_others
 from shadowgraph.data.in_memory import as_examples
-from shadowgraph.data.ingest import ReferenceSettings, ingest, keep
+from shadowgraph.data.ingest import ReferenceSettings, ingest
+from shadowgraph.data.keeping import keep
 from shadowgraph.errors import InputError
 from shadowgraph.inputs import Frame
 from shadowgraph.storage.artifacts import Key
@@ -70,7 +70,7 @@ def read(store, tmp_path):
                 (tmp_path / name).write_text(text)
                 given[name] = tmp_path / name
         settings = ReferenceSettings(dataset="given", label=label, **settings)
-        return ingest_members_and_others(store, *given.values(), settings, expected or Expected())
+        return ingest(store, settings, train=given["train.csv"], test=given["test.csv"], expected=expected)
 
     return read
 
@@ -94,7 +94,7 @@ SAVED = {
     "as a frame": lambda frame: frame,
     "in Arrow": pa.Table.from_pandas,
     "as a pair": lambda frame: (frame.drop(columns="income"), list(frame.income)),
-    "in Germany": lambda frame: "Staff\n\n" + csv(frame, sep=";", decimal=",", date_format="%d.%m.%Y"),
+    "in Germany": lambda frame: csv(frame, sep=";", decimal=",", date_format="%d.%m.%Y"),
     "in America": lambda frame: csv(frame, float_format="{:,.2f}".format, date_format="%m/%d/%Y"),
     "with an index and more": lambda frame: frame.iloc[:, ::-1].assign(x="y").rename(columns=str.upper).to_csv(),
     "as the census did": lambda frame: csv(frame.assign(income=frame.income + "."), na_rep="?").replace(",", ", "),
@@ -205,9 +205,9 @@ def test_labels_follow_the_models_classes(read, labels, classes, names, position
     assert (examples.class_names, examples.labels.tolist()) == (names, positions)
 
 
-def test_a_file_with_no_header_has_the_models_columns(read):
-    examples = in_order(read("1, a, no\n2, b, yes\n", "3, a, yes.\n", Expected(["n", "x"], classes=["no", "yes"])))
-    assert (rows_of(examples), examples.labels.tolist()) == ([[1, "a"], [2, "b"], [3, "a"]], [0, 1, 1])
+def test_a_file_with_no_header_is_told_to_have_one(read):
+    with pytest.raises(InputError, match=r"no column 'income'.* first row must name"):
+        read("1, a, no\n2, b, yes\n", "3, a, yes.\n", Expected(["n", "x"], classes=["no", "yes"]))
 
 
 def test_a_row_in_both_files_is_no_non_member(read):

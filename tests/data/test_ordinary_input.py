@@ -160,7 +160,7 @@ def test_a_target_gains_the_classes_that_only_a_shadow_or_the_reference_has():
 
 
 def test_outputs_alone_get_row_numbers_and_their_own_classes():
-    text = "My model\n" + pd.DataFrame(OUTPUTS).add_prefix("prediction_").to_csv()
+    text = pd.DataFrame(OUTPUTS).add_prefix("prediction_").to_csv()
     table = from_table(parse_table(text.encode(), "t.csv"), "t.csv", needs_ids=False)
     assert (seen(table), table.labelled) == ((list(map(str, ROWS)), CHOSEN.tolist(), OUTPUTS.tolist(), None), False)
     with pytest.raises(shadowgraph.InputError, match="no 'id' column"):
@@ -253,8 +253,8 @@ def test_labels_of_minus_1_and_1_are_two_classes(dataset):
 def test_a_table_is_read_without_importing_the_experiments(tmp_path):
     (tmp_path / "a.csv").write_text("x,label\n1,0\n")
     code = (
-        "import sys; from shadowgraph.data import formats, parts, sources\n"
-        "(part,) = formats.read_parts(sources.fetch(sys.argv[1]), parts.Reading())\n"
+        "import sys; from shadowgraph.data import pipeline\n"
+        "part = pipeline.read_dataset(sys.argv[1]).examples\n"
         "print(part.ids, 'shadowgraph.experiments' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", code, tmp_path], text=True).strip() == "['a/0'] False"

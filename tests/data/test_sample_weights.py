@@ -23,7 +23,6 @@ from sklearn.preprocessing import StandardScaler
 
 import shadowgraph
 from shadowgraph.data.expected import Expected
-from shadowgraph.data.held_out_files import ingest_members_and_others
 from shadowgraph.data.in_memory import Weighted
 from shadowgraph.data.ingest import ReferenceSettings, ingest
 from shadowgraph.errors import InputError
@@ -47,7 +46,7 @@ def read(store, tmp_path):
         train.to_csv(tmp_path / "train.csv", index=False, **saved)
         settings = ReferenceSettings(dataset="given", id="id", weight="w")
         test = test if of_test is None else test.assign(w=of_test)
-        return ingest_members_and_others(store, tmp_path / "train.csv", test, settings, expected or Expected())
+        return ingest(store, settings, train=tmp_path / "train.csv", test=test, expected=expected)
 
     return read
 
@@ -126,7 +125,7 @@ def test_a_dataset_with_a_member_column_and_an_array_of_weights(store, read, tmp
     RECORDS.assign(member=member, W=np.where(member, RANDOM, np.nan)).to_parquet(tmp_path / "all.parquet")
     whole = ingest(store, ReferenceSettings(dataset=str(tmp_path / "all.parquet"), weight="w"))
     sides = Weighted(RECORDS[member], RANDOM[member]), RECORDS[~member]
-    apart = ingest_members_and_others(store, *sides, ReferenceSettings(dataset="given", id="id"), Expected())
+    apart = ingest(store, ReferenceSettings(dataset="given", id="id"), train=sides[0], test=sides[1])
     assert whole.column_names == apart.column_names == FEATURES
     assert whole.weights_digest == apart.weights_digest == read(RANDOM).weights_digest
     with pytest.raises(InputError, match="no column 'mass'"):
@@ -139,7 +138,7 @@ def spec_of(store, reference, recipe):
 
 def test_shadows_train_with_the_weights_and_are_keyed_by_them(store, read):
     settings = ReferenceSettings(dataset="given", id="id")
-    plain = ingest_members_and_others(store, RECORDS[:MEMBERS], RECORDS[MEMBERS:], settings, Expected())
+    plain = ingest(store, settings, train=RECORDS[:MEMBERS], test=RECORDS[MEMBERS:])
     specs = [spec_of(store, each, LogisticRegression()) for each in (read(RANDOM), read(2 * RANDOM), plain)]
     examples, bundles = specs[0].records()
     job = specs[0].job(0, bundles, 600)

@@ -36,8 +36,6 @@ def read(text, classes=None):
         CLEAN.rstrip(),
         CLEAN.upper().replace("1E3", "1e3"),
         "\n\n" + CLEAN.replace("\n", "\n\n,,,,\n  \n"),
-        "Model 3, by id; May\n,,,,\n" + CLEAN,
-        "sep=;\n" + CLEAN.replace(",", ";"),
         CLEAN.replace("\n", ",,\n"),
         ",id,label,member,prediction\n0,007,0.0,1,0.25\n1,1e3,1.0,0,0.875\n",
         'id,label,member,prediction\n007,0,Yes,"[0.75, 0.25]"\n1e3,1,No,"[0.125 0.875]"\n',
@@ -55,12 +53,15 @@ def test_the_same_table_however_it_was_saved(text):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("", "no header row"),
-        (CLEAN.partition("\n")[2], "no header row"),
+        ("", "is empty"),
+        (CLEAN.partition("\n")[2], "no 'id' column.* the first row"),
+        ("Model 3, by id; May\n" + CLEAN, "remove any title"),
+        ("Model 3,,,,\n" + CLEAN, "remove any title"),
+        ("sep=;\n" + CLEAN.replace(",", ";"), "remove any title"),
         (CLEAN.partition("\n")[0], "no rows"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
         (CLEAN.replace("007", "é").encode("cp1252"), r"not UTF-8 text \(line 2\)"),
-        (CLEAN.replace(".", ","), "a row has 7 cells, but the header on line 1 has 5"),
+        (CLEAN.replace(".", ","), "a row has 7 cells, but the first row has 5"),
         (CLEAN[:-8], "a row has 4 cells"),
         (CLEAN.replace("0.75", '"0,75"'), "mixes decimal marks"),
         (CLEAN.replace("0.75", "75%"), "row 1 of 'prediction_0' holds '75%'"),
@@ -94,7 +95,7 @@ IDS = st.text(st.characters(codec="utf-8", exclude_categories=["Cc", "Z"]) | st.
     st.sampled_from(",;\t|"),
     st.sampled_from(".,"),
     st.sampled_from(["\n", "\r\n"]),
-    st.sampled_from(["", "\ufeff", "A title\n\n"]),
+    st.sampled_from(["", "\ufeff", "\n\n"]),
     st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
 )
 def test_any_dialect_gives_back_the_ids_and_numbers_exactly(rows, delimiter, mark, newline, start, quoting):

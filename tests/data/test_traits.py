@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 
 from shadowgraph.data.expected import Expected
-from shadowgraph.data.held_out_files import ingest_members_and_others
 from shadowgraph.data.in_memory import as_examples, with_people
 from shadowgraph.data.ingest import ReferenceSettings, ingest
 from shadowgraph.errors import InputError
@@ -17,9 +16,7 @@ TABLE = pd.DataFrame({"x": ROWS / 7, "Who": ROWS // 3, "site": ROWS % 2, "label"
 
 
 def read(store, train, test, expected=None, **settings):
-    return ingest_members_and_others(
-        store, train, test, ReferenceSettings(dataset="-", **settings), expected or Expected()
-    )
+    return ingest(store, ReferenceSettings(dataset="-", **settings), train=train, test=test, expected=expected)
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from shadowgraph.data.expected import Expected
 from shadowgraph.data.ingest import ReferenceSettings, ingest
-from shadowgraph.data.passage_files import read_passages
+from shadowgraph.data.label_kinds import NoLabel
+from shadowgraph.data.parts import Reading
+from shadowgraph.data.pipeline import read_records
 from shadowgraph.errors import InputError
 from shadowgraph.inputs.near_copies import near_copies
 from tests.language.support import texts, write_lines
@@ -29,8 +32,8 @@ FORMS = [
 
 
 def read(given, **settings):
-    (side,) = read_passages(given, None, ReferenceSettings(dataset="given", task="language", **settings))
-    return [json.loads(each) for part in side.parts for each in part.inputs.strings.tolist()]
+    reading = Reading(ReferenceSettings(dataset="given", task="language", **settings), NoLabel(), Expected(), False)
+    return list(map(json.loads, read_records(given, None, reading).examples.inputs.strings.tolist()))
 
 
 @pytest.mark.parametrize("rows", FORMS)

@@ -8,7 +8,10 @@ import torch
 import transformers
 import trl
 
-from shadowgraph.data.passage_files import read_passages
+from shadowgraph.data.expected import Expected
+from shadowgraph.data.label_kinds import NoLabel
+from shadowgraph.data.parts import Reading
+from shadowgraph.data.pipeline import read_records
 from shadowgraph.data.settings import ReferenceSettings
 
 MARKERS = ["<s>", "</s>", "<|im_start|>", "<|im_end|>", "<|start_header_id|>", "<|end_header_id|>", "<|eot_id|>"]
@@ -50,5 +53,5 @@ def sft_trainer(base, folder, rows, peft_config=None, optimizer=None, **argument
 
 def as_read(rows):
     """As an audit holds them."""
-    (side,) = read_passages(rows, None, ReferenceSettings(dataset="given", task="language"))
-    return side.parts[0].inputs
+    reading = Reading(ReferenceSettings(dataset="given", task="language"), NoLabel(), Expected(), False)
+    return read_records(rows, None, reading).examples.inputs

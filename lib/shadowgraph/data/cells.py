@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shadowgraph.data import columns
+from shadowgraph.data import columns, tables
 from shadowgraph.errors import InputError
 
 EMPTY = (
@@ -19,6 +19,8 @@ EMPTY = (
 PLACEHOLDERS = ("?", "-", "--", ".", "\u2013", "\u2014", "\\N")
 """What people also write for one."""
 
+_FIRST_TRIED = 20  # Arrow goes on to a column's end after a cell that it can't read, and slowly.
+_FLAGS = pa.array(["true", "false"])
 _DATE_ORDERS = ("%d {m} {y}", "{m} %d {y}", "%Y {m} %d")
 _DATE_FORMATS = tuple(
     dict.fromkeys(o.format(m=m, y=y) for m in ("%m", "%b", "%B") for y in ("%Y", "%y") for o in _DATE_ORDERS)
@@ -33,7 +35,8 @@ def is_text(column: pd.Series) -> bool:
 
 
 def _emptied(cells: pa.ChunkedArray, words: tuple[str, ...]) -> pa.ChunkedArray:
-    return pc.if_else(pc.is_in(pc.utf8_trim_whitespace(cells), pa.array(words)), None, cells)
+    is_empty = pc.is_in(tables.trimmed(cells), pa.array([*words, None]))
+    return pc.if_else(is_empty, None, cells) if pc.any(is_empty).as_py() else cells
 
 
 def as_text(cells: pa.ChunkedArray, empty: tuple[str, ...] = EMPTY) -> pd.Series:
@@ -44,44 +47,61 @@ def as_text(cells: pa.ChunkedArray, empty: tuple[str, ...] = EMPTY) -> pd.Series
 
 def quantities(found: Mapping[str, pa.ChunkedArray], where: str) -> dict[str, pd.Series]:
     """Those of a file's columns that hold only numbers, or only true and false. They share one decimal mark."""
-    typed, numeric = {}, {}
+    typed, numeric, are_plain = {}, {}, True
     for name, column in found.items():
-        cells = pc.utf8_trim_whitespace(_emptied(column, EMPTY + PLACEHOLDERS))
-        distinct = pa.chunked_array([pc.unique(cells).drop_null()])
-        if not len(distinct):
+        cells, values = column, _plain_numbers(column)
+        if values is None:
+            cells = tables.trimmed(_emptied(column, EMPTY + PLACEHOLDERS))
+            values = _plain_numbers(cells)
+        start = cells.drop_null()[:_FIRST_TRIED] if values is None else None
+        if cells.null_count == len(cells):
             if _emptied(column, EMPTY).null_count == len(column):
                 typed[name] = pd.Series(np.full(len(cells), np.nan))
-        elif pc.all(pc.is_in(pc.utf8_lower(distinct), pa.array(["true", "false"]))).as_py():
+        elif values is not None:
+            numeric[name], typed[name] = cells, pd.Series(values, copy=False)
+        elif all(pc.all(pc.is_in(pc.utf8_lower(each.drop_null()), _FLAGS)).as_py() for each in (start, cells)):
             flags = pc.equal(pc.utf8_lower(cells), "true").to_pandas()
             typed[name] = flags.where(flags.notna(), np.nan)
-        elif all(pc.all(columns.are_numbers(each)).as_py() for each in (distinct[:20], distinct)):
-            numeric[name] = cells
-    if not numeric:
+        elif all(pc.all(columns.are_numbers(each)).as_py() for each in (start, cells)):
+            numeric[name], are_plain = cells, False
+    if are_plain:
         return typed
+    # Beside a decimal comma, even 1.200 is not what it seems.
     values_NF = columns.numbers(pa.table({n: cells.fill_null("0") for n, cells in numeric.items()}), [*numeric], where)
-    for (name, cells), values in zip(numeric.items(), values_NF.T, strict=True):
-        typed[name] = pd.Series(_as_written(cells, values))
-    return typed
+    return typed | {name: pd.Series(_as_written(numeric[name], values_NF[:, n])) for n, name in enumerate(numeric)}
+
+
+def _plain_numbers(cells: pa.ChunkedArray) -> np.ndarray | None:
+    """None unless each is empty, or written as a program would write it."""
+    try:
+        cells[:_FIRST_TRIED].cast(pa.float64())
+        return _as_written(cells, cells.cast(pa.float64()).to_numpy())
+    except pa.ArrowInvalid:
+        return None
 
 
 def _as_written(cells: pa.ChunkedArray, values: np.ndarray) -> np.ndarray:
     """Whole numbers are integers only if none is empty or has decimals."""
     if cells.null_count:
         return np.where(cells.is_null().to_numpy(), np.nan, values)
+    if len(cells) > _FIRST_TRIED and _as_written(cells[:_FIRST_TRIED], values[:_FIRST_TRIED]).dtype.kind == "f":
+        return values
+    if (values != values.round()).any():
+        return values
     try:
         return np.asarray(cells.cast(pa.int64()).to_numpy())
     except pa.ArrowInvalid:
         digits = pc.replace_substring_regex(cells, r"\D", "")
-    whole = (np.abs(values) < 2**53).all() and (values == values.round()).all()
-    if whole and (digits.cast(pa.float64()).to_numpy() == np.abs(values)).all():
+    if (np.abs(values) < 2**53).all() and (digits.cast(pa.float64()).to_numpy() == np.abs(values)).all():
         return values.astype(np.int64)
     return values
 
 
 def first_stray(column: pd.Series) -> tuple[int, float] | None:
     """In a column of text, the first row that is not a number, and the share of the filled cells that are."""
-    cells = _emptied(pa.chunked_array([column.to_numpy(object, na_value=None)], pa.string()), EMPTY + PLACEHOLDERS)
-    numbers = columns.are_numbers(cells)
+    codes, distinct = pd.factorize(column)
+    cells = _emptied(pa.chunked_array([distinct.to_numpy(object)], pa.string()), EMPTY + PLACEHOLDERS)
+    numbers = columns.are_numbers(cells).take(pa.array(codes, mask=codes < 0))
     row = pc.index(numbers, False).as_py()
     return (row, pc.mean(numbers).as_py()) if row >= 0 else None
 

@@ -68,7 +68,7 @@ def positions(labels: Sequence[Label], classes: list[str]) -> NDArray[np.int64]:
     counts = Counter(loose)
     near = {name: position for position, name in enumerate(loose) if counts[name] == 1}
     found = {label: position_of.get(str(label), near.get(loosely(str(label)), -1)) for label in set(labels)}
-    return np.array([found[label] for label in labels], dtype=np.int64)
+    return np.fromiter(map(found.__getitem__, labels), np.int64, len(labels))
 
 
 def start_at_one(labels: Sequence[Label], count: int) -> bool:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from shadowgraph.data.discretion import are_columns, unless_withheld
 from shadowgraph.errors import InputError
-from shadowgraph.records import Floats, Membership
+from shadowgraph.records import Floats, Membership, Rows
 from shadowgraph.storage import parquet
 
 Label = int | str
@@ -46,11 +46,14 @@ def from_array(values: NDArray[Any]) -> pa.Array:
 
 def first_present(table: pa.Table, names: tuple[str, ...], where: str) -> str:
     for name in names:
-        if name in table.column_names:
+        if table.schema.get_field_index(name) >= 0:
             return name
     are_columns(names)
+    listed = ", ".join(table.column_names[:12])
     wanted = " or ".join(f"'{name}'" for name in names)
-    raise InputError(f"{where} has no {wanted} column. Its columns are: {', '.join(table.column_names[:12])}.")
+    raise InputError(
+        f"{where} has no {wanted} column. Its columns are: {listed}. In a CSV file, they are the first row."
+    )
 
 
 def complete(table: pa.Table, name: str, where: str) -> pa.ChunkedArray:
@@ -62,11 +65,12 @@ def complete(table: pa.Table, name: str, where: str) -> pa.ChunkedArray:
 
 
 def text_ids(table: pa.Table, where: str, name: str = "id") -> list[str]:
-    return [str(id_) for id_ in complete(table, name, where).to_pylist()]
+    return texts(table, where, name)
 
 
 def texts(table: pa.Table, where: str, name: str = "text") -> list[str]:
-    return [str(text) for text in complete(table, name, where).to_pylist()]
+    column = complete(table, name, where)
+    return list(column.to_numpy().tolist() if _is_text(column) else map(str, column.to_pylist()))
 
 
 def check_unique(ids: list[str], where: str) -> None:
@@ -204,34 +208,46 @@ def one_hot(rows_NC: Floats, name: str, where: str) -> list[Label]:
 def labels(table: pa.Table, name: str, where: str) -> list[Label]:
     """Whole numbers if every label is one, however it is written; otherwise names. One-hot rows give positions."""
     column = complete(table, name, where)
-    values = column.to_pylist()
-    if holds_rows(column) and not (_is_text(column) and re.search(r"[^-+.,\de\s\[\]]", values[0])):
+    if holds_rows(column) and not (_is_text(column) and re.search(r"[^-+.,\de\s\[\]]", column[0].as_py())):
         rows_NC = vectors(table, name, where)
-        values = rows_NC[:, 0].tolist() if rows_NC.shape[1] == 1 else one_hot(rows_NC, name, where)
+        column = pa.chunked_array([rows_NC[:, 0] if rows_NC.shape[1] == 1 else one_hot(rows_NC, name, where)])
+    values, codes = _distinct(column)
+    found: list[Label]
     try:
         as_numbers = [float(value.replace(",", ".") if isinstance(value, str) else value) for value in values]
     except (ValueError, TypeError):
-        return [value.decode(errors="replace") if isinstance(value, bytes) else str(value) for value in values]
-    for row, number in enumerate(as_numbers):
-        if math.isnan(number):
-            raise InputError(f"{where}: row {row + 1} has no value for '{name}'.")
-        if not number.is_integer():
+        found = [value.decode(errors="replace") if isinstance(value, bytes) else str(value) for value in values]
+    else:
+        for code in (code for code, number in enumerate(as_numbers) if not number.is_integer()):
+            place = f"{where}: row {np.argmax(codes == code) + 1}"
+            if math.isnan(as_numbers[code]):
+                raise InputError(f"{place} has no value for '{name}'.")
             raise InputError(
-                f"{where}: row {row + 1} has label {unless_withheld(str(values[row]))}; a class is a name or a whole "
-                "number. If the labels are quantities, set `task` to regression."
+                f"{place} has label {unless_withheld(str(values[code]))}; a class is a name or a whole number. "
+                "If the labels are quantities, set `task` to regression."
             )
-    return [int(number) for number in as_numbers]
+        found = [int(number) for number in as_numbers]
+    return list(np.array(found, dtype=object)[codes].tolist())
+
+
+def _distinct(column: pa.ChunkedArray) -> tuple[list[Any], Rows]:
+    """Its values in the order of their first rows, and each row's place among them. Few need reading one by one."""
+    if pa.types.is_nested(column.type):
+        return column.to_pylist(), np.arange(len(column))
+    coded = column.dictionary_encode(null_encoding="encode").combine_chunks()
+    return coded.dictionary.to_pylist(), coded.indices.to_numpy()
 
 
 def members(table: pa.Table, where: str) -> Membership:
     """An empty cell is a record whose membership is not known."""
     column = table[first_present(table, ("member",), where)]
-    if pa.types.is_boolean(column.type):  # As in every shadow's table, where reading cell by cell would be slow.
+    if pa.types.is_boolean(column.type):  # As in every shadow's table.
         return Membership(column.fill_null(False).to_numpy(), column.is_valid().to_numpy())
-    values = column.to_pylist()
+    values, codes = _distinct(column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column)
     words = [re.sub(r"^([01])([.,]0*)?(e\+?0+)?$", r"\1", str(value).lower().strip("[ ]")) for value in values]
-    for row, word in enumerate(words):
-        if word not in _MEMBER_WORDS and values[row] is not None and word != "nan":
-            raise InputError(f"{where}: row {row + 1} has member {values[row]!r}; it must be true or false, or 1 or 0.")
+    for code, word in enumerate(words):
+        if word not in _MEMBER_WORDS and values[code] is not None and word != "nan":
+            row = np.argmax(codes == code) + 1
+            raise InputError(f"{where}: row {row} has member {values[code]!r}; it must be true or false, or 1 or 0.")
     member = np.array([_MEMBER_WORDS.get(word, False) for word in words], dtype=bool)
-    return Membership(member, np.array([word in _MEMBER_WORDS for word in words], dtype=bool))
+    return Membership(member[codes], np.array([word in _MEMBER_WORDS for word in words], dtype=bool)[codes])

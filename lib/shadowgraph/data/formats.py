@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from shadowgraph import images
-from shadowgraph.data import arrays, cifar, image_folders, layout, tables
+from shadowgraph.data import arrays, cifar, image_folders, tables
 from shadowgraph.data.parts import Fetch, Part, Reading, SourceFile
 from shadowgraph.errors import InputError
 from shadowgraph.storage.locations import File, find_files
@@ -16,11 +16,11 @@ from shadowgraph.storage.locations import File, find_files
 class Format:
     suffixes: tuple[str, ...]
     """The format is considered only if some file's name ends in one of these."""
-    read: Callable[[Sequence[SourceFile], Reading], Iterable[Part]]
+    read: Callable[[Sequence[SourceFile], Reading], Iterable[Part]] | None
+    """None for tables, whose columns must first get their roles."""
     choose: Callable[[list[str], Fetch], list[str]] | None = None
     """Picks its files from a folder's, or none if the folder is not of this format. By default, by their suffixes."""
-    settings: tuple[str, ...] = ()
-    """Which of `label` and `text` can name a column."""
+    has_named_labels: bool = False
 
 
 def _experiment(name: str) -> Callable[..., Any]:
@@ -28,18 +28,24 @@ def _experiment(name: str) -> Callable[..., Any]:
     return lambda *arguments: pkgutil.resolve_name(f"shadowgraph.experiments.{name}")(*arguments)
 
 
-_PARQUET = Format((".parquet",), layout.read, settings=("label", "text"))
+def _choose_csv(names: list[str], fetch: Fetch) -> list[str]:
+    """A packed copy beside its file is left out."""
+    found = [name for name in names if name.lower().endswith(tables.CSV_SUFFIXES)]
+    return [name for name in found if not (name.endswith(".gz") and name.removesuffix(".gz") in found)]
+
+
+_PARQUET = Format((".parquet",), None)
 
 # In order of preference, for a folder that holds several kinds.
 FORMATS = (
     Format(("words.txt", "words.txt.gz"), _experiment("words:read"), _experiment("words:choose")),
     Format(images.SUFFIXES, image_folders.read, image_folders.choose),
-    Format((".png",), _experiment("punks:read"), _experiment("punks:choose"), settings=("label",)),
+    Format((".png",), _experiment("punks:read"), _experiment("punks:choose"), has_named_labels=True),
     _PARQUET,
     Format(arrays.IDX_SUFFIXES, arrays.read_idx),
-    Format(cifar.SUFFIXES, cifar.read, settings=("label",)),
+    Format(cifar.SUFFIXES, cifar.read, has_named_labels=True),
     Format((".npz",), arrays.read_npz),
-    Format(tables.CSV_SUFFIXES, layout.read, layout.choose_csv, settings=("label", "text")),
+    Format(tables.CSV_SUFFIXES, None, _choose_csv),
 )
 
 
@@ -61,26 +67,20 @@ def find_dataset(location: str) -> list[File]:
     return find_files(location, tuple(dict.fromkeys(s for each in FORMATS[1:] for s in each.suffixes)))
 
 
-def _format_of(files: Sequence[SourceFile]) -> Format:
-    data = {file.name: file.data for file in files}
-    return (_recognise(list(data), data.__getitem__) or (_PARQUET, []))[0]
-
-
-def are_tables(files: Sequence[SourceFile]) -> bool:
-    return _format_of(files).read is layout.read
-
-
-def read_parts(files: Sequence[SourceFile], reading: Reading) -> list[Part]:
-    format_ = _format_of(files)
-    if "label" not in format_.settings and reading.label not in (None, "label", "fine_label"):
-        raise InputError(f"This dataset has one label for each record, and no column '{reading.label}'.")
-    traits = reading.traits
-    named = {"text": reading.text, "id": reading.id, "person": traits.person, "group": next(iter(traits.groups), None)}
-    named["weight"] = reading.weight
-    for setting, column in named.items():
-        if column and "text" not in format_.settings:
-            advice = "Save it as Parquet or CSV, with that column."
-            if setting in ("text", "id"):  # Without the others, an audit could miss the leak.
-                advice = f"Leave `{setting}` out."
-            raise InputError(f"This dataset is not a table, so it has no column '{column}'. {advice}")
+def read_parts(files: Sequence[SourceFile], reading: Reading) -> list[Part] | None:
+    """None if the files are tables."""
+    data, settings = {file.name: file.data for file in files}, reading.settings
+    format_, _ = _recognise(list(data), data.__getitem__) or (_PARQUET, [])
+    if format_.read is None:
+        return None
+    if len(reading.labels) > 1 or not (format_.has_named_labels or reading.label in (None, "label", "fine_label")):
+        raise InputError(f"This dataset has one label for each record, and no column '{reading.labels[-1]}'.")
+    for setting in ("text", "id"):
+        if column := getattr(settings, setting):
+            raise InputError(f"This dataset is not a table, so it has no column '{column}'. Leave `{setting}` out.")
+    # Without these, an audit could miss the leak.
+    for column in filter(None, [*settings.trait_columns.names, settings.weight]):
+        raise InputError(
+            f"This dataset is not a table, so it has no column '{column}'. Save it as Parquet or CSV, with that column."
+        )
     return list(format_.read(files, reading))

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from shadowgraph.data import arrays, columns, parts, tables, tokens, truth
 from shadowgraph.data.classes import coded, numbered
 from shadowgraph.data.examples import Examples
-from shadowgraph.data.label_kinds import LabelKind, kind_named
+from shadowgraph.data.label_kinds import KnownClasses, LabelKind, kind_named
 from shadowgraph.data.traits import TraitColumns, Traits
 from shadowgraph.errors import InputError
 from shadowgraph.inputs import Frame, Sparse
@@ -69,13 +69,27 @@ def as_examples(
     task: LabelKind | str = "classification",
 ) -> Examples:
     """`inputs` is an array, a list, a DataFrame or a sparse matrix."""
-    part = as_part(inputs, labels, ids, kind_named(task), "inputs")
+    kind = kind_named(task)
+    part = as_part(inputs, labels, ids, kind, "inputs")
     if part.class_names:
         part = replace(part, class_names=classes or part.class_names)
-    elif not classes and (codes := {label for label in part.labels if isinstance(label, int)}):
+    elif (
+        kind.column_count == 1 and not classes and (codes := {label for label in part.labels if isinstance(label, int)})
+    ):
         # Labels with a few gaps are positions, some of whose classes have no record here.
         classes = coded(codes) if min(codes) < 0 or max(codes) >= 2 * len(codes) else None
-    return parts.join([part], classes, kind_named(task))[0]
+    if not len(part):
+        raise InputError("inputs has no rows.")
+    columns.check_unique(part.ids, part.name)
+    names = _column_names(inputs)
+    found, class_names = kind.join([part], KnownClasses(classes))
+    return Examples(
+        part.ids,
+        part.inputs,
+        found,
+        class_names,
+        names if names and all(isinstance(each, str) for each in names) else None,
+    )
 
 
 def with_people(examples: Examples, people: ArrayLike) -> Examples:
@@ -85,24 +99,21 @@ def with_people(examples: Examples, people: ArrayLike) -> Examples:
     return replace(examples, traits=Traits.read(TraitColumns("people"), lambda name: cells.tolist(), "The inputs"))
 
 
-def as_part(inputs: Any, labels: ArrayLike, ids: ArrayLike | None, kind: LabelKind, name: str) -> parts.Part:
+def as_part(inputs: Any, labels: ArrayLike | None, ids: ArrayLike | None, kind: LabelKind, name: str) -> parts.Part:
     data: NDArray[Any] | Frame | Sparse
-    names = list(getattr(inputs, "column_names", getattr(inputs, "columns", [])))
     if hasattr(inputs, "tocsr"):
         data = Sparse(inputs)
-    elif names:
-        data = _table_inputs(inputs, name)
     else:
-        data = np.atleast_1d(as_array(inputs, name))
-    by_record = ({} if labels is None else {"label": as_array(labels, "labels")}) | (
-        {} if ids is None else {"id": as_array(ids, "ids")}
-    )
+        data = _table_inputs(inputs, name) if _column_names(inputs) else np.atleast_1d(as_array(inputs, name))
+    given = {"label": labels, "id": ids}
+    by_record = {column: as_array(values, f"{column}s") for column, values in given.items() if values is not None}
     part = arrays.from_arrays(name, data, by_record, default_ids(inputs, len(data)), kind)
-    if (
-        labels is not None and kind.column_count == 1 and (width := by_record["label"].size // max(len(data), 1)) > 1
-    ):  # One-hot rows give positions.
-        part = replace(part, class_names=numbered(width))
-    return replace(part, column_names=names) if names and all(isinstance(each, str) for each in names) else part
+    width = by_record["label"].size // max(len(data), 1) if labels is not None and kind.column_count == 1 else 1
+    return replace(part, class_names=numbered(width)) if width > 1 else part  # One-hot rows give positions.
+
+
+def _column_names(inputs: Any) -> list[Any]:
+    return list(getattr(inputs, "column_names", getattr(inputs, "columns", [])))
 
 
 def _table_inputs(given: Any, name: str) -> NDArray[Any] | Frame:

@@ -8,13 +8,12 @@ import pyarrow as pa
 
 from shadowgraph.data import layout
 from shadowgraph.data.examples import Examples
-from shadowgraph.data.label_kinds import LabelKind
+from shadowgraph.data.label_kinds import Classes, LabelKind, Quantity
+from shadowgraph.data.parts import Records
 from shadowgraph.data.reference import TABLE, WEIGHT, Reference
 from shadowgraph.data.traits import Traits
-from shadowgraph.inputs import Frame
 from shadowgraph.inputs.kind import Description
-from shadowgraph.progress import log
-from shadowgraph.records import Flags, Membership, Rows, has_both_sides, sampled
+from shadowgraph.records import Membership, Rows, has_both_sides, sampled
 from shadowgraph.storage import artifacts, parquet
 from shadowgraph.storage.artifacts import Key
 from shadowgraph.storage.store import Store
@@ -25,20 +24,13 @@ def content_digest(examples: Examples, described: Description) -> str:
     return artifacts.digest(content + b"".join(described.digests))
 
 
-def keep(
-    store: Store,
-    key: Key,
-    examples: Examples,
-    membership: Membership | None = None,
-    feature_names: list[str] | None = None,
-    test: Flags | None = None,
-    sample: int | None = None,
-    unlabelled: int = 0,
-    in_both: int = 0,
-    described: Description | None = None,
-    label_kind: LabelKind | None = None,
-) -> Reference:
-    """`described` saves the work of describing the inputs again."""
+def keep(store: Store, key: Key, examples: Examples, label_kind: LabelKind | None = None) -> Reference:
+    kind = label_kind or (Classes() if examples.class_names else Quantity())
+    return keep_records(store, key, Records(examples), kind)
+
+
+def keep_records(store: Store, key: Key, records: Records, kind: LabelKind, sample: int | None = None) -> Reference:
+    examples, membership, test, described = records.examples, records.membership, records.test, records.described
     # By id, so that shadows don't depend on the order of rows or files.
     order = np.array(sorted(range(len(examples)), key=examples.ids.__getitem__))
     notes: list[str] = []
@@ -64,21 +56,19 @@ def keep(
     if has_test := test is not None and has_both_sides(test[order]):
         table = table.append_column("test", pa.array(test[order]))
 
-    column_names = examples.column_names
-    if column_names is None and isinstance(examples.inputs, Frame):
-        column_names = [str(name) for name in examples.inputs.frame.columns]
+    names = examples.column_names
     facts = {
         "records": len(examples),
-        "unlabelled": unlabelled,
-        "in_both": in_both,
+        "unlabelled": records.unlabelled,
+        "in_both": records.in_both,
         "kind": examples.inputs.kind,
-        "task": label_kind.task if label_kind else "classification" if examples.class_names else "regression",
+        "task": kind.task,
         "has_test": has_test,
         "has_membership": membership is not None,
         "people": None if examples.traits.people is None else Traits(examples.traits.people).digest,
         "class_names": examples.class_names,
-        "feature_names": feature_names,
-        "column_names": column_names,
+        "feature_names": names and [name.strip().lower() for name in names],
+        "column_names": names or examples.inputs.column_names,
         "shape": described.shape,
         "content_digest": content_digest(examples, described),
     }
@@ -93,13 +83,3 @@ def _weighed(examples: Examples, membership: Membership | None, order: Rows) -> 
 
     weights, notes = weighed(examples.take(order), membership and membership.take(order))
     return replace(examples, weights=weights[np.argsort(order)]), notes
-
-
-def announce(reference: Reference, kind: LabelKind, reused: bool) -> None:
-    for note in reference.artifact.facts.get("notes", ()):
-        log.info("%s", note)
-    if reference.weightless:
-        log.info("Set aside %s records whose weight is 0.", f"{reference.weightless:,}")
-    what = f"{reference.records:,} {reference.kind if reference.kind in ('images', 'texts') else 'records'}"
-    labels = kind.in_words(reference.class_names)
-    log.info("Reference: %s %s %s.", "reused" if reused else "ingested", what, labels)

@@ -2,18 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from shadowgraph.data import columns
+from shadowgraph.data.model_classes import join_classes, match_labels, only_labelled
+from shadowgraph.data.parts import Part
 from shadowgraph.errors import InputError
 from shadowgraph.records import Flags
-
-if TYPE_CHECKING:
-    from shadowgraph.data.parts import Part
 
 Joined = tuple[NDArray[Any], list[str]]
 """A value or a row for each record, which the store keeps as it is, and the names of the classes if there are any."""
@@ -49,11 +48,11 @@ class LabelKind(Protocol):
         A matrix of labels from Python is one column of lists. With no label column, this is not called, and each is 0.
         """
 
-    def labelled(self, parts: Sequence["Part"], listed: list[str] | None) -> list["Part"]:
+    def labelled(self, parts: Sequence[Part], listed: list[str] | None) -> list[Part]:
         """Without the records whose label is withheld."""
         return list(parts)
 
-    def join(self, parts: Sequence["Part"], known: KnownClasses) -> Joined:
+    def join(self, parts: Sequence[Part], known: KnownClasses) -> Joined:
         """Each part has the `labels` that `read` gave, and the `label_names` of their columns."""
         try:
             return np.concatenate([np.asarray(part.labels) for part in parts]), []
@@ -73,15 +72,10 @@ class Classes(LabelKind):
     def read(self, table: pa.Table, where: str) -> Sequence[Any]:
         return columns.labels(table, table.column_names[0], where)
 
-    def labelled(self, parts: Sequence["Part"], listed: list[str] | None) -> list["Part"]:
-        from shadowgraph.data.parts import only_labelled
-
+    def labelled(self, parts: Sequence[Part], listed: list[str] | None) -> list[Part]:
         return only_labelled(parts, listed)
 
-    def join(self, parts: Sequence["Part"], known: KnownClasses) -> Joined:
-        from shadowgraph.data.model_classes import match_labels
-        from shadowgraph.data.parts import join_classes
-
+    def join(self, parts: Sequence[Part], known: KnownClasses) -> Joined:
         if known.of_model and known.member is not None:
             return match_labels(parts, known.member, known.of_model, known.listed)
         return join_classes(parts, known.listed)
@@ -99,7 +93,7 @@ class Quantity(LabelKind):
     def read(self, table: pa.Table, where: str) -> Sequence[Any]:
         return list(columns.quantities(table, table.column_names[0], where).tolist())
 
-    def join(self, parts: Sequence["Part"], known: KnownClasses) -> Joined:
+    def join(self, parts: Sequence[Part], known: KnownClasses) -> Joined:
         try:
             return np.array([label for part in parts for label in part.labels], dtype=np.float64), []
         except ValueError:

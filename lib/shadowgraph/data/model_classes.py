@@ -1,20 +1,63 @@
-"""Matches records' labels to the classes of a fitted model."""
+"""Turns the parts' labels into positions among the classes, which a fitted model may already have."""
 
 import re
 from collections.abc import Sequence
+from itertools import chain
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from shadowgraph.data import classes
 from shadowgraph.data.columns import Label
-from shadowgraph.data.parts import Part
+from shadowgraph.data.parts import Part, name_of, standard_test
 from shadowgraph.errors import InputError
 from shadowgraph.progress import log
 from shadowgraph.records import Flags
 
 _NO_LABEL = ("", "?", "nan", "na", "n/a", "#n/a", "null", "none", "<na>", "-", "-1")
-_RARE_SHARE = 0.1
+_WITHHELD = -1
+_RARE_SHARE = 0.1  # A few records may be of a class that the model never saw. More show another spelling.
+
+
+def only_labelled(parts: Sequence[Part], listed: list[str] | None) -> list[Part]:
+    """Hugging Face gives -1 for a label that is withheld. Elsewhere it may be a class, so there must be a sign."""
+    if not any(_WITHHELD in part.labels for part in parts):
+        return list(parts)
+    marked = [np.array([label == _WITHHELD for label in part.labels], dtype=bool) for part in parts]
+    everywhere = np.concatenate(marked)
+    if everywhere.all():
+        return list(parts)
+    if known := listed or next((part.class_names for part in parts if part.class_names), None):
+        withheld = str(_WITHHELD) not in known
+    else:  # Whole files, or the whole test split.
+        test = standard_test(parts)
+        withheld = all(each.all() or not each.any() for each in marked) or np.array_equal(everywhere, np.array(test))
+        withheld = withheld and len({label for part in parts for label in part.labels}) > 2
+    if not withheld:
+        return list(parts)
+    return [part.take(np.flatnonzero(~each)) for part, each in zip(parts, marked, strict=True) if not each.all()]
+
+
+def join_classes(parts: Sequence[Part], listed: list[str] | None) -> tuple[NDArray[Any], list[str]]:
+    """Each label's position among the classes, and their names."""
+    where, ids = name_of(parts), [*chain.from_iterable(part.ids for part in parts)]
+    labels = [*chain.from_iterable(part.labels for part in parts)]
+    declared = next((part.class_names for part in parts if part.class_names), None)
+    for part in parts:
+        if part.class_names not in (None, declared):
+            raise InputError(f"{part.name} has other columns or classes than {parts[0].name}.")
+    if declared:  # The file's numbers are positions in its own list, even if the names are numbers too.
+        by_position = all(isinstance(label, int) for label in set(labels))
+        positions = classes.number_labels(
+            labels, classes.numbered(len(declared)) if by_position else declared, ids, where
+        )
+    names = listed or declared or classes.infer_classes(labels, where)
+    if listed or not declared:  # The user's list gives the model's order.
+        positions = classes.number_labels(
+            [declared[each] for each in positions] if declared else labels, names, ids, where
+        )
+    return positions, names
 
 
 def match_labels(
@@ -30,7 +73,7 @@ def match_labels(
     plainly = [re.sub(r"^(-?\d+)\.0$", r"\1", name) for name in known]
     labels = [label for part in parts for label in _named(part, plainly)]
     found = classes.positions(labels, plainly)
-    places = [(part.name, row + 1) for part in parts for row in range(len(part.ids))]
+    places = [(part.name, row + 1) for part in parts for row in range(len(part))]
     unknown = np.flatnonzero(found < 0)
 
     # To a model of numbered classes, 'none' or -1 is a class if it is needed to make up their number.

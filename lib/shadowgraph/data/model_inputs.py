@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from shadowgraph.data import categories, cells, sheets
+from shadowgraph.data import categories, cells, columns, sheets
 from shadowgraph.data.examples import Examples
 from shadowgraph.data.expected import Expected
 from shadowgraph.data.sheets import Sheet
@@ -46,6 +47,21 @@ def read_inputs(found: Sequence[Sheet], expected: Expected, examples_of: Callabl
                 log.info("The model was fitted on sparse rows, whose zeros are missing values to it. Read them so.")
                 return examples_of(inputs)
     return examples
+
+
+def without_a_model(found: Sequence[Sheet]) -> Inputs:
+    """A dataset's features are float64 if every cell is a number, and otherwise a table."""
+    if not any(sheet.is_csv for sheet in found):  # Flags and decimals are numbers too.
+        with suppress(InputError):
+            given = [pa.table({str(name): sheet.cells(name) for name in sheet.columns}) for sheet in found]
+            values = np.concatenate([columns.numbers(each, each.column_names, "") for each in given])
+            if not np.isnan(values).any():
+                return Numbers(values)
+    frame = sheets.usual_frame(found)
+    if all(dtype.kind in "iuf" for dtype in frame.dtypes):
+        values = frame.to_numpy(np.float64, na_value=np.nan)
+        return Frame(frame) if np.isnan(values).any() else Numbers(values)
+    return Frame(frame)
 
 
 def zeros_as_gaps(rows: Any) -> Any:

@@ -3,20 +3,21 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from shadowgraph.data.classes import infer_classes, number_labels, numbered
-from shadowgraph.data.columns import check_unique
 from shadowgraph.data.examples import Examples
-from shadowgraph.data.label_kinds import Classes, KnownClasses, LabelKind
+from shadowgraph.data.expected import Expected
 from shadowgraph.data.settings import ReferenceSettings
-from shadowgraph.data.traits import TraitColumns, Traits
+from shadowgraph.data.traits import Traits
 from shadowgraph.errors import InputError
 from shadowgraph.inputs import Inputs
+from shadowgraph.inputs.kind import Description
 from shadowgraph.records import Flags, Floats, Membership, Rows, has_both_sides
+
+if TYPE_CHECKING:
+    from shadowgraph.data.label_kinds import LabelKind
 
 
 @dataclass(frozen=True)
@@ -32,54 +33,53 @@ Fetch = Callable[[str], bytes]
 FOLDER = "The dataset"
 """The name of a part whose ids are the paths of its files."""
 
-_NO_LABEL = -1
-
 
 @dataclass(frozen=True)
 class Reading:
-    """What the user said of a table's columns."""
+    """What the user and the model say of how to read the records."""
 
-    label: str | None = None
-    ignore: Sequence[str] = ()
-    text: str | None = None
-    kind: LabelKind = field(default_factory=Classes)
-    id: str | None = None
-    traits: TraitColumns = field(default_factory=TraitColumns)
-    weight: str | None = None
+    settings: ReferenceSettings
+    kind: "LabelKind"
+    expected: Expected
+    is_dataset: bool
+    """There is no model to ask, and no test file. Then the columns called id and split have those roles."""
 
-    @classmethod
-    def of(cls, settings: ReferenceSettings, kind: LabelKind) -> Self:
-        traits = settings.trait_columns
-        return cls(settings.label, settings.ignore, settings.text, kind, settings.id, traits, settings.weight)
+    @property
+    def labels(self) -> list[str]:
+        named = self.settings.label
+        return [named] if isinstance(named, str) else list(named or ())
+
+    @property
+    def label(self) -> str | None:
+        """For a form that has one label at most."""
+        return ",".join(self.labels) or None
 
 
 @dataclass(frozen=True)
 class Part:
     name: str
     ids: list[str]
+    """Empty if the records have none of their own."""
     inputs: Inputs
     labels: Sequence[Any]
-    """Names or whole numbers, or a regression's quantities."""
+    """As their `LabelKind` reads them."""
     class_names: list[str] | None = None
     membership: Membership | None = None
-    feature_names: list[str] | None = None
     test: Flags | None = None
     """The records that the dataset's standard split holds out."""
-    column_names: list[str] | None = None
-    """`feature_names`, as the user spelled them."""
     traits: Traits = field(default_factory=Traits)
     weights: Floats | None = None
     """NaN where a cell is empty."""
     label_names: Sequence[str] = ()
+    ids_are_file_names: bool = False
 
-    @property
-    def form(self) -> object:
-        return self.inputs.form, self.feature_names
+    def __len__(self) -> int:
+        return len(self.labels)
 
     def take(self, rows: Rows) -> Self:
         return replace(
             self,
-            ids=[self.ids[row] for row in rows],
+            ids=self.ids and [self.ids[row] for row in rows],
             inputs=self.inputs.take(rows),
             labels=[self.labels[row] for row in rows],
             membership=self.membership and self.membership.take(rows),
@@ -89,10 +89,27 @@ class Part:
         )
 
 
+@dataclass(frozen=True)
+class Records:
+    """All the parts, joined."""
+
+    examples: Examples
+    membership: Membership | None = None
+    test: Flags | None = None
+    unlabelled: int = 0
+    in_both: int = 0
+    described: Description | None = None
+    """Where the checks needed it. It is slow to make."""
+
+
+def numbered_ids(prefix: str, rows: range) -> list[str]:
+    return [f"{prefix}/{row}" for row in rows]
+
+
 def row_ids(name: str, count: int) -> list[str]:
     """For records that have no id of their own: the file's name, and the row from 0."""
     name = name.removesuffix(".gz")
-    return [f"{name.rpartition('.')[0] or name}/{row}" for row in range(count)]
+    return numbered_ids(name.rpartition(".")[0] or name, range(count))
 
 
 def names_a_test_split(name: str) -> bool:
@@ -101,70 +118,20 @@ def names_a_test_split(name: str) -> bool:
 
 def standard_test(parts: Sequence[Part]) -> Flags | None:
     """A part that does not say which of its records are for testing goes by its name."""
-    flags = [np.full(len(p.ids), names_a_test_split(p.name)) if p.test is None else p.test for p in parts]
+    flags = [np.full(len(p), names_a_test_split(p.name)) if p.test is None else p.test for p in parts]
     test = np.concatenate(flags)
     return test if has_both_sides(test) else None
 
 
-def only_labelled(parts: Sequence[Part], classes: list[str] | None) -> list[Part]:
-    """Hugging Face gives -1 for a label that is withheld. Elsewhere it may be a class, so there must be a sign."""
-    marked = [np.array([label == _NO_LABEL for label in part.labels], dtype=bool) for part in parts]
-    everywhere = np.concatenate(marked)
-    if everywhere.all() or not everywhere.any():
-        return list(parts)
-    if known := classes or next((part.class_names for part in parts if part.class_names), None):
-        withheld = str(_NO_LABEL) not in known
-    else:  # Whole files, or the whole test split.
-        test = standard_test(parts)
-        withheld = all(each.all() or not each.any() for each in marked) or np.array_equal(everywhere, np.array(test))
-        withheld = withheld and len({label for part in parts for label in part.labels}) > 2
-    if not withheld:
-        return list(parts)
-    return [part.take(np.flatnonzero(~each)) for part, each in zip(parts, marked, strict=True) if not each.all()]
-
-
-def _where(parts: Sequence[Part]) -> str:
+def name_of(parts: Sequence[Part]) -> str:
     return parts[0].name if len(parts) == 1 else "The dataset"
-
-
-def join(
-    parts: Sequence[Part], classes: list[str] | None = None, kind: LabelKind | None = None
-) -> tuple[Examples, Membership | None]:
-    ids = [id_ for part in parts for id_ in part.ids]
-    if not ids:
-        raise InputError(f"{_where(parts)} has no rows.")
-    check_unique(ids, _where(parts))
-    for part in parts:
-        if part.form != parts[0].form:
-            raise InputError(f"{part.name} has other columns than {parts[0].name}.")
-    labels, names = (kind or Classes()).join(parts, KnownClasses(classes))
-    inputs = parts[0].inputs.join([part.inputs for part in parts])
-    traits = Traits.join([part.traits for part in parts])
-    return Examples(ids, inputs, labels, names, parts[0].column_names, traits), join_membership(parts)
-
-
-def join_classes(parts: Sequence[Part], classes: list[str] | None) -> tuple[NDArray[Any], list[str]]:
-    """With the classes' names."""
-    where, ids = _where(parts), [id_ for part in parts for id_ in part.ids]
-    labels = [label for part in parts for label in part.labels]
-    declared = next((part.class_names for part in parts if part.class_names), None)
-    for part in parts:
-        if part.class_names not in (None, declared):
-            raise InputError(f"{part.name} has other columns or classes than {parts[0].name}.")
-    if declared:  # The file's numbers are positions in its own list, even if the names are numbers too.
-        by_position = all(isinstance(label, int) for label in set(labels))
-        positions = number_labels(labels, numbered(len(declared)) if by_position else declared, ids, where)
-    names = classes or declared or infer_classes(labels, where)
-    if classes or not declared:  # The user's list gives the model's order.
-        positions = number_labels([declared[each] for each in positions] if declared else labels, names, ids, where)
-    return positions, names
 
 
 def join_weights(parts: Sequence[Part], membership: Membership | None, column: str | None) -> Floats | None:
     """NaN for a record that has none, which only one that the target did not train on may be."""
     if not column and all(part.weights is None for part in parts):
         return None
-    sizes = [len(part.ids) for part in parts]
+    sizes = [len(part) for part in parts]
     member = membership.member if membership and membership.member.any() else np.ones(sum(sizes), dtype=bool)
     found = []
     for part, needed in zip(parts, np.split(member, np.cumsum(sizes)[:-1]), strict=True):
@@ -182,5 +149,5 @@ def join_weights(parts: Sequence[Part], membership: Membership | None, column: s
 def join_membership(parts: Sequence[Part]) -> Membership | None:
     if not any(part.membership for part in parts):
         return None
-    known = [part.membership or Membership(*np.zeros((2, len(part.ids)), dtype=bool)) for part in parts]
+    known = [part.membership or Membership(*np.zeros((2, len(part)), dtype=bool)) for part in parts]
     return Membership(np.concatenate([k.member for k in known]), np.concatenate([k.known for k in known]))

@@ -11,7 +11,7 @@ from shadowgraph.data import columns
 from shadowgraph.data.examples import Examples
 from shadowgraph.data.traits import Traits
 from shadowgraph.errors import InputError
-from shadowgraph.inputs import KINDS
+from shadowgraph.inputs import KINDS, Inputs
 from shadowgraph.records import Flags, Membership, Rows
 from shadowgraph.storage import parquet
 from shadowgraph.storage.artifacts import Artifact
@@ -86,8 +86,12 @@ class Reference:
         return str(self.artifact.facts["kind"])
 
     @property
+    def input_kind(self) -> type[Inputs]:
+        return KINDS[self.kind]
+
+    @property
     def has_images(self) -> bool:
-        return self.kind == "images"
+        return self.input_kind.has_pixels
 
     @property
     def class_names(self) -> list[str]:
@@ -116,11 +120,8 @@ class Reference:
     @property
     def form(self) -> object:
         """Equal for two datasets whose records one model can take."""
-        if self.kind == "table":
-            return self.kind, self.column_names
-        if self.kind == "sparse":
-            return self.kind, self.shape()
-        return (self.shape(), self.artifact.facts["feature_names"]) if self.kind == "numbers" else self.kind
+        facts = self.artifact.facts
+        return self.input_kind.stored_form(tuple(facts["shape"]), self.column_names, facts["feature_names"])
 
     def shape(self, image_size: int | None = None) -> tuple[int, ...]:
         """One record's. For images, (height, width, channels): the most common size, unless one is given.
@@ -139,7 +140,7 @@ class Reference:
 
     def load(self) -> HashedExamples:
         table = parquet.from_bytes(self.artifact.read(TABLE), TABLE)
-        inputs = KINDS[self.kind].from_columns(table, tuple(self.artifact.facts["shape"]))
+        inputs = self.input_kind.from_columns(table, tuple(self.artifact.facts["shape"]))
         hashes = table["phash"].to_numpy() if "phash" in table.column_names else np.zeros(0, np.uint64)
         ids, stored = table["id"].to_pylist(), table["label"]
         labels = parquet.column_matrix(stored) if pa.types.is_nested(stored.type) else stored.to_numpy()

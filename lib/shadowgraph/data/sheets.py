@@ -1,9 +1,11 @@
 """A user's tables, with their columns named and typed as pandas would give them to a model."""
 
 import difflib
+import itertools
 import re
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +17,7 @@ from shadowgraph.data.discretion import are_columns
 from shadowgraph.errors import InputError
 from shadowgraph.inputs.frame import join_columns
 from shadowgraph.records import Floats
+from shadowgraph.storage import parquet
 
 _MOSTLY = 0.98
 _MOST_CODES = 20
@@ -28,14 +31,19 @@ class Sheet:
     columns: dict[Any, Any]
     """A CSV's are Arrow's strings, which have no type yet. Any other's are pandas' Series."""
     metadata: Mapping[bytes, bytes] = field(default_factory=dict)
+    is_csv: bool = False
 
     @classmethod
-    def of_file(cls, table: pa.Table, name: str, is_csv: bool) -> Self:
-        """`table` is from `tables.parse_as_spelled`."""
-        if not is_csv:
-            return replace(cls.of_frame(table.to_pandas(), name), metadata=table.schema.metadata or {})
+    def of_file(cls, data: bytes, name: str, with_index: bool = False) -> Self:
+        """`with_index` makes an ordinary column of a named index that pandas saved in a Parquet file."""
+        if tables.is_parquet(data, name):
+            table = parquet.from_bytes(data, name)
+            sheet = cls.of_frame(table.to_pandas(), name)
+            found = {n.strip(): sheet.columns[sheet.find(n)] for n in table.column_names if not tables.is_index(n)}
+            return cls(name, found if with_index else sheet.columns, table.schema.metadata or {})
+        table = tables.read_csv(data, name)
         names = [each.strip() or f"Unnamed: {place}" for place, each in enumerate(table.column_names)]
-        return cls._checked(name, names, table.columns)
+        return replace(cls._checked(name, names, table.columns), is_csv=True)
 
     @classmethod
     def of_frame(cls, frame: Any, name: str) -> Self:
@@ -49,12 +57,9 @@ class Sheet:
 
     @classmethod
     def _checked(cls, name: str, names: list[Any], found: Sequence[Any]) -> Self:
-        are_columns(names)
+        tables.check_names(names, name)
         if not found or not len(found[0]):
             raise InputError(f"{name} has no rows.")
-        if len(set(names)) < len(names):
-            twice = next(each for each in names if names.count(each) > 1)
-            raise InputError(f"{name} has {names.count(twice)} columns called '{twice}'.")
         return cls(name, dict(zip(names, found, strict=True)))
 
     def __len__(self) -> int:
@@ -69,11 +74,17 @@ class Sheet:
         """The column of that name, or else the only one that differs just in case, spaces or punctuation."""
         if wanted in self.columns:
             return wanted
-        for loosely in (tables.tidy_name, lambda name: re.sub(r"[\s_.-]+", "_", tables.tidy_name(name))):
-            alike = [each for each in self.columns if loosely(str(each)) == loosely(str(wanted))]
-            if len(alike) == 1:
+        for loosely, names in self._spellings.items():
+            if len(alike := names.get(loosely(str(wanted)), ())) == 1:
                 return alike[0]
         return None
+
+    @cached_property
+    def _spellings(self) -> dict[Callable[[str], str], dict[str, list[Any]]]:
+        found: dict[Callable[[str], str], dict[str, list[Any]]] = {tables.tidy_name: {}, _with_underscores: {}}
+        for (loosely, names), name in itertools.product(found.items(), self.columns):
+            names.setdefault(loosely(str(name)), []).append(name)
+        return found
 
     def need(self, wanted: Hashable, purpose: str) -> Any:
         if (found := self.find(wanted)) is None:
@@ -81,6 +92,8 @@ class Sheet:
             are_columns([wanted])
             near = difflib.get_close_matches(str(wanted), names, n=1, cutoff=0.75)
             advice = f"Did you mean '{near[0]}'?" if near else f"Its columns are: {', '.join(names[:40])}."
+            if self.is_csv and not near:
+                advice += " The file's first row must name them."
             raise InputError(f"{self.name} has no column '{wanted}', {purpose}. {advice}")
         return found
 
@@ -94,30 +107,28 @@ class Sheet:
                 raise InputError(f"{self.name} has no column '{name}', {purpose}.")
         return replace(self, columns={name: self.columns[each] for name, each in zip(wanted, found, strict=True)})
 
-    def arrow(self, column: Hashable, name: str | None = None) -> pa.Table:
-        """One column, as `columns` reads labels, ids and membership."""
+    def cells(self, column: Hashable) -> pa.ChunkedArray:
+        """A CSV's are trimmed, and an empty one has no value."""
         found = self.columns[column]
         if not isinstance(found, pd.Series):
-            return pa.table({name or str(column): tables.trimmed(found)})
+            return tables.trimmed(found)
         try:
-            return pa.table({name or str(column): pa.array(found, from_pandas=True)})
+            return pa.table({"cells": pa.array(found, from_pandas=True)}).column(0)
         except pa.ArrowException:
             raise InputError(f"{self.name}: '{column}' must hold all numbers or all text.") from None
+
+    def arrow(self, column: Hashable, name: str | None = None) -> pa.Table:
+        """One column, as `columns` reads ids and membership."""
+        return pa.table({name or str(column): self.cells(column)})
 
     def with_numbers(self, but: Collection[Hashable] = ()) -> Self:
         """Gives a type to those of a CSV's columns that are not text."""
         untyped = {n: each for n, each in self.columns.items() if not isinstance(each, pd.Series) and n not in but}
         return replace(self, columns=self.columns | cells.quantities(untyped, self.name))
 
-    def quantity(self, column: Hashable) -> Floats:
-        """A regression's labels."""
-        return columns.quantities(self._typed(column), str(column), self.name)
-
-    def weights(self, wanted: str | None) -> Floats | None:
-        """None without such a column, and NaN where a cell is empty."""
-        if not wanted or (column := self.find(wanted)) is None:
-            return None
-        found = self._typed(column).column(0)
+    def weights(self, column: Hashable) -> Floats:
+        """NaN where a cell is empty."""
+        found = self.typed(column)
         text = found.cast(pa.string()) if pa.types.is_dictionary(found.type) else found
         empty = found.is_null(nan_is_null=True).to_numpy()
         if pa.types.is_string(text.type) or pa.types.is_large_string(text.type):
@@ -136,12 +147,16 @@ class Sheet:
             )
         return values
 
-    def _typed(self, column: Hashable) -> pa.Table:
+    def typed(self, column: Hashable) -> pa.ChunkedArray:
         """The other columns may be needed to show what a comma marks."""
         try:
-            return replace(self, columns={column: self.columns[column]}).with_numbers().arrow(column)
+            return replace(self, columns={column: self.columns[column]}).with_numbers().cells(column)
         except InputError:
-            return self.with_numbers().arrow(column)
+            return self.with_numbers().cells(column)
+
+
+def _with_underscores(name: str) -> str:
+    return re.sub(r"[\s_.-]+", "_", tables.tidy_name(name))
 
 
 class _Index(str):
@@ -159,6 +174,10 @@ def pooled(sheets: Sequence[Sheet], verbatim: Collection[Hashable] = ()) -> dict
 
 def _pooled_column(name: Hashable, sheets: Sequence[Sheet], typed: Sequence[Sheet], verbatim: bool) -> pd.Series:
     given, read = ([sheet.columns[name] for sheet in each] for each in (sheets, typed))
+    if len(sheets) == 1 and sheets[0].is_csv and isinstance(read[0], pd.Series):  # It has nothing to agree with.
+        return read[0]
+    if all(sheet.is_csv for sheet in sheets) and all(isinstance(e, pd.Series) and e.dtype.kind in "if" for e in read):
+        return pd.Series(np.concatenate([each.to_numpy() for each in read]), copy=False)
     own = [each for each in given if isinstance(each, pd.Series) and each.notna().any()]
     values = [pd.Series(each.cat.categories) if each.dtype == "category" else each for each in own]
     if any(map(cells.is_text, values)) or not all(isinstance(each, pd.Series) for each in read):
@@ -219,4 +238,6 @@ def usual_frame(sheets: Sequence[Sheet]) -> pd.DataFrame:
     found = pooled(sheets)
     untyped = [name for name in found if not any(isinstance(sheet.columns[name], pd.Series) for sheet in sheets)]
     refuse_strays(sheets, {name: found[name] for name in untyped})
-    return pd.DataFrame(found | {name: found[name].str.strip() for name in untyped if cells.is_text(found[name])})
+    return pd.DataFrame(
+        found | {name: found[name].str.strip() for name in untyped if cells.is_text(found[name])}, copy=False
+    )

@@ -20,14 +20,18 @@ NOISY_DIGITS = "noisy-digits"
 FLIPPED_SHARE = 0.25
 
 
-def fetch(dataset: str) -> list[SourceFile]:
+class Files(list[SourceFile]):
+    """A dataset's, already fetched."""
+
+
+def fetch(dataset: str) -> Files:
     """`dataset` is a built-in name, or a file or folder. A folder called cifar100 is `./cifar100`."""
     if dataset == "cifar100":
-        return [SourceFile(name, open_file(_download(name)).read()) for name in _CIFAR100_FILES]
+        return Files(SourceFile(name, open_file(_download(name)).read()) for name in _CIFAR100_FILES)
     if dataset == NOISY_DIGITS:
-        return [SourceFile(f"{NOISY_DIGITS}.parquet", parquet.to_bytes(layout.to_table(noisy_digits())))]
+        return Files([SourceFile(f"{NOISY_DIGITS}.parquet", parquet.to_bytes(layout.to_table(noisy_digits())))])
     files = find_dataset(dataset)
-    return [SourceFile(file.key, data) for file, data in zip(files, read_files(files), strict=True)]
+    return Files(SourceFile(file.key, data) for file, data in zip(files, read_files(files), strict=True))
 
 
 def portable_name(dataset: str) -> str:

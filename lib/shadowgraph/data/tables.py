@@ -1,15 +1,14 @@
-"""A user's table, in Parquet or CSV, with its column names tidied. A CSV's cells stay text."""
+"""A user's Parquet or CSV file as an Arrow table. A CSV's cells stay text, since 007 may be an id or a number."""
 
 import csv
-import functools
 import gzip
 import io
-import itertools
 import re
 import zlib
 from collections import Counter
-from collections.abc import Callable
+from contextlib import suppress
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
@@ -17,76 +16,99 @@ import pyarrow.csv
 from shadowgraph.data.discretion import are_columns
 from shadowgraph.errors import InputError
 from shadowgraph.storage import parquet
-from shadowgraph.storage.locations import MAX_FILE_BYTES, File
+from shadowgraph.storage.locations import MAX_FILE_BYTES
 
 CSV_SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
 SUFFIXES = (".parquet", *CSV_SUFFIXES)
 
-_TEXT_SUFFIXES = (*CSV_SUFFIXES, ".txt", ".txt.gz")
-_OF_PREDICTIONS = ("id", "label")
-_OUTPUT_COLUMN = re.compile(r"(prediction|logits)(_\S+)?")
-_DELIMITERS = ",;\t|"
-_MOST_TITLE_ROWS = 50
+_BLOCK_BYTES = 2**24  # No row may be longer. At four times this, a wide file takes half as long again.
 _PANDAS_INDEX = re.compile(r"(unnamed: \d+|__index_level_\d+__)?")
-
-
-class NoHeaderError(InputError):
-    """No row of a CSV file names a column that it must have."""
-
-
-def read_table(file: File, landmarks: tuple[str, ...] = _OF_PREDICTIONS) -> pa.Table:
-    return parse_table(file.read(), str(file), landmarks)
-
-
-def parse_table(data: bytes, name: str, landmarks: tuple[str, ...] = _OF_PREDICTIONS) -> pa.Table:
-    """A CSV's header is the first row that has one of the `landmarks`, which also shows the delimiter."""
-    return tidy_cells(parse_as_spelled(data, name, landmarks, is_csv(name)), name)
+_HEADER_FIRST = "The first row must name the columns: remove any title or note above it."
 
 
 def is_csv(name: str) -> bool:
-    return name.lower().endswith(_TEXT_SUFFIXES)
+    return name.lower().endswith((*CSV_SUFFIXES, ".txt", ".txt.gz"))
 
 
-def parse_as_spelled(data: bytes, name: str, landmarks: tuple[str, ...], as_csv: bool) -> pa.Table:
-    """Names keep their case, and a CSV's cells keep their spaces."""
-    if not as_csv:
-        return parquet.from_bytes(data, name)
-    lines = io.StringIO(as_text(data, name), newline="")
+def is_parquet(data: bytes, name: str) -> bool:
+    return data.startswith(b"PAR1") or name.lower().endswith(".parquet")
+
+
+def parse_table(data: bytes, name: str) -> pa.Table:
+    """With tidy names, and a CSV's cells trimmed."""
+    if is_parquet(data, name):
+        return tidy(parquet.from_bytes(data, name), name)
+    table = read_csv(data, name)
+    return tidy(pa.table(list(map(trimmed, table.columns)), table.column_names), name)
+
+
+def read_csv(data: bytes, name: str) -> pa.Table:
+    """Names keep their case, and cells their spaces. Blank rows are left out."""
+    data = _unzipped(data, name, MAX_FILE_BYTES)
+    if not data.isascii():
+        _decoded(data, name)
+    header = found[0].decode("utf-8-sig") if (found := re.search(rb"[^\r\n]*\w[^\r\n]*", data)) else ""
+    if "\0" in header:
+        raise InputError(f"{name} is not UTF-8 text. Save it as 'CSV UTF-8'.")
+    delimiter = ","
+    with suppress(csv.Error):  # A lone column has none.
+        delimiter = csv.Sniffer().sniff(header, ",;\t|").delimiter
+    ragged: list[pyarrow.csv.InvalidRow] = []
+
+    def skip_if_blank(row: pyarrow.csv.InvalidRow) -> str:
+        ragged.append(row)
+        return "error" if row.text.strip(' \t"' + delimiter) else "skip"
+
     try:
-        header, delimiter, header_line = _find_header(lines, name, landmarks)
-    except csv.Error as error:
-        raise InputError(f"{name} is not a readable CSV file: {error}") from None
-    return _parse_rows(lines.read(), name, header, delimiter, f"the header on line {header_line}")
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(data if data.endswith(b"\n") else data + b"\n"),
+            pyarrow.csv.ReadOptions(autogenerate_column_names=True, use_threads=False, block_size=_BLOCK_BYTES),
+            pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=True, invalid_row_handler=skip_if_blank),
+            pyarrow.csv.ConvertOptions(column_types={f"f{n}": pa.string() for n in range(header.count(delimiter) + 1)}),
+        )
+    except pa.ArrowException as error:
+        if not ragged:
+            cause = f"is not a readable CSV file: {error}" if header else "is empty."
+            raise InputError(f"{name} {cause}") from None
+        row = ragged[-1]
+        raise InputError(
+            f"{name}: a row has {row.actual_columns} cells, but the first row has {row.expected_columns}: "
+            f"{row.text[:80]!r}. {_HEADER_FIRST} Put a cell that holds the separator in double quotes."
+        ) from None
+    return _under_its_header(_without_blank_rows(table), name)
 
 
-def parse_headless(data: bytes, name: str, width: int) -> pa.Table | None:
-    """None unless the CSV file's first row has that many cells."""
-    text = as_text(data, name).lstrip("\r\n")
-    first = text.splitlines()[:1]
-    for delimiter in _DELIMITERS:
-        if len(next(csv.reader(first, delimiter=delimiter), [])) == width:
-            return _parse_rows(text, name, [str(place) for place in range(width)], delimiter, "the first row")
-    return None
+def _without_blank_rows(table: pa.Table) -> pa.Table:
+    blank = np.ones(len(table), dtype=bool)
+    for column in table.itercolumns():
+        if not (blank := blank & trimmed(column.cast(pa.string())).is_null().to_numpy()).any():
+            return table
+    return table.filter(~blank)
 
 
-def tidy_cells(table: pa.Table, name: str) -> pa.Table:
-    """`table` is from `parse_as_spelled`."""
-    return tidy(pa.table(list(map(trimmed, table.columns)), table.column_names) if is_csv(name) else table, name)
+def _under_its_header(table: pa.Table, name: str) -> pa.Table:
+    if len(table) < 2:
+        raise InputError(f"{name} has no rows.")
+    names = [str(column[0].as_py()) for column in table.itercolumns()]
+    # A spreadsheet pads a title with empty cells. pandas leaves only the first columns, its index, without names.
+    if names[0].strip() and not any(map(str.strip, names[1:])) and any(each[1].as_py() for each in table.columns[1:]):
+        raise InputError(f"{name} starts with {names[0][:80]!r}. {_HEADER_FIRST}")
+    return table.slice(1).rename_columns(names)
 
 
 def trimmed(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     """An empty cell has no value."""
-    cells = pc.utf8_trim_whitespace(cells)
-    return pc.if_else(pc.not_equal(cells, ""), cells, None)
-
-
-def is_index(name: str) -> bool:
-    return bool(_PANDAS_INDEX.fullmatch(tidy_name(name)))
+    # Most columns hold only printable ASCII, which their bytes show far sooner than trimming would.
+    if any(np.frombuffer(chunk.buffers()[2] or b"", np.int8).min(initial=127) <= ord(" ") for chunk in cells.chunks):
+        cells = pc.utf8_trim_whitespace(cells)
+    return cells if pc.min(pc.binary_length(cells)).as_py() else pc.if_else(pc.not_equal(cells, ""), cells, None)
 
 
 def as_text(data: bytes, name: str, most_bytes: int = MAX_FILE_BYTES) -> str:
-    if name.lower().endswith(".gz"):
-        data = _unzip(data, name, most_bytes)
+    return _decoded(_unzipped(data, name, most_bytes), name)
+
+
+def _decoded(data: bytes, name: str) -> str:
     try:
         return data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
@@ -94,7 +116,9 @@ def as_text(data: bytes, name: str, most_bytes: int = MAX_FILE_BYTES) -> str:
         raise InputError(f"{name} is not UTF-8 text (line {line}). Save it as 'CSV UTF-8'.") from None
 
 
-def _unzip(data: bytes, name: str, most_bytes: int) -> bytes:
+def _unzipped(data: bytes, name: str, most_bytes: int) -> bytes:
+    if not name.lower().endswith(".gz"):
+        return data
     stream, held = gzip.GzipFile(fileobj=io.BytesIO(data)), io.BytesIO()
     try:
         while held.tell() <= most_bytes and held.write(stream.read(2**24)):
@@ -113,58 +137,18 @@ def tidy_name(name: str) -> str:
     return name.strip().lower()
 
 
+def is_index(name: str) -> bool:
+    return bool(_PANDAS_INDEX.fullmatch(name.strip().lower()))
+
+
 def tidy(table: pa.Table, where: str) -> pa.Table:
-    names = [tidy_name(name) for name in table.column_names]
+    names = {place: tidy_name(name) for place, name in enumerate(table.column_names) if not is_index(name)}
+    check_names(list(names.values()), where)
+    return table.select(list(names)).rename_columns(list(names.values())).replace_schema_metadata(table.schema.metadata)
+
+
+def check_names(names: list[str], where: str) -> None:
     are_columns(names)
-    kept = [position for position, name in enumerate(names) if not _PANDAS_INDEX.fullmatch(name)]
-    for name, count in Counter(names[position] for position in kept).items():
+    for name, count in Counter(names).items():
         if count > 1:
             raise InputError(f"{where} has {count} columns called '{name}'.")
-    tidied = table.select(kept).rename_columns([names[position] for position in kept])
-    return tidied.replace_schema_metadata(table.schema.metadata)
-
-
-def _find_header(lines: io.StringIO, name: str, landmarks: tuple[str, ...]) -> tuple[list[str], str, int]:
-    """Leaves `lines` just after it. Returns its cells, the delimiter and its line number."""
-    start = list(itertools.islice(lines, _MOST_TITLE_ROWS))
-    tests: list[Callable[[str], object]] = [landmarks.__contains__]
-    if landmarks == _OF_PREDICTIONS:  # Outputs may come alone. They are tried last, as a title may look like one.
-        tests.append(_OUTPUT_COLUMN.fullmatch)
-    for is_landmark, (number, line) in itertools.product(tests, enumerate(start, 1)):
-        readings = [(next(csv.reader([line], delimiter=each, skipinitialspace=True), []), each) for each in _DELIMITERS]
-        for cells, delimiter in sorted(readings, key=lambda reading: -len(reading[0])):
-            if any(is_landmark(tidy_name(cell)) for cell in cells):
-                lines.seek(sum(map(len, start[:number])))
-                return cells, delimiter, number
-    first = next(filter(None, map(str.strip, start)), "")
-    if "\0" in first:
-        raise InputError(f"{name} is not UTF-8 text. Save it as 'CSV UTF-8'.")
-    wanted = " or ".join(f"'{landmark}'" for landmark in landmarks)
-    raise NoHeaderError(f"{name} has no header row with a column called {wanted}. It starts: {first[:80]!r}")
-
-
-def _parse_rows(text: str, name: str, header: list[str], delimiter: str, model_row: str) -> pa.Table:
-    ragged: list[pyarrow.csv.InvalidRow] = []
-
-    def skip_if_blank(row: pyarrow.csv.InvalidRow) -> str:
-        if row.text.strip(' \t"' + delimiter):
-            ragged.append(row)
-        return "skip"
-
-    try:
-        columns = [str(position) for position in range(len(header))]
-        table = pyarrow.csv.read_csv(
-            pa.BufferReader(f"{text}\n".encode()),
-            pyarrow.csv.ReadOptions(column_names=columns, use_threads=False, block_size=2**26),
-            pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=True, invalid_row_handler=skip_if_blank),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(columns, pa.string())),
-        )
-    except pa.ArrowException as error:
-        raise InputError(f"{name} is not a readable CSV file: {error}") from None
-    if ragged:
-        raise InputError(
-            f"{name}: a row has {ragged[0].actual_columns} cells, but {model_row} has "
-            f"{len(header)}: {ragged[0].text[:80]!r}"
-        )
-    filled = [pc.not_equal(pc.utf8_trim_whitespace(column), "") for column in table.columns]
-    return table.rename_columns(header).filter(functools.reduce(pc.or_, filled))

@@ -113,7 +113,7 @@ def read_truth(location: str) -> Truth:
             return from_list(lines, location)
         if len(header) == 1:
             return from_list(lines[1:], location, header[0])
-    return from_table(tables.parse_table(data, str(file), landmarks=ID_COLUMNS), location)
+    return from_table(tables.parse_table(data, str(file)), location)
 
 
 def from_list(ids: list[str], where: str, id_column: str = "id") -> Truth:

@@ -11,7 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shadowgraph import images
-from shadowgraph.data import columns, formats, layout, parts, sources, tables
+from shadowgraph.data import columns, layout, sources, tables
+from shadowgraph.data.classes import are_numbers
+from shadowgraph.data.pipeline import read_dataset
 from shadowgraph.data.queries import read_queries
 from shadowgraph.errors import InputError, did_you_mean
 from shadowgraph.inputs import Images, Inputs
@@ -88,10 +90,9 @@ def _from_columns(
             numbers = [columns.numbers(table, [tables.tidy_name(name)], where)[:, 0] for where, table in read.items()]
             found.append(_Column(np.concatenate(numbers)))
             continue
-        read_parts = formats.read_parts(files, parts.Reading(name))
-        examples, _ = parts.join(read_parts)
+        examples = read_dataset(dataset, name).examples
         ids, inputs = examples.ids, examples.inputs
-        if name in bins and not all(isinstance(label, int) for part in read_parts for label in part.labels):
+        if name in bins and not are_numbers(examples.class_names):
             raise InputError(f"'{name}' holds names, so it can't be binned.")
         found.append(_Column(examples.labels, examples.class_names))
     return ids, inputs, found

@@ -32,7 +32,7 @@ def read(files: Sequence[SourceFile], reading: Reading) -> list[Part]:
     """The label is a column, or types and accessories with commas between them."""
     label = reading.label
     listing, sheet = sorted(files, key=lambda file: file.name.lower().endswith(".png"))
-    table = tables.parse_table(listing.data, listing.name, landmarks=("accessories",))
+    table = tables.parse_table(listing.data, listing.name)
     numbers = columns.labels(table, "id", listing.name)
     if not numbers or not all(isinstance(number, int) and number >= 0 for number in numbers):
         raise InputError(f"{listing.name}: each id must be a punk's place in the sheet, from 0.")

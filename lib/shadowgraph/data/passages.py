@@ -1,20 +1,64 @@
-"""From a table's cells to passages: plain texts, prompts with their completions, or chats."""
+"""A language model's records: plain texts, prompts with their completions, or chats."""
 
 import json
+import re
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from shadowgraph.data.parts import Part
 from shadowgraph.data.sheets import Sheet
 from shadowgraph.errors import InputError
 from shadowgraph.inputs.passages import Passage
+from shadowgraph.progress import log
 
+JSON_SUFFIXES = (".jsonl", ".ndjson", ".json", ".jsonl.gz", ".json.gz")
+_NOT_SPACE = re.compile(r"[^ \t\r\n\ufeff]")
 _CHATS = ("messages", "conversations")
-USUAL_COLUMNS = ("text", "completion", *_CHATS)
+_USUAL_COLUMNS = ("text", "completion", *_CHATS)
 _FOR_THE_TEMPLATE = {"tools": list, "chat_template_kwargs": dict}
 _ROLES = {"human": "user", "gpt": "assistant", "model": "assistant"}  # As ShareGPT and Gemini name them.
+
+
+def json_rows(text: str, name: str) -> list[Any]:
+    """One value after another, on a line each or not, or one list of them all."""
+    rows, place, decoder = list[Any](), 0, json.JSONDecoder()
+    while start := _NOT_SPACE.search(text, place):
+        try:
+            row, place = decoder.raw_decode(text, start.start())
+        except json.JSONDecodeError as error:
+            raise InputError(f"{name} is not JSON Lines: line {error.lineno}: {error.msg}.") from None
+        rows.append(row)
+    return rows[0] if len(rows) == 1 and isinstance(rows[0], list) else rows
+
+
+def sheet_of(rows: list[Any], name: str, text: str | None) -> Sheet:
+    """A row that is not an object is a bare text, or a bare list of messages."""
+    rows = [row if isinstance(row, dict) else {text or "text": row} for row in rows]
+    return Sheet.of_frame(pd.DataFrame(rows, dtype=object), name)
+
+
+def check_one_form(sides: list[list[Part]]) -> None:
+    first, *others = (
+        sorted(
+            {min(json.loads(each).keys() & set(_USUAL_COLUMNS)) for part in side for each in part.inputs.as_array(())}
+        )
+        for side in sides
+    )
+    for other in (other for other in others if other != first):
+        train, test = (" and ".join(map(repr, each)) for each in (first, other))
+        raise InputError(f"The training records have {train}, and the test records {test}. Give both in one form.")
+
+
+def without_blanks(part: Part) -> Part:
+    filled = np.flatnonzero([bool(words.strip()) for words in part.inputs.words() or ()])
+    if not len(filled):
+        raise InputError(f"Every text in {part.name} is empty.")
+    if len(filled) < len(part):
+        log.info("Left out the rows of %s that have no text: %s.", part.name, f"{len(part) - len(filled):,}")
+    return part.take(filled)
 
 
 def passages_in(sheet: Sheet, text: str | None) -> list[Passage]:
@@ -70,7 +114,8 @@ def _columns(sheet: Sheet, text: str | None) -> dict[Any, Any]:
                 "could be read in several ways" if forms else "has no 'text', 'messages', or 'prompt' and 'completion'"
             )
             listed = ", ".join(map(str, sheet.names[:40]))
-            raise InputError(f"{sheet.name} {fault}. Name the column that the model trained on with --text: {listed}.")
+            advice = f"Name the column that the model trained on with --text: {listed}."
+            raise InputError(f"{sheet.name} {fault}. {advice} The name of a JSON file must end in .jsonl.")
         (names,) = forms
     return {name: sheet.columns[name] for name in names}
 

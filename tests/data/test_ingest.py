@@ -72,8 +72,8 @@ IMAGE = {"bytes": encode(PHOTOS[0]), "path": "a"}
 @pytest.mark.parametrize(
     ("columns", "message"),
     [
-        ({"picture": [IMAGE], "label": [0]}, "no 'img' or 'image' or 'text' or 'features' column"),
-        ({"img": [IMAGE], "class": [0]}, "no 'fine_label' or 'label' column"),
+        ({"picture": [IMAGE], "label": [0]}, "no column 'image', and 'picture' can't be a feature"),
+        ({"img": [IMAGE], "class": [0]}, "no column 'label'"),
         ({"id": ["a", "a"], "img": [IMAGE, IMAGE], "label": [0, 1]}, "id 'a' is repeated, in rows 1 and 2"),
         ({"img": [IMAGE], "label": [-1]}, "id 'a'. has label -1"),
         ({"img": [IMAGE], "label": pa.array([None], pa.int64())}, "row 1 has no value for 'label'"),

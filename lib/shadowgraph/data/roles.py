@@ -157,6 +157,9 @@ class Roles:
                 return found
         if expected.images:
             table.sheet.need("image", "to take as the model's images")
+        for name in self._remaining(table) if self.reading.is_dataset and not table.sheet.is_csv else ():
+            if isinstance(table.sheet.columns[name].iloc[0], dict):  # As an image is, in the Hugging Face layout.
+                table.sheet.need("image", f"and '{name}' can't be a feature")
         return None
 
     def _remaining(self, table: Table) -> list[Any]:

@@ -53,16 +53,16 @@ def quantities(found: Mapping[str, pa.ChunkedArray], where: str) -> dict[str, pd
         if values is None:
             cells = tables.trimmed(_emptied(column, EMPTY + PLACEHOLDERS))
             values = _plain_numbers(cells)
-        start = cells.drop_null()[:_FIRST_TRIED] if values is None else None
+        tried = () if values is not None else (cells.drop_null()[:_FIRST_TRIED], cells)
         if cells.null_count == len(cells):
             if _emptied(column, EMPTY).null_count == len(column):
                 typed[name] = pd.Series(np.full(len(cells), np.nan))
         elif values is not None:
             numeric[name], typed[name] = cells, pd.Series(values, copy=False)
-        elif all(pc.all(pc.is_in(pc.utf8_lower(each.drop_null()), _FLAGS)).as_py() for each in (start, cells)):
+        elif all(pc.all(pc.is_in(pc.utf8_lower(each.drop_null()), _FLAGS)).as_py() for each in tried):
             flags = pc.equal(pc.utf8_lower(cells), "true").to_pandas()
             typed[name] = flags.where(flags.notna(), np.nan)
-        elif all(pc.all(columns.are_numbers(each)).as_py() for each in (start, cells)):
+        elif all(pc.all(columns.are_numbers(each)).as_py() for each in tried):
             numeric[name], are_plain = cells, False
     if are_plain:
         return typed

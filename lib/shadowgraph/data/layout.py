@@ -61,7 +61,7 @@ def read_traits(table: pa.Table, wanted: TraitColumns, where: str) -> Traits:
 
 def images_in(table: pa.Table, column: str, where: str) -> Images:
     cells = columns.complete(table, column, where).to_pylist()
-    files = [cell.get("bytes") if isinstance(cell, dict) else cell for cell in cells]
+    files: list[Any] = [cell.get("bytes") if isinstance(cell, dict) else cell for cell in cells]
     for row in (row for row, file in enumerate(files) if not isinstance(file, bytes)):
         raise InputError(f"{where}: row {row + 1} of '{column}' does not hold an image's bytes.")
     return Images(files)
@@ -85,11 +85,12 @@ def distinct_ids(parts: Sequence[Part]) -> list[list[str]]:
 
 def read_images(found: Mapping[str, pa.Table]) -> tuple[list[str], Images]:
     """The ids and images of several tables, which are given by name."""
-    parts = []
+    parts, pieces = [], []
     for name, table in found.items():
         images = images_in(table, column := columns.first_present(table, IMAGE_COLUMNS, name), name)
         own = columns.text_ids(table, name) if "id" in table.column_names else image_names(table[column], name)
         parts.append(Part(name, own, images, own))
+        pieces.append(images)
     are_given = any("id" in table.column_names for table in found.values())
     ids = [part.ids for part in parts] if are_given else distinct_ids(parts)
-    return [id_ for each in ids for id_ in each], Images([file for part in parts for file in part.inputs])
+    return [id_ for each in ids for id_ in each], Images.join(pieces)

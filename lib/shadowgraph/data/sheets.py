@@ -75,7 +75,7 @@ class Sheet:
         if wanted in self.columns:
             return wanted
         for loosely, names in self._spellings.items():
-            if len(alike := names.get(loosely(str(wanted)), ())) == 1:
+            if len(alike := names.get(loosely(str(wanted)), [])) == 1:
                 return alike[0]
         return None
 

@@ -1,5 +1,6 @@
 # One audit, now: kubectl create --filename infra/kubernetes/rayjob.yaml
 # It runs on the schedule's cluster, so that the two never scrape one target at once.
+# To make this run the baseline of the scheduled ones, add --set-baseline to the entrypoint.
 apiVersion: ray.io/v1
 kind: RayJob
 metadata:

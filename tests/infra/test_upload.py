@@ -45,8 +45,8 @@ def checkout(tmp_path):
 
 
 @contextmanager
-def dashboard():
-    """Yields its address, and the names of the files that it was sent."""
+def dashboard(jobs=None):
+    """Yields its address, and the names of the files that it was sent. It adds each submitted job to `jobs`."""
     import ray
 
     uploaded = set()
@@ -57,6 +57,8 @@ def dashboard():
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             if self.command == "PUT":
                 uploaded.update(zipfile.ZipFile(io.BytesIO(body)).namelist())
+            elif self.command == "POST" and jobs is not None:
+                jobs.append(json.loads(body))
             replies = {
                 "GET /api/version": {"version": "4", "ray_version": ray.__version__},
                 "GET /api/jobs/": [],
@@ -105,6 +107,13 @@ def test_the_script_sends_what_its_config_needs_and_only_to_the_address_given(ch
         run(checkout, *submit, *more, RAY_ADDRESS=other, RAY_API_SERVER_ADDRESS=other)
     assert not misdirected
     assert uploaded == {*NEEDED, "jobs/audit.py", "members.txt", "vocabulary.txt", *package_of(checkout)}
+
+
+def test_the_script_passes_set_baseline_on_to_the_audit(checkout):
+    jobs = []
+    with dashboard(jobs) as (address, _):
+        run(checkout, sys.executable, "infra/submit.py", "--set-baseline", "audit.toml", "--address", address)
+    assert [job["entrypoint"] for job in jobs] == ["python jobs/audit.py audit.toml --set-baseline"]
 
 
 def test_a_model_goes_when_the_script_finds_it_named_or_rayignore_lists_it(checkout):

@@ -3,8 +3,6 @@
 import json
 from pathlib import Path
 
-import pytest
-
 from shadowgraph.audits.history import baseline_id, read_runs
 from shadowgraph.storage import artifacts
 from shadowgraph.storage.locations import open_store
@@ -12,16 +10,6 @@ from tests.support import read_summary
 
 FILES = "model.joblib", "--trust-pickle", "--train", "train.csv", "--test", "test.csv", "--store", "store"
 SAME = *FILES, "--label", "outcome", "--group", "ward", "--shadows", 4
-
-
-@pytest.fixture(autouse=True)
-def no_training(monkeypatch):
-    def refuse(*_):
-        pytest.fail("A model was trained again.")
-
-    for method in ("train", "train_each"):
-        monkeypatch.setattr(f"shadowgraph.cluster.workers.Workers.{method}", refuse)
-    monkeypatch.setattr("shadowgraph.cluster.workers.Workers.check_trainers", lambda *_: None)
 
 
 def holds(whole, part):
@@ -40,7 +28,7 @@ def test_every_artifact_and_every_field_of_the_run_is_whole(second_release):
     assert baseline_id(store, "weekly") == stored["run_id"]
 
 
-def test_a_check_reuses_the_shadows_and_is_compared_with_the_baseline(cli, second_release):
+def test_a_check_reuses_the_shadows_and_is_compared_with_the_baseline(cli, second_release, local_ray):
     before = read_summary("checked")
     done = cli("check", *SAME, "--no-what-if", "--name", "weekly", "--out", "checked")
     assert (done.code, "4 reused, 0 to train" in done.err) == (0, True), done.err
@@ -50,7 +38,7 @@ def test_a_check_reuses_the_shadows_and_is_compared_with_the_baseline(cli, secon
     assert all(each["run_id"] in cli("history", "store", "--json").out for each in (before, now))
 
 
-def test_a_sweep_reuses_every_model_and_replaces_its_own_folder(cli, second_release):
+def test_a_sweep_reuses_every_model_and_replaces_its_own_folder(cli, second_release, local_ray):
     def tried():
         found = json.loads(Path("swept/sweep.json").read_text())
         return [(each["settings"], each["test_score"]) for each in found["candidates"]]
@@ -62,9 +50,12 @@ def test_a_sweep_reuses_every_model_and_replaces_its_own_folder(cli, second_rele
 
 
 def test_shadows_whose_recipe_reads_a_file_are_reused_until_it_changes(cli, second_release):
-    train = "train", "train.csv", "--label", "outcome", "--ignore", "ward", "--recipe", "tuned.py:forest"
-    train += "--shadows", 2, "--store", "store", "--out", "shadows"
-    assert "2 reused, 0 to train" in cli(*train).err
+    Path("audit.toml").write_text(
+        'store = "store"\n'
+        'reference = {dataset = "train.csv", label = "outcome", ignore = "ward"}\n'
+        'target = {predictions = "shadows/shadow-000.parquet"}\n'
+        'shadows = {recipe = "tuned.py:forest", count = 2}'
+    )
+    assert "Shadows: reuse 2, train 0." in cli("plan", "audit.toml").out
     Path("params.json").write_text('{"trees": 6}')
-    with pytest.raises(pytest.fail.Exception, match="trained again"):
-        cli(*train)
+    assert "differ in the file params.json" in cli("plan", "audit.toml").out

@@ -28,7 +28,7 @@ from shadowgraph.storage.store import Store
 
 _POLL_SECONDS = 0.5
 _WAITING_NOTICE_SECONDS = 120
-_MOST_CRASHES = 3
+_MOST_CRASHES = 3  # On live nodes. The cause is then likely to stay, as a lack of memory does.
 
 
 def start_trainer(store: Store, spec: ShadowSpec, placement: Placement) -> ShadowWorker:
@@ -127,7 +127,7 @@ class _WorkerPool:
         self.stop(worker)
         held = [shadow for shadows in worker.calls.values() for shadow in shadows]
         names = ", ".join(map(shadow_name, held)) or "no shadow"
-        # Spot nodes go all the time. But a trainer that keeps dying on a live node will not stop doing so.
+        # Spot nodes go all the time, so the loss of one counts against no shadow.
         lost_node = any(node["NodeID"] == worker.node and not node["Alive"] for node in ray.nodes())
         suspect = held[0] if held else None
         self._crashes[suspect] += not lost_node

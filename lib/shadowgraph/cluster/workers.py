@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 Result = TypeVar("Result")
 Other = TypeVar("Other")
 
+# Smaller jobs are done on threads before Ray's workers would have started.
 _OUTPUTS_WORTH_NEW_WORKERS = 5_000_000
 _READING_WORTH_NEW_WORKERS = 5e14  # Bytes of weights times characters: 1.5 MB of text for 80 million weights.
 _BATCHES_WORTH_NEW_WORKERS = 3

@@ -12,7 +12,7 @@ from shadowgraph.models.source import scratch_folder
 
 _BESIDE = "<recipe>/"
 _MOST_BYTES_SENT = 256 * 2**20
-_LARGEST_GUESS = 16 * 2**20
+_LARGEST_GUESS = 16 * 2**20  # Less, as a file that the code merely names may never be read.
 
 
 @dataclass(frozen=True)

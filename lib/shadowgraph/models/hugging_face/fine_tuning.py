@@ -3,6 +3,7 @@
 import copy
 import json
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -26,11 +27,12 @@ from shadowgraph.models.protocols import Identity
 from shadowgraph.models.remedies import Tunable
 from shadowgraph.models.settings import TrainingSettings
 from shadowgraph.progress import log
-from shadowgraph.records import Rows
+from shadowgraph.records import Predictions, Rows
 from shadowgraph.storage.artifacts import digest
 
 # Raise this when a change to the loop changes what it learns, beyond rounding.
 _LOOP_VERSION = 1
+_STEPS_IN_A_TRIAL, _RECORDS_IN_A_TRIAL = 3, 64
 _NO_PART_IN_LEARNING = ("id2label", "label2id", "_name_or_path", "transformers_version", "dtype", "problem_type")
 
 
@@ -68,34 +70,56 @@ class FineTuning:
         return network, random
 
 
-class FineTuner:
+class Tuner(ABC):
+    """What the trainers of a classifier and of a language model have in common."""
+
     at_once = 1
 
-    def __init__(self, recipe: FineTuning, examples: Examples, precision: Precision) -> None:
+    def __init__(self, recipe: Any, examples: Examples, precision: Precision) -> None:
         self._recipe, self._examples = replace(recipe, base=recipe.base.on_this_node()), examples
-        self._device = best_device()
+        self._device, self._precision = best_device(), precision
         self.description = f"{describe(self._device)} with transformers"
-        self._precision = precision
 
     def train(self, jobs: Sequence[Job], kept: Checkpoints | None = None) -> Iterator[Trained]:
         for job in jobs:
-            started, rows = time.monotonic(), np.flatnonzero(job.members)
-            with loop.seeded(job.seed, self._device):
+            started = time.monotonic()
+            with torch.random.fork_rng([self._device] if self._device.type == "cuda" else []):
+                torch.manual_seed(job.seed)
                 network = self._new_network()
-                loop.fit(network, self._recipe.hyperparameters, rows, partial(self._losses, network))
-            outputs_NC, kind = ask(network, self._recipe.preprocessor, self._examples)
-            if not np.isfinite(outputs_NC).all():
+                loop.fit(network, self._recipe.hyperparameters, *self._batching(network, np.flatnonzero(job.members)))
+            model = self._ask(network, self._examples)
+            if not np.isfinite(model.outputs_NC).all():
                 raise InputError(f"The fine-tuning of {job.name} diverged. Give a lower --option learning_rate.")
-            yield Trained(job, outputs_NC, {}, time.monotonic() - started, kind)
+            yield Trained(job, model.outputs_NC, {}, time.monotonic() - started, model.kind, model.detail)
 
     def estimate_seconds(self, members: int, records: int) -> float:
-        rows, network, chosen = np.arange(len(self._examples)), self._new_network(), self._recipe.hyperparameters
-        few, started = self._examples.take(rows[: loop.RECORDS_IN_A_TRIAL]), time.monotonic()
-        loop.fit(network, chosen, rows, partial(self._losses, network), loop.STEPS_IN_A_TRIAL)
+        every, network, chosen = np.arange(len(self._examples)), self._new_network(), self._recipe.hyperparameters
+        (rows, losses), few = self._batching(network, every), self._examples.take(every[:_RECORDS_IN_A_TRIAL])
+        started, steps = time.monotonic(), loop.steps_taken(chosen, max(round(members * len(rows) / len(every)), 1))
+        loop.fit(network, chosen, rows, losses, _STEPS_IN_A_TRIAL)
         fitted = time.monotonic()
-        ask(network, self._recipe.preprocessor, few)
-        asking = (time.monotonic() - fitted) * records / len(few)
-        return asking + (fitted - started) * loop.steps_taken(chosen, members) / loop.STEPS_IN_A_TRIAL
+        self._ask(network, few)
+        return (time.monotonic() - fitted) * records / len(few) + (fitted - started) * steps / _STEPS_IN_A_TRIAL
+
+    @abstractmethod
+    def _new_network(self) -> Any: ...
+
+    @abstractmethod
+    def _batching(self, network: Any, members: Rows) -> tuple[Rows, loop.Losses]:
+        """The rows that its batches are drawn from, and their losses."""
+
+    @abstractmethod
+    def _ask(self, network: Any, examples: Examples) -> Predictions: ...
+
+
+class FineTuner(Tuner):
+    _recipe: FineTuning
+
+    def _batching(self, network: Any, members: Rows) -> tuple[Rows, loop.Losses]:
+        return members, partial(self._losses, network)
+
+    def _ask(self, network: Any, examples: Examples) -> Predictions:
+        return Predictions(examples.ids, examples.labels, *ask(network, self._recipe.preprocessor, examples))
 
     def _new_network(self) -> Any:
         network, random = self._recipe.untrained()
@@ -129,6 +153,9 @@ class PretrainedKind:
 
     can_use_gpu: ClassVar[bool] = True
     takes_weights: ClassVar[bool] = False
+    tuner: ClassVar[type[Tuner]]
+    _recipe: Any
+    _precision: Precision
 
     @staticmethod
     def options_and_epochs(settings: TrainingSettings) -> tuple[dict[str, Any], Any]:
@@ -144,6 +171,9 @@ class PretrainedKind:
     def shortcuts(self, reference: Reference, members: int) -> list[dict[str, Any]]:
         return []
 
+    def trainer(self, reference: Reference, examples: Examples, threads: int, identity: Identity | None) -> Tuner:
+        return self.tuner(self._recipe, examples, self._precision)
+
     def predictor(self, reference: Reference, weights: State, identity: Identity | None) -> NoReturn:
         raise InputError("Weights need a torch recipe. Give a Hugging Face model's folder as target.model.")
 
@@ -153,6 +183,7 @@ class PretrainedKind:
 
 class FineTuningKind(PretrainedKind):
     title: ClassVar[str] = "a Hugging Face target's own fine-tuning"
+    tuner = FineTuner
 
     @staticmethod
     def accepts(recipe: object) -> bool:
@@ -186,7 +217,3 @@ class FineTuningKind(PretrainedKind):
         length = f", max_length={recipe.preprocessor.max_length}" if recipe.preprocessor.max_length else ""
         log.info("Shadows are fine-tuned from %s: %s%s.", recipe.base.name, recipe.hyperparameters, length)
         recipe.hyperparameters.warn_of_guesses()
-
-    def trainer(self, reference: Reference, examples: Examples, threads: int, identity: Identity | None) -> FineTuner:
-        """torch's threads belong to the whole process, so `dedicate_process` sets them."""
-        return FineTuner(self._recipe, examples, self._precision)

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from shadowgraph.errors import AuditError, InputError, optional_library
+from shadowgraph.inputs import KINDS
 from shadowgraph.models.hugging_face.folders import CONFIG, ModelFolder
 
 LOCAL_AND_INERT = {"trust_remote_code": False, "local_files_only": True}
@@ -71,19 +72,15 @@ def load_config(folder: ModelFolder, may_be_quantised: bool = False) -> Any:
         return library.AutoConfig.from_pretrained(folder.path, **as_allowed(folder))
 
 
-def load_classifier(folder: ModelFolder, config: Any, takes: str) -> tuple[Any, set[str]]:
+def load_network(auto: Any, folder: ModelFolder, config: Any, **how: bool) -> tuple[Any, set[str]]:
     """Also returns the names of the weights that are random, since the folder has none of their shape."""
-    with loading(folder) as library:
-        auto = (
-            library.AutoModelForImageClassification if takes == "images" else library.AutoModelForSequenceClassification
-        )
-        network, found = auto.from_pretrained(
-            folder.path,
-            config=config,
-            dtype=torch.float32,
-            weights_only=True,
-            ignore_mismatched_sizes=True,
-            output_loading_info=True,
-            **LOCAL_AND_INERT,
-        )
+    network, found = auto.from_pretrained(
+        folder.path, config=config, dtype=torch.float32, weights_only=True, output_loading_info=True, **how
+    )
     return network, {*found["missing_keys"], *(name for name, *_ in found["mismatched_keys"])}
+
+
+def load_classifier(folder: ModelFolder, config: Any, takes: str) -> tuple[Any, set[str]]:
+    with loading(folder) as library:
+        auto = getattr(library, f"AutoModelFor{'Image' if KINDS[takes].has_pixels else 'Sequence'}Classification")
+        return load_network(auto, folder, config, ignore_mismatched_sizes=True, **LOCAL_AND_INERT)

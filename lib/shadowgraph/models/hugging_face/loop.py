@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from itertools import count, islice
 from typing import Any
 
@@ -18,8 +17,6 @@ from shadowgraph.records import Rows
 Losses = Callable[[Rows, Rows], Iterator[torch.Tensor]]
 """From some records, and all those of their step, to losses that add up to their part of the step's mean."""
 
-STEPS_IN_A_TRIAL, RECORDS_IN_A_TRIAL = 3, 64
-
 _LEAST_SHARE_UNPADDED = 0.6
 
 
@@ -27,13 +24,6 @@ def autocast(device: torch.device, precision: Precision) -> torch.autocast:
     # A CPU prepares its bf16 kernels anew for each shape, and the length of a batch keeps changing.
     dtype = compute_dtype(device, "fp32" if precision == "auto" and device.type == "cpu" else precision)
     return torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16)
-
-
-@contextmanager
-def seeded(seed: int, device: torch.device) -> Iterator[None]:
-    with torch.random.fork_rng([device] if device.type == "cuda" else []):
-        torch.manual_seed(seed)
-        yield
 
 
 def steps_taken(chosen: Hyperparameters, members: int) -> int:

@@ -13,6 +13,7 @@ import torch
 from shadowgraph import images
 from shadowgraph.data.examples import Examples
 from shadowgraph.errors import InputError
+from shadowgraph.inputs import KINDS
 from shadowgraph.models.hugging_face.folders import ModelFolder
 from shadowgraph.models.hugging_face.library import LOCAL_AND_INERT, loading
 from shadowgraph.records import Floats, OutputKind
@@ -20,11 +21,9 @@ from shadowgraph.storage.artifacts import digest
 
 Encoded = dict[str, Any]
 
-_FILES = {
-    "texts": ("tokenizer.json", "vocab.*", "*.model"),
-    "images": ("preprocessor_config.json", "processor_config.json"),
-}
-_RECORDS_HELD = {"texts": 16_384, "images": 128}
+_TOKENISERS_FILES = ("tokenizer.json", "vocab.*", "*.model")
+_IMAGE_PROCESSORS_FILES = ("preprocessor_config.json", "processor_config.json")
+_TEXTS_HELD, _IMAGES_HELD = 16_384, 128
 _PREDICTED_AT_ONCE = 32
 _UNSEEN_CLASS_GAP = 30.0
 
@@ -40,12 +39,13 @@ class Preprocessor:
     """In tokens."""
     most_tokens: int | None = None
     """What the network has positions for."""
-    image_mode: str = "RGB"
+    image_mode: str | None = None
+    """Pillow's, for an image processor."""
 
     def cut_at(self, max_length: object) -> Self:
         if max_length is None:
             return self
-        if self.takes != "texts":
+        if self.image_mode:
             raise InputError("max_length counts tokens, and this model takes images. Leave it out.")
         if max_length == "none":
             return replace(self, max_length=self.most_tokens)
@@ -56,7 +56,7 @@ class Preprocessor:
         return replace(self, max_length=max_length)
 
     def encode(self, records: Sequence[Any]) -> list[Encoded]:
-        if self.takes == "images":  # One by one, as some processors pad to the largest.
+        if self.image_mode:  # One by one, as some processors pad to the largest.
             pictures = (images.decode(file).convert(self.image_mode) for file in records)
             return [{"pixel_values": self.tool(each, return_tensors="pt")["pixel_values"][0]} for each in pictures]
         found = self.tool(list(records), truncation=bool(self.max_length), max_length=self.max_length)
@@ -64,23 +64,24 @@ class Preprocessor:
 
     def collate(self, encoded: Sequence[Encoded], device: torch.device) -> dict[str, torch.Tensor]:
         """Texts are padded to the longest among them."""
-        if self.takes == "images":
+        if self.image_mode:
             return {"pixel_values": torch.stack([each["pixel_values"] for each in encoded]).to(device)}
         return dict(self.tool.pad(list(encoded), return_tensors="pt", verbose=False).to(device))
 
 
 def has_preprocessor(folder: ModelFolder, takes: str) -> bool:
     """Without its files, transformers makes a tokeniser that knows no word."""
-    return any(any(folder.path.glob(pattern)) for pattern in _FILES[takes])
+    patterns = _IMAGE_PROCESSORS_FILES if KINDS[takes].has_pixels else _TOKENISERS_FILES
+    return any(any(folder.path.glob(pattern)) for pattern in patterns)
 
 
 def load_preprocessor(folder: ModelFolder, config: Any, takes: str) -> Preprocessor:
     with loading(folder) as library, tempfile.TemporaryDirectory() as saved:
-        auto = library.AutoImageProcessor if takes == "images" else library.AutoTokenizer
+        auto = library.AutoImageProcessor if KINDS[takes].has_pixels else library.AutoTokenizer
         tool = auto.from_pretrained(folder.path, **LOCAL_AND_INERT)
         tool.save_pretrained(saved)
         found = digest(b"".join(file.read_bytes() for file in sorted(Path(saved).iterdir()) if file.is_file()))
-    if takes == "images":
+    if KINDS[takes].has_pixels:
         return Preprocessor(takes, tool, found, image_mode="L" if getattr(config, "num_channels", 3) == 1 else "RGB")
     if tool.pad_token is None:
         tool.pad_token = tool.eos_token or tool.unk_token
@@ -97,7 +98,7 @@ def ask(network: Any, preprocessor: Preprocessor, examples: Examples) -> tuple[F
     """Only records of one size share a batch. Nothing is padded, so no output depends on another record."""
     network.eval()
     outputs_NC = np.empty((len(examples), network.config.num_labels))
-    held = _RECORDS_HELD[preprocessor.takes]
+    held = _IMAGES_HELD if preprocessor.image_mode else _TEXTS_HELD
     for start in range(0, len(examples), held):
         rows = range(start, min(start + held, len(examples)))
         encoded = dict(zip(rows, preprocessor.encode([examples.inputs[row] for row in rows]), strict=True))

@@ -2,8 +2,7 @@
 
 import json
 import re
-import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from operator import itemgetter
@@ -15,22 +14,20 @@ import torch
 from shadowgraph.data.examples import Examples
 from shadowgraph.data.reference import Reference
 from shadowgraph.errors import InputError
-from shadowgraph.models.engine.hardware import best_device, describe
 from shadowgraph.models.hugging_face import loop
-from shadowgraph.models.hugging_face.fine_tuning import PretrainedKind
+from shadowgraph.models.hugging_face.fine_tuning import PretrainedKind, Tuner
 from shadowgraph.models.hugging_face.hyperparameters import Hyperparameters
-from shadowgraph.models.jobs import Checkpoints, Job, Precision, Trained
+from shadowgraph.models.jobs import Precision
 from shadowgraph.models.language import encoding
 from shadowgraph.models.language.encoding import Encoder
 from shadowgraph.models.language.packing import Row, training_rows
 from shadowgraph.models.language.quantisation import Quantised
 from shadowgraph.models.language.reading import collate, logits, read_tokens
 from shadowgraph.models.language.weights import Weights, peft, with_adapter
-from shadowgraph.models.protocols import Identity
 from shadowgraph.models.remedies import Tunable
 from shadowgraph.models.settings import TrainingSettings
 from shadowgraph.progress import log
-from shadowgraph.records import Rows
+from shadowgraph.records import Predictions, Rows
 
 # Raise this when a change to the loop changes what it learns, beyond rounding.
 _LOOP_VERSION = 1
@@ -73,42 +70,25 @@ class LanguageTuning:
         return replace(self, base=base, encoder=encoder, hyperparameters=chosen, adapter=adapter)
 
 
-class LanguageTuner:
-    at_once = 1
+class LanguageTuner(Tuner):
+    _recipe: LanguageTuning
 
     def __init__(self, recipe: LanguageTuning, examples: Examples, precision: Precision) -> None:
-        self._recipe, self._precision = replace(recipe, base=recipe.base.on_this_node()), precision
-        self._ids, self._records = examples.ids, [examples.inputs[row] for row in range(len(examples))]
-        self._encoder, self._tokens = recipe.encoder, [recipe.encoder.as_trained(record) for record in self._records]
-        self._device = best_device()
-        self.description = f"{describe(self._device)} with transformers"
+        super().__init__(recipe, examples, precision)
+        self._encoder = recipe.encoder
+        self._tokens = [recipe.encoder.as_trained(record) for record in examples.inputs.as_array(())]
 
-    def train(self, jobs: Sequence[Job], kept: Checkpoints | None = None) -> Iterator[Trained]:
-        for job in jobs:
-            started = time.monotonic()
-            with loop.seeded(job.seed, self._device):
-                network = self._fitted(np.flatnonzero(job.members))
-            model = read_tokens(network, self._recipe.encoder, self._records).as_predictions(self._ids)
-            if not np.isfinite(model.outputs_NC).all():
-                raise InputError(f"The fine-tuning of {job.name} diverged. Give a lower --option learning_rate.")
-            yield Trained(job, model.outputs_NC, {}, time.monotonic() - started, model.kind, model.detail)
+    def _new_network(self) -> Any:
+        network, adapter = self._recipe.base.load(), self._recipe.adapter
+        return (with_adapter(network, adapter) if adapter else network).to(self._device)
 
-    def estimate_seconds(self, members: int, records: int) -> float:
-        few, started = self._records[: loop.RECORDS_IN_A_TRIAL], time.monotonic()
-        network = self._fitted(np.arange(len(self._records)), loop.STEPS_IN_A_TRIAL)
-        fitted, rows = time.monotonic(), len(training_rows(self._encoder, self._tokens)) / len(self._tokens)
-        steps = loop.steps_taken(self._recipe.hyperparameters, max(round(members * rows), 1))
-        read_tokens(network, self._recipe.encoder, few)
-        return (time.monotonic() - fitted) * records / len(few) + (fitted - started) * steps / loop.STEPS_IN_A_TRIAL
-
-    def _fitted(self, members: Rows, steps: int | None = None) -> Any:
-        recipe = self._recipe
-        network = recipe.base.load()
-        network = (with_adapter(network, recipe.adapter) if recipe.adapter else network).to(self._device)
+    def _batching(self, network: Any, members: Rows) -> tuple[Rows, loop.Losses]:
         # With no row at all, the loop would wait for a batch for ever.
         rows = training_rows(self._encoder, [self._tokens[member] for member in members]) or [[]]
-        loop.fit(network, recipe.hyperparameters, np.arange(len(rows)), partial(self._losses, network, rows), steps)
-        return network
+        return np.arange(len(rows)), partial(self._losses, network, rows)
+
+    def _ask(self, network: Any, examples: Examples) -> Predictions:
+        return read_tokens(network, self._recipe.encoder, examples.inputs.as_array(())).as_predictions(examples.ids)
 
     def _losses(self, network: Any, rows: list[Row], part: Rows, step: Rows) -> Iterator[torch.Tensor]:
         """Every scored token of a step weighs the same."""
@@ -131,6 +111,7 @@ class LanguageTuner:
 
 class LanguageTuningKind(PretrainedKind):
     title: ClassVar[str] = "a language model's own fine-tuning"
+    tuner = LanguageTuner
 
     @staticmethod
     def accepts(recipe: object) -> bool:
@@ -173,8 +154,3 @@ class LanguageTuningKind(PretrainedKind):
         how = "through an adapter" if recipe.adapter else "in full"
         log.info("Shadows are fine-tuned %s from %s: %s.", how, recipe.base.name, recipe.hyperparameters)
         recipe.hyperparameters.warn_of_guesses()
-
-    def trainer(
-        self, reference: Reference, examples: Examples, threads: int, identity: Identity | None
-    ) -> LanguageTuner:
-        return LanguageTuner(self._recipe, examples, self._precision)

@@ -14,7 +14,7 @@ import torch
 
 from shadowgraph.errors import InputError, optional_library
 from shadowgraph.models.hugging_face.folders import CONFIG, ModelFolder
-from shadowgraph.models.hugging_face.library import as_allowed, load_config, loading
+from shadowgraph.models.hugging_face.library import as_allowed, load_config, load_network, loading
 from shadowgraph.models.language.quantisation import Quantised, quantise
 
 _OF_A_LAYERS_TOKENS = re.compile(r"(base_layer\.|modules_to_save\.|lora_B\.)?weight|lora_embedding_A")
@@ -86,15 +86,10 @@ class Weights:
             import_bitsandbytes()
             optional_library("bitsandbytes", f"{self.folder.name} is quantised, and so", "bitsandbytes accelerate")
         with loading(self.folder) as library:
-            network, found = library.AutoModelForCausalLM.from_pretrained(
-                self.folder.path,
-                config=config,
-                dtype=torch.float32,
-                weights_only=True,
-                output_loading_info=True,
-                **as_allowed(self.folder),
+            network, lacking = load_network(
+                library.AutoModelForCausalLM, self.folder, config, **as_allowed(self.folder)
             )
-            if lacking := found["missing_keys"]:
+            if lacking:
                 raise InputError(
                     f"{self.folder.name} lacks weights that its {CONFIG} calls for, such as {min(lacking)}."
                 )

@@ -14,7 +14,6 @@ from shadowgraph.data.examples import Examples
 from shadowgraph.data.reference import Reference
 from shadowgraph.data.views import USUAL_VIEWS
 from shadowgraph.errors import InputError
-from shadowgraph.inputs import KINDS
 from shadowgraph.models import frozen, recipe_changes
 from shadowgraph.models.engine.engine import Engine
 from shadowgraph.models.engine.hardware import best_device
@@ -34,8 +33,9 @@ from shadowgraph.tasks import TASKS
 if TYPE_CHECKING:  # It imports scikit-learn and pandas, which are slow, and which most recipes don't need.
     from shadowgraph.models.preprocessing import Preprocessing
 
+# Brief shadows on smaller images give most of the attack for a small part of the time.
 _QUICKER_BY, _FEWEST_QUICK_STEPS, _SMALLEST_TO_HALVE = 5, 1000, 28
-_RECORDS_MADE_UP = 4
+_RECORDS_MADE_UP = 4  # Only to take one step, which batch norm refuses on a single record.
 
 
 @dataclass(frozen=True)
@@ -141,7 +141,7 @@ class NetworkKind:
         if (self._settings.views or 1) > 1 and (obstacle := self._obstacle_to_views(reference)):
             raise InputError(f"{obstacle} Leave `views` out.")
         steps, shape = network.preprocessing(), reference.shape(self._settings.image_size)
-        if steps is None and (inputs := KINDS[reference.kind].made_up(_RECORDS_MADE_UP, shape)) is not None:
+        if steps is None and (inputs := reference.input_kind.made_up(_RECORDS_MADE_UP, shape)) is not None:
             labels = network.head.made_up_labels(len(inputs), network.head.outputs(len(reference.class_names)))
             examples = Examples([""] * len(inputs), inputs, labels, reference.class_names)
         else:  # Only real records show which columns a transformer makes.
@@ -159,7 +159,7 @@ class NetworkKind:
             return "Views are for a model that gives one class."
         if self._settings.views_from == "recipe":
             return None if self._recipe.augment else f"Recipe {self._settings.recipe} has no `augment` to make views."
-        has_pixels = KINDS[reference.kind].has_pixels
+        has_pixels = reference.input_kind.has_pixels
         return None if has_pixels else 'Flips and shifts are for images, unless views_from = "recipe".'
 
     def usual_views(self, reference: Reference) -> int:
@@ -172,7 +172,7 @@ class NetworkKind:
         enough = math.ceil(_FEWEST_QUICK_STEPS * recipe.batch_size / max(members, 1))
         if settings.stop_after_epochs or (epochs := max(round(recipe.epochs / _QUICKER_BY), enough)) >= recipe.epochs:
             return []
-        height, width = reference.shape(settings.image_size)[:2] if KINDS[reference.kind].has_pixels else (0, 0)
+        height, width = reference.shape(settings.image_size)[:2] if reference.input_kind.has_pixels else (0, 0)
         halves = height == width >= _SMALLEST_TO_HALVE and not recipe.frozen
         return [*[{"epochs": epochs, "image_size": height // 2}] * halves, {"epochs": epochs}]
 
@@ -204,7 +204,7 @@ class NetworkKind:
         return HEADS[loss]
 
     def _network(self, reference: Reference, identity: Identity | None) -> _Network:
-        name, head, kind = self._settings.recipe, self._head(reference), KINDS[reference.kind]
+        name, head, kind = self._settings.recipe, self._head(reference), reference.input_kind
         recipe = recipe_changes.changed(self._written, self._settings.changes, head)
         if (recipe.characters and not kind.holds_text) or (recipe.frozen and not kind.has_pixels):
             needs = "texts" if recipe.characters else "images"

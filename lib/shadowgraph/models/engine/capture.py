@@ -21,7 +21,7 @@ from torch.utils._pytree import tree_leaves
 
 from shadowgraph.models.engine.learner import Learner
 
-WARM_UP_STEPS = 2
+WARM_UP_STEPS = 2  # The first steps create the optimiser's state.
 _OBSERVED_STEPS = 6
 _OBSERVED_STEPS_IF_AUGMENTED = 200  # An augmentation may toss a coin of its own, and seldom act on it.
 
@@ -61,7 +61,7 @@ def obstacle_to_capture(learner: Learner) -> str | None:
         # Graphs on several streams would race for that state.
         return "cuDNN keeps one random state for the dropout of every recurrent layer on a GPU"
     rows = torch.arange(work.recipe.batch_size, device=work.device) % len(work.labels)
-    for _ in range(WARM_UP_STEPS):  # The first steps create the optimiser's state.
+    for _ in range(WARM_UP_STEPS):
         learner.step(rows)
 
     random_state = _host_random_state()

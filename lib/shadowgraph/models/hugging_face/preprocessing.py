@@ -25,7 +25,7 @@ _TOKENISERS_FILES = ("tokenizer.json", "vocab.*", "*.model")
 _IMAGE_PROCESSORS_FILES = ("preprocessor_config.json", "processor_config.json")
 _TEXTS_HELD, _IMAGES_HELD = 16_384, 128
 _PREDICTED_AT_ONCE = 32
-_UNSEEN_CLASS_GAP = 30.0
+_UNSEEN_CLASS_GAP = 30.0  # Below a record's lowest logit, for a class with no output. A logit must be finite.
 
 
 @dataclass(frozen=True)

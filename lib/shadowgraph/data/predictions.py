@@ -260,14 +260,15 @@ def as_classes(outputs_NC: Floats, kind: OutputKind) -> Floats:
     return both.round(decimals) if decimals else both
 
 
-def check_outputs(predictions: Predictions, where: str) -> None:
+def check_outputs(predictions: Predictions, where: str, rows_per_record: int = 1) -> None:
     outputs_NC = predictions.outputs_NC
 
     def refuse(wrong: Flags | np.bool_, cause: str) -> None:
         if wrong.any():
             row = int(np.argmax(wrong))
             total = f"{outputs_NC[row].sum():.4g}" if "{total}" in cause else ""
-            raise InputError(f"{where}: row {row + 1} (id '{predictions.ids[row]}') {cause.format(total=total)}.")
+            place = f"row {row // rows_per_record + 1} (id '{predictions.ids[row]}')"
+            raise InputError(f"{where}: {place} {cause.format(total=total)}.")
 
     refuse(np.isnan(outputs_NC).any(axis=1), "has an output that is empty or NaN")
     if predictions.kind == "logits":  # Minus infinity is the log of a probability of 0.

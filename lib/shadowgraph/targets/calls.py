@@ -12,7 +12,6 @@ import aiohttp
 from yarl import URL
 
 from shadowgraph.errors import InputError
-from shadowgraph.inputs import Texts
 from shadowgraph.records import Answer
 from shadowgraph.targets.client import proxy_for, read_body, redact, without_secrets
 from shadowgraph.targets.limits import Limits, read_limits
@@ -153,9 +152,9 @@ class Caller:
 
 def _without_texts(said: str, work: Any) -> str:
     """A server may quote a record, and errors end up in logs."""
-    if not isinstance(texts := getattr(work, "inputs", None), Texts):
+    if not (hasattr(work, "inputs") and work.inputs.holds_text):
         return said
-    sent = "\n".join(texts.strings.tolist())
+    sent = "\n".join(work.inputs.as_array(()))
     starts = [at for at in range(len(said) - _SHORTEST_QUOTE + 1) if said[at : at + _SHORTEST_QUOTE] in sent]
     hidden = {at + offset for at in starts for offset in range(_SHORTEST_QUOTE)}
     return "".join("" if {at - 1, at} <= hidden else "[…]" if at in hidden else each for at, each in enumerate(said))

@@ -1,22 +1,21 @@
 """The kinds of output that a model can have, each turned into the signals that attacks use."""
 
 from collections.abc import Collection
+from pkgutil import resolve_name
 from typing import Any
 
 from shadowgraph.data.examples import Examples
 from shadowgraph.data.settings import ReferenceSettings
 from shadowgraph.errors import InputError, did_you_mean
-from shadowgraph.tasks.classification import Classification
-from shadowgraph.tasks.language import Language
-from shadowgraph.tasks.regression import Regression
 from shadowgraph.tasks.task import Task
 
-TASKS: dict[str, type[Task]] = {
-    "classification": Classification,
-    "regression": Regression,
-    "language": Language,
-}
-"""A later task may be a special case of an earlier one."""
+# A later task may be a special case of an earlier one.
+_TABLE = (
+    "classification:Classification",
+    "regression:Regression",
+    "language:Language",
+)
+TASKS: dict[str, type[Task]] = {task.name: task for task in (resolve_name(f"{__name__}.{each}") for each in _TABLE)}
 
 
 def with_task(settings: ReferenceSettings, of_model: str | None = None) -> ReferenceSettings:

@@ -23,10 +23,18 @@ from shadowgraph.models.trained.parts import visit_parts
 def clone_recipe(fitted: Any) -> LiveRecipe:
     fresh = _unfitted(fitted)
     # Shadows get their labels as positions among the classes.
-    place = {value: position for position, value in enumerate(getattr(fitted, "classes_", ()))}
+    classes = list(getattr(fitted, "classes_", ()))
+    of_each_label = classes if any(map(np.ndim, classes)) else [classes]
+    places = [{value: position for position, value in enumerate(each)} for each in of_each_label]
+
+    def by_position(weights: dict[Any, float], number: int = 0) -> dict[Any, float]:
+        return {places[number].get(label, label): weight for label, weight in weights.items()}
+
     for path, value in fresh.get_params().items():
         if path.endswith("class_weight") and isinstance(value, dict):
-            fresh.set_params(**{path: {place.get(label, label): weight for label, weight in value.items()}})
+            fresh.set_params(**{path: by_position(value)})
+        elif path.endswith("class_weight") and isinstance(value, list) and len(value) == len(places):
+            fresh.set_params(**{path: list(map(by_position, value, range(len(value))))})
         elif path.rpartition("__")[2] == "cv" and isinstance(value, list):  # Its rows are the target's.
             fresh.set_params(**{path: max(len(value), 2)})
         elif path.endswith("random_state"):  # Each shadow gets its own, so a new seed needs no new shadows.

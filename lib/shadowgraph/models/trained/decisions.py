@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 import numpy as np
-from sklearn import ensemble, linear_model, neural_network
+from sklearn import ensemble, linear_model, multioutput, neural_network
 
 from shadowgraph.models.trained import lightgbm_settings
 
@@ -32,6 +32,8 @@ def decided(fitted: Any) -> dict[str, Any]:
     if isinstance(fitted, neural_network.MLPClassifier | neural_network.MLPRegressor) and fitted.warm_start:
         epochs = len(getattr(fitted, "loss_curve_", ()))  # Of all the calls together.
         return {"max_iter": epochs, "n_iter_no_change": epochs, "warm_start": False} if epochs > fitted.max_iter else {}
+    if isinstance(fitted, multioutput.ClassifierChain) and isinstance(fitted.order, str):  # It drew one at random.
+        return {"order": np.asarray(fitted.order_).tolist()}
     return _of_penalty_search(fitted)
 
 

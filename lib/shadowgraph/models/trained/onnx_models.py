@@ -110,6 +110,10 @@ class OnnxModel:
             rows = np.arange(start, start + size).clip(max=len(examples) - 1)
             batches.append(self.session.run(None, self._feed(examples.take(rows), shape, scale)))
         names = [each.name for each in self.session.get_outputs()]
+        place = names.index(self._scores.name)
+        if _is_by_label(batches[0][place], size):
+            by_label = zip(*(batch[place] for batch in batches), strict=True)
+            return as_predictions(examples, [_without_noise(np.vstack(each)[: len(examples)]) for each in by_label])
         found = {
             name: [row for batch in batches for row in batch[place]][: len(examples)]
             for place, name in enumerate(names)
@@ -137,6 +141,13 @@ class OnnxModel:
 
     def own_recipe(self) -> None:
         return None
+
+
+def _is_by_label(scores: Any, records: int) -> bool:
+    """A model of several labels from scikit-learn gives a matrix for each label, and not a row for each record."""
+    return (
+        np.ndim(scores[0]) == 2 and len(scores[0]) == records and (isinstance(scores, list) or len(scores) != records)
+    )
 
 
 def _typed(values: Any, wanted: Any) -> Any:

@@ -11,6 +11,7 @@ import yaml
 from shadowgraph.data.examples import Examples
 from shadowgraph.data.expected import Expected
 from shadowgraph.errors import AuditError, InputError
+from shadowgraph.inputs import KINDS
 from shadowgraph.models.engine.hardware import best_device
 from shadowgraph.models.hugging_face.fine_tuning import FineTuning
 from shadowgraph.models.hugging_face.folders import CARD, CONFIG, ModelFolder, find_folder
@@ -40,14 +41,14 @@ class TransformerModel:
     def load(cls, folder: ModelFolder, loading: Loading) -> Self:
         config = load_config(folder)
         takes = _kind_of_input(folder, config)
-        with_tools = folder
+        with_tools, is_text = folder, KINDS[takes].holds_text
         if not has_preprocessor(folder, takes):
-            tool = "tokeniser" if takes == "texts" else "image processor"
+            tool = "tokeniser" if is_text else "image processor"
             if not (loading.base and has_preprocessor(with_tools := find_folder(loading.base), takes)):
                 raise InputError(f"{folder.name} has no {tool}. Save it there, or give a --base that has the same.")
             log.info("%s has no %s. Using that of %s.", folder.name, tool, with_tools.name)
         preprocessor = load_preprocessor(with_tools, config, takes).cut_at(loading.options.get("max_length"))
-        if takes == "texts" and getattr(config, "pad_token_id", None) is None:  # A decoder takes no batch without it.
+        if is_text and getattr(config, "pad_token_id", None) is None:  # A decoder takes no batch without it.
             config.pad_token_id = preprocessor.tool.pad_token_id
         network, random = load_classifier(folder, config, takes)
         if random:
@@ -61,9 +62,9 @@ class TransformerModel:
 
     @property
     def expected(self) -> Expected:
-        names, takes = self.network.config.id2label, self.preprocessor.takes
+        names, takes = self.network.config.id2label, KINDS[self.preprocessor.takes]
         classes = [str(names[place]) for place in sorted(names)] if len(names) > 1 else None
-        return Expected(classes=classes, texts=takes == "texts", images=takes == "images")
+        return Expected(classes=classes, texts=takes.holds_text, images=takes.has_pixels)
 
     def predict(self, examples: Examples) -> Predictions:
         outputs, classes = self.network.config.num_labels, len(examples.class_names)

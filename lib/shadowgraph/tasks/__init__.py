@@ -14,6 +14,7 @@ _TABLE = (
     "classification:Classification",
     "regression:Regression",
     "language:Language",
+    "multilabel:Multilabel",
 )
 TASKS: dict[str, type[Task]] = {task.name: task for task in (resolve_name(f"{__name__}.{each}") for each in _TABLE)}
 

@@ -5,13 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import scipy.special
 
 import shadowgraph
 from shadowgraph.attacks.signals import Stat
 from shadowgraph.data import predictions
+from shadowgraph.data.examples import Examples
 from shadowgraph.data.subject import Subject
+from shadowgraph.inputs import Numbers
 from shadowgraph.records import Predictions
-from shadowgraph.tasks import TASKS
+from shadowgraph.tasks import TASKS, task_of_labels
 from tests.support import TokenWorld, World
 
 RECORDS = 1200
@@ -29,12 +32,47 @@ class Quantities(World):
         return Predictions(self.ids, self.labels, (self.labels + error)[:, None], "quantities")
 
 
-WORLDS = {"classification": lambda: World(RECORDS, leak=1.5), "regression": Quantities}
-WORLDS["language"] = lambda: TokenWorld(RECORDS)
+class SeveralLabels(World):
+    """Three correlated labels, the last of three classes. Training raises each true class a little."""
+
+    def __init__(self):
+        super().__init__(RECORDS)
+        trait_NL = self.rng.normal(size=(RECORDS, 1)) + self.rng.normal(size=(RECORDS, 3))
+        self.labels = (trait_NL > 0) + (trait_NL > 1) * np.array([0, 0, 1])
+        self._is_true = self.labels[:, :, None] == np.arange(3)
+        self._usual = 2 * self._is_true + 2 * self.rng.normal(size=(RECORDS, 3, 3))
+        self._usual[:, :2, 2] = -np.inf
+
+    def model(self, members):
+        raised = 0.5 * members[:, None, None] * self._is_true + 0.3 * self.rng.normal(size=self._usual.shape)
+        outputs_NC = scipy.special.softmax(self._usual + raised, axis=2).reshape(RECORDS, -1)
+        return Predictions(self.ids, self.labels, outputs_NC, "probabilities")
+
+
+class BareLosses(World):
+    """Losses of either sign, as a density's are."""
+
+    def __init__(self):
+        super().__init__(RECORDS)
+        self._usual = 3 * self.rng.normal(size=RECORDS)
+
+    def model(self, members):
+        losses = self._usual - 0.6 * members + 0.3 * self.rng.normal(size=RECORDS)
+        return Predictions(self.ids, np.zeros(RECORDS), losses[:, None], "quantities")
+
+
+WORLDS = {
+    "classification": lambda: World(RECORDS, leak=1.5),
+    "regression": Quantities,
+    "language": lambda: TokenWorld(RECORDS),
+    "multilabel": SeveralLabels,
+    "losses": BareLosses,
+}
+WITH_LABELS = [name for name, task in TASKS.items() if task.labels.column_count != 0]
 
 
 def subject_of(name, model, members=None):
-    table = TASKS[name].read(predictions.to_table(model, members), "the table", None)
+    table = TASKS[name].read(TASKS[name].to_table(model, members), "the table", None)
     return Subject(table.predictions, table.class_names, table.predictions.ids, table.membership)
 
 
@@ -54,7 +92,31 @@ def test_a_table_reads_back_and_gives_finite_signals_on_any_worker(name):
         assert signals[Stat.CONFIDENCE][members].mean() > signals[Stat.CONFIDENCE][~members].mean()
 
 
-@pytest.mark.parametrize("name", ["classification", "regression"])  # Tokens have no labels to be checked against.
+@pytest.mark.parametrize("name", TASKS)
+def test_it_describes_its_model_and_its_records(name):
+    world = WORLDS[name]()
+    members = world.half()
+    subject = subject_of(name, world.model(members), members)
+    task, model = TASKS[name].of(subject), subject.predictions
+    assert (task.name, task.labels.task) == (name, name)
+    assert task.has_learned(model, members)
+    assert task.quality(model) == pytest.approx(task.signals(model)[Stat.QUALITY].mean())
+    assert task.fit_in_words(task.signals(model)[Stat.CONFIDENCE][0])
+    assert bool(task.label_columns(subject)) == bool(task.label_in_words(subject, 0)) == (name in WITH_LABELS)
+    assert all(len(each) == RECORDS for each in task.label_columns(subject).values())
+    assert all(place < len(subject.class_names) and each.any() for place, each in task.classes(model.labels).items())
+
+
+@pytest.mark.parametrize("name", WITH_LABELS)
+def test_every_label_of_a_canary_is_wrong(name):
+    world = WORLDS[name]()
+    subject, rows = subject_of(name, world.model(world.half())), np.arange(100)
+    examples = Examples(world.ids, Numbers(np.zeros((RECORDS, 1))), subject.predictions.labels, subject.class_names)
+    assert task_of_labels(examples) is TASKS[name]
+    assert (TASKS[name].mislabelled(examples, rows, world.rng) != examples.labels[rows]).all()
+
+
+@pytest.mark.parametrize("name", WITH_LABELS)
 def test_outputs_of_other_records_and_missing_outputs_are_refused(name):
     world = WORLDS[name]()
     model = world.model(world.half())
@@ -68,8 +130,8 @@ def test_outputs_of_other_records_and_missing_outputs_are_refused(name):
 @pytest.mark.parametrize("name", TASKS)
 def test_shadows_strengthen_the_attack_and_calibrate_its_flags(name):
     world = WORLDS[name]()
-    members, shadows = world.half(), [predictions.to_table(*each) for each in world.shadows(6)]
-    target = predictions.to_table(world.model(members), members)
+    members, shadows = world.half(), [TASKS[name].to_table(*each) for each in world.shadows(6)]
+    target = TASKS[name].to_table(world.model(members), members)
     summary = shadowgraph.score(target, shadows, task=name, fpr=0.05, what_if=False, max_auc=0.6).summary
     assert summary["headline"]["auc"]["value"] > summary["attacks"]["loss"]["auc"]["value"] + 0.1
     assert 0.02 < summary["flags_true_fpr"]["value"] < 0.09

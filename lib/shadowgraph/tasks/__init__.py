@@ -15,6 +15,7 @@ _TABLE = (
     "regression:Regression",
     "language:Language",
     "multilabel:Multilabel",
+    "losses:Losses",
 )
 TASKS: dict[str, type[Task]] = {task.name: task for task in (resolve_name(f"{__name__}.{each}") for each in _TABLE)}
 

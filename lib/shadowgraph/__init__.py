@@ -8,12 +8,14 @@ from shadowgraph.version import __version__
 
 if TYPE_CHECKING:
     from shadowgraph.api import Result, audit, check, score, sweep, train_shadows
+    from shadowgraph.models.loss_functions import LossRecipe
     from shadowgraph.models.recipe import Recipe
 
 __all__ = [
     "AuditError",
     "GateCrossedError",
     "InputError",
+    "LossRecipe",
     "Recipe",
     "Result",
     "__version__",
@@ -29,5 +31,5 @@ def __getattr__(name: str) -> Any:
     # On first use: every worker imports this package, and most need neither torch nor the report.
     if name not in __all__:
         raise AttributeError(f"module 'shadowgraph' has no attribute '{name}'")
-    module = "shadowgraph.models.recipe" if name == "Recipe" else "shadowgraph.api"
-    return getattr(importlib.import_module(module), name)
+    module = {"Recipe": "models.recipe", "LossRecipe": "models.loss_functions"}.get(name, "api")
+    return getattr(importlib.import_module(f"shadowgraph.{module}"), name)

@@ -1,4 +1,4 @@
-"""What every kind of model must do. A new kind needs only a line in RECIPES, or in `recipes`."""
+"""What every kind of model must do. A new kind needs only a line in RECIPES, or in `recipes` and OTHERS."""
 
 from dataclasses import replace
 from functools import partial
@@ -6,27 +6,29 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.linear_model import SGDClassifier
+from sklearn.mixture import GaussianMixture
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from shadowgraph import InputError, Recipe
+from shadowgraph import InputError, LossRecipe, Recipe
 from shadowgraph.data import ingest
 from shadowgraph.data.examples import Examples
-from shadowgraph.inputs import Numbers, Texts
-from shadowgraph.metrics.sanity import has_learned
+from shadowgraph.data.subject import Subject
+from shadowgraph.inputs import Numbers, Passages, Texts
 from shadowgraph.models.hugging_face.hyperparameters import Hyperparameters
 from shadowgraph.models.jobs import Job
 from shadowgraph.models.kinds import kinds
-from shadowgraph.models.language.tuning import LanguageTuningKind
 from shadowgraph.models.source import LiveRecipe
 from shadowgraph.models.trained.loading import from_location
 from shadowgraph.models.trained.model import Loading
 from shadowgraph.models.training import TrainingSettings, specify_training
 from shadowgraph.records import Predictions
 from shadowgraph.storage.artifacts import Key
+from shadowgraph.tasks import TASKS
+from tests.language import support as language
 from tests.tiny_transformers import fine_tune, save_bert
 
 
@@ -69,44 +71,93 @@ def in_words(examples):
     return replace(examples, inputs=Texts.of(texts))
 
 
+def in_passages(examples):
+    texts = [{"text": each} for each in in_words(examples).inputs.words()]
+    return Examples(examples.ids, Passages.holding(texts), np.zeros(len(texts)), [])
+
+
+def with_two_labels(examples):
+    labels = np.column_stack([examples.labels == 0, examples.labels == 2]).astype(np.int64)
+    return replace(examples, labels=labels, class_names=["a = 0", "a = 1", "c = 0", "c = 1"])
+
+
+AS_TASK_WANTS = {
+    "classification": lambda examples: examples,
+    "regression": lambda examples: replace(examples, labels=examples.labels.astype(float), class_names=[]),
+    "language": in_passages,
+    "multilabel": with_two_labels,
+    "losses": lambda examples: replace(examples, labels=np.zeros(len(examples)), class_names=[]),
+}
+MIXTURE = LossRecipe(
+    lambda records, seed: GaussianMixture(8, random_state=seed).fit(records),
+    lambda model, records: -model.score_samples(records),
+)
+CLASSIFIERS = [(name, "classification") for name in (*RECIPES, "fine-tuning")]
+OTHERS = [
+    ("engine", "regression"),
+    ("engine", "multilabel"),
+    ("regressor", "regression"),
+    ("labels together", "multilabel"),
+    ("language", "language"),
+    ("functions", "losses"),
+]
+
+
 @pytest.fixture(scope="module")
 def recipes(tmp_path_factory):
     base, tuned = save_bert(tmp_path_factory.mktemp("base")), tmp_path_factory.mktemp("tuned")
     fine_tune(base, tuned, ["a"], [0], num_labels=4)
     own = from_location(str(tuned), Loading(base=str(base)))[0].own_recipe().recipe
+    base, tuned = language.save_base(tmp_path_factory.mktemp("base"), words="abcd"), tmp_path_factory.mktemp("tuned")
+    language.fine_tune(base, tuned, ["a b"], steps=1)
     return RECIPES | {
-        "fine-tuning": replace(own, hyperparameters=Hyperparameters(learning_rate=0.01, epochs=20, batch_size=60))
+        "fine-tuning": replace(own, hyperparameters=Hyperparameters(learning_rate=0.01, epochs=20, batch_size=60)),
+        "language": language.load(tuned, base, learning_rate=0.01).own_recipe().recipe,
+        "regressor": RandomForestRegressor(10),
+        "labels together": RandomForestClassifier(10),
+        "functions": MIXTURE,
     }
 
 
-def specify(store, recipe, examples=EXAMPLES):
-    reference = ingest.keep(store, Key("datasets", {}), examples)
+def specify(store, recipe, examples=EXAMPLES, task="classification"):
+    reference = ingest.keep(store, Key("datasets", {}), AS_TASK_WANTS[task](examples), TASKS[task].labels)
     return specify_training(reference, TrainingSettings(recipe="given", precision="fp32"), LiveRecipe(recipe))
 
 
-@pytest.fixture(params=[*RECIPES, "fine-tuning"])
+@pytest.fixture(params=CLASSIFIERS + OTHERS, ids=" for ".join)
 def spec(request, store, recipes):
-    return specify(store, recipes[request.param], EXAMPLES if request.param in RECIPES else in_words(EXAMPLES))
+    name, task = request.param
+    return specify(store, recipes[name], in_words(EXAMPLES) if name == "fine-tuning" else EXAMPLES, task)
 
 
 def train(spec, *seeds, examples=EXAMPLES, **options):
-    examples = in_words(examples) if spec.reference.kind == "texts" else examples
+    examples = in_words(examples) if spec.reference.kind == "texts" else AS_TASK_WANTS[spec.reference.task](examples)
     trained = spec.trainer(examples, **options).train([Job(str(seed), MEMBERS, seed) for seed in seeds])
     return sorted(trained, key=lambda each: seeds.index(each.job.seed))
 
 
-def test_every_kind_is_tested(recipes):
-    untested = [kind for kind in kinds() if not any(map(kind.accepts, recipes.values()))]
-    assert untested == [LanguageTuningKind]  # It has no classes, so tests/language has tests of its own.
+def test_every_kind_and_every_task_is_tested(recipes):
+    names, tasks = zip(*CLASSIFIERS, *OTHERS, strict=True)
+    assert all(any(kind.accepts(recipes[name]) for name in names) for kind in kinds())
+    assert set(tasks) == set(TASKS)
 
 
+def test_it_learns_and_its_task_reads_its_table(spec):
+    (trained,), task, examples = train(spec, 1), TASKS[spec.reference.task], spec.reference.load().examples
+    model = Predictions(examples.ids, examples.labels, trained.outputs_NC, trained.kind, trained.detail)
+    table = task.read(task.to_table(model, MEMBERS), "its table", examples.class_names)
+    assert task.has_learned(model, MEMBERS)
+    subject = Subject(table.predictions, table.class_names, examples.ids)
+    assert np.isfinite(task.of(subject).signals(table.predictions).stats_NS).all()
+
+
+@pytest.mark.parametrize("spec", CLASSIFIERS, ids=" for ".join, indirect=True)
 def test_it_predicts_every_record_with_each_class_in_its_column(spec):
     (trained,) = train(spec, 1)
     assert trained.outputs_NC.shape == (121, 4)
     assert np.isfinite(trained.outputs_NC).all()
     assert (trained.outputs_NC.argmax(axis=1) == LABELS)[~MEMBERS].mean() > 0.9
     assert trained.kind == "logits" or np.allclose(trained.outputs_NC.sum(axis=1), 1)
-    assert has_learned(Predictions(EXAMPLES.ids, LABELS, trained.outputs_NC, trained.kind), MEMBERS)
 
 
 def test_a_model_depends_on_its_seed_and_not_on_other_jobs(spec):
@@ -130,7 +181,7 @@ def test_its_weights_give_its_outputs_again_or_are_refused(spec):
             spec.predictor(trained.weights)
         return
     rows = np.arange(100, 0, -7)
-    predicted = spec.predictor(trained.weights).predict(EXAMPLES.take(rows))
+    predicted = spec.predictor(trained.weights).predict(AS_TASK_WANTS[spec.reference.task](EXAMPLES).take(rows))
     assert (predicted.ids, predicted.kind) == (EXAMPLES.take(rows).ids, trained.kind)
     np.testing.assert_allclose(predicted.outputs_NC, trained.outputs_NC[rows], atol=1e-4)
 

@@ -54,6 +54,7 @@ def examine(
 ) -> Examined:
     """A caller that will retrain the target needs its own recipe, and may refuse that in `to_retrain`."""
     # Whatever can be refused is refused here, before any request or training.
+    config.target.note_recipe(config.shadows, given.recipe)
     target, model = open_target(config.target, config.shadows, store, workers), config.target.trained_model()
     truth, wanted = read_truth(config.score.truth) if config.score.truth else None, config.shadows_to_train
     if wanted and wanted.recipe != AUTO and not given.recipe:

@@ -26,6 +26,7 @@ from shadowgraph.storage.artifacts import Artifact, CorruptError, Key
 from shadowgraph.storage.locations import open_store
 from shadowgraph.storage.scratch import temporary_folder
 from shadowgraph.storage.store import MissingError, Store
+from shadowgraph.tasks import TASKS
 from shadowgraph.verdict.summary import audit_name
 
 _Lines = Generator[str, None, float | None]
@@ -40,13 +41,14 @@ def forecast(config: AuditConfig) -> Iterator[str]:
     store, settings = open_store(config.store), config.shadows_to_train
     if settings and settings.recipe != AUTO:
         check_recipe(settings)
+    config.target.note_recipe(config.shadows, None)
     runs, model = read_runs(store, audit_name(config.without_secrets())), config.target.trained_model()
     with temporary_folder() as folder:
         scratch = open_store(folder)
         reference = read_reference(store, config.reference, model, InMemory(), scratch)
         step = "reuse" if reference.artifact.store == store else "ingest, as the store has no copy of these files:"
-        classes = f" in {len(reference.class_names)} classes" if reference.class_names else ""
-        yield f"Reference: {step} {reference.records:,} records{classes}."
+        labels = TASKS[reference.task].labels.in_words(reference.class_names)
+        yield f"Reference: {step} {reference.records:,} records {labels}."
         observing = config.target.forecast(store, reference, runs[-1].scrape if runs else None)
         yield from observing.lines
         scraping, training = observing.seconds, None

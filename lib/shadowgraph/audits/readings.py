@@ -34,6 +34,7 @@ def under_each_reading(
     summarise: Callable[[Examined], RunSummary],
 ) -> list[Audited]:
     """The worst comes first. Its summary names them all, and its gate has passed only if they all have."""
+    config.target.note_recipe(config.shadows, given.recipe)
     open_target(config.target, config.shadows, store, workers)  # That loads any model with the user's options.
     model, readings, unknowns = config.target.trained_model(), [Reading()], []
     if model and isinstance(model, FineTuned):

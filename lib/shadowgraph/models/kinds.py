@@ -10,6 +10,7 @@ from shadowgraph.models.settings import TrainingSettings
 # By name, so that a kind's libraries are imported only if no earlier kind takes the recipe.
 _KINDS = (
     "estimators:EstimatorKind",
+    "loss_functions:LossKind",
     "networks:NetworkKind",
     "hugging_face.fine_tuning:FineTuningKind",
     "language.tuning:LanguageTuningKind",

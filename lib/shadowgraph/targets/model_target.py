@@ -11,9 +11,10 @@ from shadowgraph.data.expected import TreeShape
 from shadowgraph.data.reference import Reference
 from shadowgraph.data.subject import Subject
 from shadowgraph.errors import InputError
+from shadowgraph.models.source import LiveRecipe, find_recipe
 from shadowgraph.models.trained.model import Loading, TrainedModel
 from shadowgraph.settings import option
-from shadowgraph.shadows.settings import ShadowSettings
+from shadowgraph.shadows.settings import AUTO, ShadowSettings
 from shadowgraph.storage.store import Store
 from shadowgraph.targets.language_target import LanguageTarget
 from shadowgraph.targets.local import FileSettings, FileTarget
@@ -36,18 +37,22 @@ class ModelSettings(FileSettings, LoadingSettings):
     model: str = option(..., "A trained model's file or folder. PyTorch weights go under `weights`.", min_length=1)
 
     _loaded: tuple[TrainedModel, str] | None = PrivateAttr(None)
+    _object: Any = PrivateAttr(None)
+    _recipe: object = PrivateAttr(None)
 
     @classmethod
     def in_memory(cls, model: Any) -> Self:
-        from shadowgraph.models.trained.loading import from_object
-
         settings = cls(model=getattr(model, "__name__", type(model).__name__))
-        settings._loaded = from_object(model), _IN_MEMORY
+        settings._object = model
         return settings
 
     @property
     def input_files(self) -> list[str]:
-        return [] if self._loaded and self._loaded[1] == _IN_MEMORY else [self.model]
+        return [self.model] if self._object is None else []
+
+    def note_recipe(self, shadows: ShadowSettings | None, live: LiveRecipe | None) -> None:
+        if self._loaded is None and shadows and (live or shadows.recipe != AUTO):
+            self._recipe = live.recipe if live else find_recipe(shadows.recipe).load(shadows.options)
 
     def trained_model(self) -> TrainedModel:
         return self._load()[0]
@@ -61,10 +66,13 @@ class ModelSettings(FileSettings, LoadingSettings):
         return _TARGETS.get(self._load()[0].task, ModelTarget).forecast(self.model)
 
     def _load(self, shadows: ShadowSettings | None = None) -> tuple[TrainedModel, str]:
-        from shadowgraph.models.trained.loading import from_location
+        from shadowgraph.models.trained.loading import from_location, from_object
 
-        if self._loaded is None:
-            loading = Loading(self.trust_pickle, self.base, shadows.options if shadows else {}, self.trust_remote_code)
+        if self._loaded is None and self._object is not None:
+            self._loaded = from_object(self._object, recipe=self._recipe), _IN_MEMORY
+        elif self._loaded is None:
+            options = shadows.options if shadows else {}
+            loading = Loading(self.trust_pickle, self.base, options, self.trust_remote_code, self._recipe)
             self._loaded = from_location(self.model, loading)
         return self._loaded
 

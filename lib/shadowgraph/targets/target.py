@@ -10,6 +10,7 @@ from shadowgraph.data.reference import Reference
 from shadowgraph.data.subject import Subject
 from shadowgraph.data.tokens import Tokens
 from shadowgraph.errors import InputError
+from shadowgraph.models.source import LiveRecipe
 from shadowgraph.models.trained.model import TrainedModel
 from shadowgraph.records import Predictions, Rows
 from shadowgraph.settings import Settings
@@ -84,6 +85,9 @@ class KindSettings(Settings):
     @property
     def input_files(self) -> list[str]:
         return []
+
+    def note_recipe(self, shadows: ShadowSettings | None, live: LiveRecipe | None) -> None:
+        """Before the target is loaded, as the shadows' recipe may say how to ask it. `live` is one in memory."""
 
     def trained_model(self) -> TrainedModel | None:
         """Where the target is a model that can say what it takes, and perhaps how it was trained."""

@@ -12,6 +12,7 @@ from shadowgraph.data.examples import Examples
 from shadowgraph.data.expected import Expected
 from shadowgraph.errors import InputError
 from shadowgraph.models.estimators import EstimatorKind, estimator_inputs
+from shadowgraph.models.loss_functions import ANY_OTHER
 from shadowgraph.models.source import LiveRecipe
 from shadowgraph.models.trained.catboost_settings import is_catboost, with_its_columns
 from shadowgraph.models.trained.clones import clone_recipe
@@ -40,7 +41,7 @@ class FittedEstimator:
         except NotFittedError:
             raise InputError(f"{where} has not been fitted. Give the trained model.") from None
         if not EstimatorKind.accepts(estimator):
-            raise InputError(f"{where} must be {EstimatorKind.title}, and is a {type(estimator).__name__}.")
+            raise InputError(f"{where} must be {EstimatorKind.title}, and is a {type(estimator).__name__}. {ANY_OTHER}")
         pairwise = {
             path: "ovr" for path, value in estimator.get_params().items() if isinstance(value, str) and value == "ovo"
         }

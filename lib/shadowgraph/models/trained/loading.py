@@ -8,6 +8,7 @@ from typing import Any
 
 from shadowgraph.errors import InputError, optional_library
 from shadowgraph.models.hugging_face.folders import ADAPTER, CONFIG, ModelFolder, find_folder
+from shadowgraph.models.loss_functions import ANY_OTHER, LossRecipe, ModelWithLoss
 from shadowgraph.models.trained import boosters, onnx_models
 from shadowgraph.models.trained.fitted_estimators import FittedEstimator
 from shadowgraph.models.trained.functions import PlainFunction
@@ -30,7 +31,9 @@ _SAFE_TYPES = {
 }
 
 
-def from_object(model: Any, where: str = "The model") -> TrainedModel:
+def from_object(model: Any, where: str = "The model", recipe: object = None) -> TrainedModel:
+    if isinstance(recipe, LossRecipe):
+        return ModelWithLoss(model, recipe)
     if booster := boosters.from_object(model):
         return booster
     if hasattr(model, "get_params") and hasattr(model, "fit"):
@@ -41,7 +44,7 @@ def from_object(model: Any, where: str = "The model") -> TrainedModel:
         raise InputError(f"{where} is a torch module. Save its state_dict() to a file, and give that with a recipe.")
     if callable(model):
         return PlainFunction(model)
-    raise InputError(f"{where} is a {type(model).__name__}, and not an estimator, a booster or a function.")
+    raise InputError(f"{where} is a {type(model).__name__}, and not an estimator, a booster or a function. {ANY_OTHER}")
 
 
 def _from_pickle(data: bytes, where: str, loading: Loading) -> TrainedModel:
@@ -53,7 +56,7 @@ def _from_pickle(data: bytes, where: str, loading: Loading) -> TrainedModel:
     import joblib
 
     _import_from_working_directory()
-    return from_object(joblib.load(io.BytesIO(data)), where)
+    return from_object(joblib.load(io.BytesIO(data)), where, loading.recipe)
 
 
 def _from_skops(data: bytes, where: str, loading: Loading) -> TrainedModel:
@@ -70,7 +73,7 @@ def _from_skops(data: bytes, where: str, loading: Loading) -> TrainedModel:
     model = skops.loads(data, trusted=named)
     if not loading.trust_pickle:
         check_trees(model)
-    return from_object(model, where)
+    return from_object(model, where, loading.recipe)
 
 
 def _is_a_model_class(name: str) -> bool:

@@ -31,3 +31,5 @@ class Loading:
     options: Options = field(default_factory=dict)
     """The shadows'. Those that decide how a record is read apply to the target too."""
     trust_remote_code: bool = False
+    recipe: object = None
+    """The shadows', if the user gave one. It may be the only way to ask the model."""

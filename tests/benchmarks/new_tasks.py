@@ -19,35 +19,25 @@ import shadowgraph
 from shadowgraph.cluster import session
 
 TRAITS = [f"trait {number}" for number in range(12)]
-SUBSTANCES = [
-    "alcohol",
-    "amphetamines",
-    "amyl",
-    "benzodiazepines",
-    "caffeine",
-    "cannabis",
-    "chocolate",
-    "cocaine",
-    "crack",
-    "ecstasy",
-    "heroin",
-    "ketamine",
-    "legal_highs",
-    "lsd",
-    "methadone",
-    "mushrooms",
-    "nicotine",
-    "semeron",
-    "solvents",
-]
-LABELS = ["amphetamines", "benzodiazepines", "cannabis", "cocaine", "ecstasy", "lsd", "nicotine"]
+# Each label's place among the survey's columns.
+PLACES = {
+    "amphetamines": 14,
+    "benzodiazepines": 16,
+    "cannabis": 18,
+    "cocaine": 20,
+    "ecstasy": 22,
+    "lsd": 26,
+    "nicotine": 29,
+}
+LABELS = list(PLACES)
 SHADOWS = 16
 
 
 def survey(data):
     """A label says whether the substance was used in the last year."""
-    answers = pd.read_csv(Path(data, "drugs/survey.csv.gz"), names=["id", *TRAITS, *SUBSTANCES])
-    return answers[TRAITS].join((answers[LABELS] >= "CL3").astype(int))
+    answers = pd.read_csv(Path(data, "drugs/survey.csv.gz"), header=None)
+    traits = answers.iloc[:, 1:13].set_axis(TRAITS, axis=1)
+    return traits.assign(**{name: (answers[place] >= "CL3").astype(int) for name, place in PLACES.items()})
 
 
 def fit_mixture(components, records, seed):

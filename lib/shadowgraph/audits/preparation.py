@@ -11,7 +11,6 @@ from shadowgraph.data.ingest import ReferenceSettings, ingest
 from shadowgraph.data.reference import Reference
 from shadowgraph.data.subject import Subject
 from shadowgraph.data.truth import Truth
-from shadowgraph.errors import InputError
 from shadowgraph.models.source import LiveRecipe
 from shadowgraph.models.trained.model import TrainedModel
 from shadowgraph.shadows.count import with_count, with_usual_count
@@ -39,8 +38,6 @@ def read_reference(
     """With a `scratch` store, `store` is only read."""
     settings = with_task(settings, model.task if model else None)
     task = TASKS[settings.task]
-    if task.labels.column_count == 0 and (settings.label or settings.classes):
-        raise InputError(f"A {task.title} has no labels. Leave --label and --classes out.")
     expected = replace(model.expected, loss=partial(_mean_loss, task, model)) if model else None
     return ingest(
         store, settings, scratch, label_kind=task.labels, train=given.train, test=given.test, expected=expected

@@ -1,8 +1,8 @@
 """Where a reference dataset is, and how to read it."""
 
-from typing import Any, Self
+from typing import Any
 
-from pydantic import PositiveInt, field_validator, model_validator
+from pydantic import PositiveInt, field_validator
 
 from shadowgraph.data.traits import TraitColumns
 from shadowgraph.settings import ClassNames, Names, Settings, option
@@ -37,12 +37,6 @@ class ReferenceSettings(Settings):
         if isinstance(label, list) and len(set(label)) < max(len(label), 1):
             raise ValueError("must name at least one column, each once")
         return label[0] if isinstance(label, list) and len(label) == 1 else label
-
-    @model_validator(mode="after")
-    def _has_classes_only_to_classify(self) -> Self:
-        if self.classes and self.task == "regression":
-            raise ValueError("a regression has no classes. Leave `classes` out")
-        return self
 
     def key_payload(self) -> dict[str, Any]:
         chosen = self.model_dump(exclude={"dataset", "non_members"}, exclude_defaults=True)

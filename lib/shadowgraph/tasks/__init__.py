@@ -22,12 +22,16 @@ TASKS: dict[str, type[Task]] = {task.name: task for task in (resolve_name(f"{__n
 
 def with_task(settings: ReferenceSettings, of_model: str | None = None) -> ReferenceSettings:
     """Unless the user named the task, several label columns decide it, or else the model does."""
-    if "task" in settings.model_fields_set:
-        task_named(settings.task)
-        return settings
     of_columns = (name for name, task in TASKS.items() if task.labels.column_count is None)
     name = next(of_columns, of_model) if isinstance(settings.label, list) else of_model
-    return settings.model_copy(update={"task": name}) if name else settings
+    if name and "task" not in settings.model_fields_set:
+        settings = settings.model_copy(update={"task": name})
+    task = task_named(settings.task)
+    if task.labels.column_count == 0 and (settings.label or settings.classes):
+        raise InputError(f"A {task.title} has no labels. Leave --label and --classes out.")
+    if settings.classes and task.estimator_role != "Classifier":
+        raise InputError(f"A {task.name} has no classes. Leave `classes` out.")
+    return settings
 
 
 def task_named(name: str, columns: Collection[str] = ()) -> type[Task]:

@@ -33,6 +33,7 @@ class Figure:
     value: float
     spread: float
     """Its standard deviation, were the model retrained alike and the records drawn again."""
+    attack: str | None = None
 
 
 def _spread(estimate: Estimate, between_models: float | None) -> float:
@@ -52,23 +53,21 @@ def figures_of(run: RunSummary, attack: str, fixed_threshold: bool = False) -> d
     if run.basis == "true_membership":
         if attack in run.attacks and (tpr := run.attacks[attack].at(run.fpr).figure):
             title = f"TPR at {percent(run.fpr)} FPR ({attack})"
-            figures[title] = Figure(tpr.value, _spread(tpr, between.tpr.get(attack)))
+            figures[title] = Figure(tpr.value, _spread(tpr, between.tpr.get(attack)), attack)
         # The loss attack needs no shadows, so it still sees a model that they no longer resemble.
         for name in (name for name in (attack, "loss") if name in run.attacks):
             auc = run.attacks[name].auc
-            figures[f"AUC ({name})"] = Figure(auc.value, _spread(auc, between.auc.get(name)))
+            figures[f"AUC ({name})"] = Figure(auc.value, _spread(auc, between.auc.get(name)), name)
     if run.flags_resolvable and (share := flagged_share(run)) is not None:
         variance = max(share * (1 - share), 1 / run.counted) / run.counted
         leakage = run.attacks.get(run.default_attack)
         tpr = leakage.at(run.fpr).figure if leakage else None
         if tpr and not fixed_threshold:  # The threshold is an estimate too, and moves the members' flags.
             variance += (min(1.0, share / max(tpr.value, run.fpr)) * _spread(tpr, None) / 2) ** 2
-        figures[_flagged(run.fpr)] = Figure(share, max(math.sqrt(variance), between.flagged_share or 0.0))
+        figures[f"The share flagged at {percent(run.fpr)} FPR"] = Figure(
+            share, max(math.sqrt(variance), between.flagged_share or 0.0)
+        )
     return figures
-
-
-def _flagged(fpr: float) -> str:
-    return f"The share flagged at {percent(fpr)} FPR"
 
 
 def obstacle_to_comparing(earlier: RunSummary, run: RunSummary) -> str | None:
@@ -127,9 +126,10 @@ def _differences(earlier: RunSummary, run: RunSummary, attack: str) -> list[Diff
     before, now = (figures_of(each, attack, fixed) for each in (earlier, run))
     names = [name for name in now if name in before]
     # Flags also rise with the share of members among the records, so they count only where nothing better does.
-    names = [name for name in names if name != _flagged(run.fpr)] or names
+    names = [name for name in names if now[name].attack] or names
     reach = -float(scipy.special.ndtri(_FALSE_ALARMS / max(len(names), 1)))
+    pairs = ((name, before[name], now[name]) for name in names)
     return [
-        Difference(name, before[name].value, now[name].value, reach * math.hypot(before[name].spread, now[name].spread))
-        for name in names
+        Difference(name, old.value, new.value, reach * math.hypot(old.spread, new.spread), new.attack)
+        for name, old, new in pairs
     ]

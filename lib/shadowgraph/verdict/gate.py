@@ -52,7 +52,7 @@ def _judge_rise(limit: float, named: str | None, run: RunSummary, sets_baseline:
     change = run.change if run.change and run.change.since_baseline and not sets_baseline else None
     # These figures describe the target itself, so a rise counts even where the shadows no longer fit it.
     for each in change.differences if change else ():
-        counts = named is None or run.basis != "true_membership" or f"({named})" in each.figure
+        counts = named is None or run.basis != "true_membership" or each.attack == named
         if counts and each.rise > max(each.noise, limit):
             return GateResult("crossed", f"The leak has grown since the baseline. {each} {_HOW_TO_ACCEPT}")
     sees_no_members = run.verdict.level == "no_members_seen"
@@ -69,7 +69,7 @@ def _judge_rise(limit: float, named: str | None, run: RunSummary, sets_baseline:
     if change.outcome == "incomparable":
         return GateResult("undecided", f"{change.sentence} Run it as that one was run. {_HOW_TO_ACCEPT}")
     attack = named or run.headline_attack
-    if run.basis == "true_membership" and not any(f"({attack})" in each.figure for each in change.differences):
+    if run.basis == "true_membership" and not any(each.attack == attack for each in change.differences):
         return GateResult("undecided", f"The baseline has no figures of the {attack} attack. {_HOW_TO_ACCEPT}")
     if (noise := min(each.noise for each in change.differences)) > max(limit, _MOST_NOISE):
         times = (noise / max(limit, _MOST_NOISE)) ** 2

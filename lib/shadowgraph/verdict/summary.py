@@ -57,6 +57,8 @@ class Difference:
     now: float
     noise: float
     """A smaller difference may be chance."""
+    attack: str | None = None
+    """Whose figure it is. None for the share that is flagged."""
 
     @property
     def rise(self) -> float:

@@ -6,7 +6,7 @@ CIFAR100 ?=
 # A folder that holds adult/, hospital/, housing/, cifar100/, mnist/ and outputs/, for the benchmarks on real data.
 DATA ?=
 
-.PHONY: install demo test test-faults lint bench bench-cluster bench-others bench-gate bench-check bench-attacks test-gpu
+.PHONY: install demo test test-faults lint docs bench bench-cluster bench-others bench-gate bench-check bench-attacks test-gpu
 
 install: $(INSTALLED)
 
@@ -31,6 +31,11 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: install
+	rm -rf build/site
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env --doctree-dir build/doctrees docs build/site
+	cp build/site/README.html build/site/index.html
 
 bench: install
 	$(BIN)/python -m tests.benchmarks.training

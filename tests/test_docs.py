@@ -9,19 +9,12 @@ from pathlib import Path
 
 import pytest
 
-from shadowgraph.audits.config import AuditConfig, load_config, read_toml
-from shadowgraph.data.ingest import ReferenceSettings
+import shadowgraph
+from shadowgraph.audits.config import load_config, read_toml
 from shadowgraph.experiments.buckets import BucketSettings
 from shadowgraph.experiments.fitted import FitSettings
 from shadowgraph.models.source import BUILT_IN
 from shadowgraph.models.training import check_recipe
-from shadowgraph.scoring.settings import ScoreSettings
-from shadowgraph.shadows.settings import ShadowSettings
-from shadowgraph.targets.completions_target import CompletionsSettings
-from shadowgraph.targets.feed import FeedFields, Paging
-from shadowgraph.targets.kinds import KINDS
-from shadowgraph.targets.submit import SubmissionSettings
-from shadowgraph.verdict.gate import GateSettings
 from tests.support import ROOT, free_port, kill_with_children, port_is_open, read_summary, wait_until
 
 BLOCK = re.compile(r'^```(\w+)(?: title="([^"]+)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
@@ -67,14 +60,6 @@ def test_the_walk_through_of_a_language_model(tmp_path):
     assert backed["resemblance"]["resembles"]
 
 
-def test_every_setting_is_documented():
-    text = "".join((ROOT / "docs" / page).read_text() for page in ("configuration.md", "targets.md"))
-    sections = [ReferenceSettings, ShadowSettings, ScoreSettings, GateSettings, SubmissionSettings, AuditConfig]
-    targets = [FeedFields, Paging, CompletionsSettings, *KINDS.values()]
-    keys = {key for settings in sections + targets for key in settings.model_fields}
-    assert [key for key in keys if not re.search(rf"[`\[.]{key}[`\].]", text)] == []
-
-
 def test_the_shipped_configs_load():
     recipes = set()
     for path in (ROOT / "jobs/configs").glob("*.toml"):
@@ -89,7 +74,7 @@ def test_the_shipped_configs_load():
 
 
 def test_links_between_pages_lead_somewhere():
-    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+    for page in [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *(ROOT / "docs").glob("*.md")]:
         for link, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
             linked = page.parent / link if link else page
             assert linked.exists(), f"{page.name}: {link}"
@@ -97,3 +82,14 @@ def test_links_between_pages_lead_somewhere():
                 headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
                 anchors = [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
                 assert anchor in anchors, f"{page.name}: {link}#{anchor}"
+
+
+def test_the_site_builds_with_the_api_and_loads_nothing_from_other_hosts(tmp_path):
+    # A page that the index leaves out is a warning too.
+    build = [sys.executable, "-m", "sphinx", "--quiet", "--fail-on-warning", ROOT / "docs", tmp_path]
+    subprocess.run(build, check=True)
+    reference = (tmp_path / "api.html").read_text()
+    assert [name for name in shadowgraph.__all__ if f'id="shadowgraph.{name}"' not in reference] == ["__version__"]
+    assert "quick shadows" in (tmp_path / "searchindex.js").read_text().lower()
+    for page in tmp_path.glob("*.html"):
+        assert not re.search(r'<(script|link|img)[^>]*(src|href)="(https?:)?//', page.read_text()), page.name

@@ -9,7 +9,7 @@ from shadowgraph import __version__
 project = "shadowgraph"
 release = __version__
 root_doc = "README"
-extensions = ["myst_parser", "sphinx.ext.autodoc"]
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 
 myst_heading_anchors = 3
 default_role = "code"  # Docstrings quote names in single backticks, as Markdown does.

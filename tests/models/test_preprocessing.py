@@ -159,3 +159,18 @@ def test_check_audits_the_weights_of_a_regression_on_a_table(local_ray, store, t
     )
     expected = r2_score(PRICES[:200], forward(weights, *fitted_to(TRAINED_ON))[:200])
     assert result.summary["resemblance"]["target_member_accuracy"] == pytest.approx(expected, abs=0.01)
+
+
+def test_weights_for_several_labels_give_each_its_own_probability(store):
+    table = ROWS.assign(dear=PRICES > 200_000, big=np.where(ROWS["size"] > 900, "yes", "no"))
+    table["id"] = [f"{row:03}" for row in range(300)]
+    reading = ReferenceSettings(dataset="given", label=["dear", "big"], id="id")
+    reference = read_reference(store, reading, None, InMemory(table[:200], table[200:]))
+    live = LiveRecipe(replace(MINE, scale_labels=None))
+    spec, examples = specify_training(reference, TrainingSettings(recipe="mine"), live), reference.load().examples
+    trained = shadow_of(spec, examples)
+    assert ((trained.outputs_NC > 0) == np.c_[table.dear, table.big == "yes"])[~HALF].mean() > 0.9
+
+    (model := build(None, 2)).load_state_dict(trained.weights)
+    expected = model(torch.tensor(fitted_to(TRAINED_ON)[0].transform(ROWS), dtype=torch.float32)).detach()
+    np.testing.assert_allclose(spec.predictor(trained.weights).predict(examples).outputs_NC, expected, atol=1e-5)

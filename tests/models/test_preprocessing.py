@@ -174,3 +174,12 @@ def test_weights_for_several_labels_give_each_its_own_probability(store):
     (model := build(None, 2)).load_state_dict(trained.weights)
     expected = model(torch.tensor(fitted_to(TRAINED_ON)[0].transform(ROWS), dtype=torch.float32)).detach()
     np.testing.assert_allclose(spec.predictor(trained.weights).predict(examples).outputs_NC, expected, atol=1e-5)
+
+
+def test_a_fitted_encoder_gets_cells_as_it_learned_to_spell_them(store):
+    """Reading a CSV drops the spaces around a cell, and this encoder would then ignore every town."""
+    spaced, weights = ROWS.assign(town=" " + ROWS.town), build(None, 1).state_dict()
+    columns = clone(COLUMNS).set_params(onehotencoder__handle_unknown="ignore").fit(spaced[TRAINED_ON])
+    spec, examples = specify(store, replace(MINE, preprocess=columns))
+    expected = forward(weights, *fitted_to(TRAINED_ON))
+    np.testing.assert_allclose(spec.predictor(weights).predict(examples).outputs_NC, expected, rtol=1e-6)

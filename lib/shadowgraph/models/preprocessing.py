@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.utils.validation import check_is_fitted
 
+from shadowgraph.data.categories import spelled
 from shadowgraph.data.examples import Examples
 from shadowgraph.data.reference import Reference
 from shadowgraph.errors import InputError, in_brief
@@ -24,6 +26,7 @@ from shadowgraph.models.jobs import Checkpoints, Job, Trained
 from shadowgraph.models.protocols import Trainer
 from shadowgraph.models.recipe import STANDARD, Recipe
 from shadowgraph.models.stock import stock_encoder
+from shadowgraph.models.trained.known_columns import Categories, known_categories
 from shadowgraph.progress import log
 from shadowgraph.records import Floats
 from shadowgraph.storage.locations import check_size
@@ -69,8 +72,10 @@ class Preprocessing:
     def of_the_target(self, reference: Reference, rows_of: Callable[[Examples], Any]) -> Self:
         """A transformer that comes fitted is the target's own. Any other is fitted to the target's members again."""
         own = {name: each for name, each in vars(self).items() if _is_ready(each)}
-        if own == vars(self):
-            return self
+        if "of_inputs" in own and (spellings := known_categories(self.of_inputs, [])):
+            own["of_inputs"] = make_pipeline(FunctionTransformer(partial(_respelled, spellings)), self.of_inputs)
+        if own.keys() == vars(self).keys():
+            return replace(self, **own)
         known = reference.membership()
         if known is None or not known.member.any() or reference.artifact.payload.get("sample"):
             raise InputError(
@@ -140,6 +145,11 @@ def _as_numbers(rows: Any) -> Floats:
     if not np.isfinite(rows := np.asarray(rows, dtype=np.float32)).all():
         raise InputError("The recipe's `preprocess` leaves values that are empty or infinite. Add an imputer to it.")
     return rows
+
+
+def _respelled(known: Categories, rows: pd.DataFrame) -> pd.DataFrame:
+    """An encoder may silently ignore a value that it learned with other spaces, or as text and not as a number."""
+    return rows.assign(**{name: spelled(rows[name], values, name) for name, values in known.items() if name in rows})
 
 
 def _is_ready(transformer: Any) -> bool:

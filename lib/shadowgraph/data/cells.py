@@ -31,7 +31,7 @@ _DATE = re.compile(rf"(\d{{1,4}}|[^\W\d]{{3,9}})[-/., ]+(\d\d?|[^\W\d]{{3,9}})[-
 
 
 def is_text(column: pd.Series) -> bool:
-    return pd.api.types.infer_dtype(column, skipna=True) == "string" and bool(column.notna().any())
+    return pd.api.types.infer_dtype(column, skipna=True) == "string" and not column.array.isna().all()
 
 
 def _emptied(cells: pa.ChunkedArray, words: tuple[str, ...]) -> pa.ChunkedArray:
@@ -41,18 +41,20 @@ def _emptied(cells: pa.ChunkedArray, words: tuple[str, ...]) -> pa.ChunkedArray:
 
 def as_text(cells: pa.ChunkedArray, empty: tuple[str, ...] = EMPTY) -> pd.Series:
     """With any spaces that the cells have."""
-    text = (_emptied(cells, empty) if empty else cells).to_pandas()
-    return text.where(text.notna(), np.nan)
+    if empty and _emptied(pa.chunked_array([cells.unique()]), empty).null_count:
+        text = _emptied(cells, empty).to_pandas()
+        return text.where(text.notna(), np.nan)
+    return cells.to_pandas()
 
 
 def quantities(found: Mapping[str, pa.ChunkedArray], where: str) -> dict[str, pd.Series]:
     """Those of a file's columns that hold only numbers, or only true and false. They share one decimal mark."""
     typed, numeric, are_plain = {}, {}, True
     for name, column in found.items():
-        cells, values = column, _plain_numbers(column)
-        if values is None:
-            cells = tables.trimmed(_emptied(column, EMPTY + PLACEHOLDERS))
-            values = _plain_numbers(cells)
+        if _is_a_word(column[0].as_py().strip()):
+            continue
+        if (values := _plain_numbers(cells := tables.trimmed(column))) is None:
+            values = _plain_numbers(cells := _emptied(cells, EMPTY + PLACEHOLDERS))
         tried = () if values is not None else (cells.drop_null()[:_FIRST_TRIED], cells)
         if cells.null_count == len(cells):
             if _emptied(column, EMPTY).null_count == len(column):
@@ -69,6 +71,10 @@ def quantities(found: Mapping[str, pa.ChunkedArray], where: str) -> dict[str, pd
     # Beside a decimal comma, even 1.200 is not what it seems.
     values_NF = columns.numbers(pa.table({n: cells.fill_null("0") for n, cells in numeric.items()}), [*numeric], where)
     return typed | {name: pd.Series(_as_written(numeric[name], values_NF[:, n])) for n, name in enumerate(numeric)}
+
+
+def _is_a_word(cell: str) -> bool:
+    return cell not in EMPTY + PLACEHOLDERS and not re.search(r"\d|inf|nan|true|false", cell, re.IGNORECASE)
 
 
 def _plain_numbers(cells: pa.ChunkedArray) -> np.ndarray | None:
@@ -100,6 +106,8 @@ def _as_written(cells: pa.ChunkedArray, values: np.ndarray) -> np.ndarray:
 def first_stray(column: pd.Series) -> tuple[int, float] | None:
     """In a column of text, the first row that is not a number, and the share of the filled cells that are."""
     codes, distinct = pd.factorize(column)
+    if len(distinct) and all(_is_a_word(cell.strip()) for cell in distinct.tolist()):
+        return int((codes >= 0).argmax()), 0.0
     cells = _emptied(pa.chunked_array([distinct.to_numpy(object)], pa.string()), EMPTY + PLACEHOLDERS)
     numbers = columns.are_numbers(cells).take(pa.array(codes, mask=codes < 0))
     row = pc.index(numbers, False).as_py()

@@ -88,6 +88,8 @@ def number_labels(labels: Sequence[Label], classes: list[str], ids: list[str], w
         advice = "List the classes in the order of the model's outputs."
         if start_at_one(labels, len(classes)):
             advice = f"The labels seem to start at 1, an offset of one: subtract 1 from each, or l{advice[1:]}"
+        elif len(classes) == MAX_CLASSES:
+            advice = "If the labels are quantities, set `task` to regression."
         elif labels[row] == -1:
             advice = "If -1 is a class, list it among the classes. If it means no label, take those rows out."
         raise InputError(

@@ -147,7 +147,8 @@ def _checked(records: Records, reading: Reading, sides: Sides) -> Records:
             membership, ids = set_aside(membership, copies, ids), _distinct_ids(ids, member, copies)
         examples, in_both = replace(examples, ids=ids), int(copies.sum())
         records = replace(records, examples=examples, membership=membership, in_both=in_both, described=described)
-    columns.check_unique(ids, parts.name_of([*chain(*sides.values())]))
+    if sum(map(len, sides.values())) > 1:  # Each part's own are distinct.
+        columns.check_unique(ids, "The dataset")
     return records
 
 

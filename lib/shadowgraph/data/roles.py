@@ -69,6 +69,7 @@ class Roles:
         if isinstance(table, Part):
             if self.columns:
                 raise InputError("Give the training and the test records in one form: both as tables, or neither.")
+            columns.check_unique(table.ids, table.name)
             return table
         sheet, settings, kind = table.sheet, self.reading.settings, self.reading.kind
         given = {str(name): sheet.typed(name) if kind.is_numeric else sheet.cells(name) for name in table.labels}
@@ -107,8 +108,7 @@ class Roles:
             return part
         if (column := sheet.need(named, "to take as the `id`") if named else self._optional(table, "id")) is not None:
             ids = columns.text_ids(sheet.arrow(column), sheet.name, str(column))
-            if not self.is_alone:  # Joining checks them all, but can't then name the file.
-                columns.check_unique(ids, sheet.name)
+            columns.check_unique(ids, sheet.name)
             return replace(part, ids=ids)
         if part.inputs.has_pixels:
             return replace(part, ids=layout.image_names(sheet.cells(whole), sheet.name), ids_are_file_names=True)

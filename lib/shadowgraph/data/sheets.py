@@ -174,14 +174,14 @@ def pooled(sheets: Sequence[Sheet], verbatim: Collection[Hashable] = ()) -> dict
 
 def _pooled_column(name: Hashable, sheets: Sequence[Sheet], typed: Sequence[Sheet], verbatim: bool) -> pd.Series:
     given, read = ([sheet.columns[name] for sheet in each] for each in (sheets, typed))
-    if len(sheets) == 1 and sheets[0].is_csv and isinstance(read[0], pd.Series):  # It has nothing to agree with.
-        return read[0]
+    empty = () if verbatim else cells.EMPTY
+    if len(sheets) == 1 and sheets[0].is_csv:  # It has nothing to agree with.
+        return read[0] if isinstance(read[0], pd.Series) else cells.as_text(read[0], empty)
     if all(sheet.is_csv for sheet in sheets) and all(isinstance(e, pd.Series) and e.dtype.kind in "if" for e in read):
         return pd.Series(np.concatenate([each.to_numpy() for each in read]), copy=False)
     own = [each for each in given if isinstance(each, pd.Series) and each.notna().any()]
     values = [pd.Series(each.cat.categories) if each.dtype == "category" else each for each in own]
     if any(map(cells.is_text, values)) or not all(isinstance(each, pd.Series) for each in read):
-        empty = () if verbatim else cells.EMPTY
         read = [each if isinstance(each, pd.Series) else cells.as_text(each, empty) for each in given]
     if own and own[0].dtype.kind == "M":
         read = [cells.as_dates(each, name) if cells.is_text(each) else each for each in read]
@@ -216,6 +216,8 @@ def strays(sheets: Sequence[Sheet], found: Mapping[Any, pd.Series], sure: bool) 
         if not cells.is_text(column) or not (stray := cells.first_stray(column)):
             continue
         row, share = stray
+        if sure and not share:
+            continue
         garbled = bool(re.fullmatch(r"[-+\d]*(,[\d,]*\.|\.[\d.]*,)[\d.,]*", column.iloc[row].strip()))
         with_unit = bool(re.fullmatch(r"\W{0,3}\d[\d., ]*(\W{0,2}|\s*[a-zA-Z]{1,3})", column.iloc[row].strip()))
         nearly_all = share >= _MOSTLY and column.nunique() > _MOST_CODES

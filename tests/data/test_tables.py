@@ -56,6 +56,7 @@ def test_the_same_table_however_it_was_saved(text):
         ("", "is empty"),
         (CLEAN.partition("\n")[2], "no 'id' column.* the first row"),
         ("Model 3, by id; May\n" + CLEAN, "remove any title"),
+        ("Details,,,Values,\n" + CLEAN, "remove any title"),
         ("Model 3,,,,\n" + CLEAN, "remove any title"),
         ("sep=;\n" + CLEAN.replace(",", ";"), "remove any title"),
         (CLEAN.partition("\n")[0], "no rows"),

@@ -18,8 +18,8 @@ from shadowgraph.progress import log
 LOST = "\0"
 """Stands for each last letter of a known value that the model's library did not keep."""
 _TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014\u2212", "''\"\"---")
-_RARE_SHARE = 0.1
-_FEWEST_TO_JUDGE = 20
+_RARE_SHARE = 0.1  # Test records bring a few new values. More than this are other spellings.
+_FEWEST_TO_JUDGE = 20  # Records for each unknown value. With fewer, as among names, new values are usual.
 _FLAGS = {"true": 1.0, "yes": 1.0, "t": 1.0, "y": 1.0, "false": 0.0, "no": 0.0, "f": 0.0, "n": 0.0}
 
 

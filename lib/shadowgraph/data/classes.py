@@ -11,7 +11,7 @@ from shadowgraph.data.columns import Label
 from shadowgraph.data.discretion import unless_withheld
 from shadowgraph.errors import InputError
 
-MAX_CLASSES = 100_000
+MAX_CLASSES = 100_000  # A label is a position, so one large number would otherwise name millions of classes.
 
 
 def numbered(count: int) -> list[str]:

@@ -33,6 +33,7 @@ def ingest(
 ) -> Reference:
     """`train` and `test` stand in for the settings' files. With a `scratch` store, `store` is only read."""
     kind = label_kind or kind_named(settings.task)
+    settings = settings.model_copy(update={"task": kind.task})  # So that a key names the kind that was read.
     test = settings.non_members if test is None else test
     is_dataset = all(each is None for each in (train, test, expected)) and not kind.of_passages
     reading = Reading(settings, kind, expected or Expected(), is_dataset)

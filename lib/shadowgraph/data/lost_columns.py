@@ -14,13 +14,14 @@ from shadowgraph.data import categories, cells
 from shadowgraph.data.examples import Examples
 from shadowgraph.data.expected import Expected
 from shadowgraph.errors import InputError
-from shadowgraph.inputs import Frame, Numbers
+from shadowgraph.inputs import Frame
 from shadowgraph.inputs.numbers import NumbersWithGaps
 from shadowgraph.records import Flags, Membership, sampled
 
 _FEWEST_EXPECTED = 15  # If this many cells should be sound, chance alone leaves under a quarter 1 time in 5,000.
 _LEAST_SHARE = 0.25  # Of those. A few cells, such as a word among dates, survive whatever changed the rest.
-_ROWS_TRIED, _FAR = 200, 1e6
+_ROWS_TRIED = 200  # A sample, as the model is asked three times for each empty column.
+_FAR = 1e6  # Either way, so that a split or a weight on the column changes the loss.
 _ADVICE = "Give the records as the model's `fit` got them."
 
 
@@ -75,7 +76,7 @@ def _is_used(
     def loss_with(value: object) -> float:
         changed = table.iloc[rows].copy()
         changed.isetitem(place, pd.Series(value, index=changed.index).astype(table.dtypes.iloc[place]))
-        inputs = NumbersWithGaps(changed.to_numpy()) if isinstance(few.inputs, Numbers) else Frame(changed)
+        inputs = Frame(changed) if few.inputs.has_named_columns else NumbersWithGaps(changed.to_numpy())
         return loss(replace(few, inputs=inputs))
 
     if known:

@@ -22,9 +22,9 @@ from shadowgraph.inputs.numbers import NumbersWithGaps
 from shadowgraph.progress import log
 from shadowgraph.records import sampled
 
-_ROWS_TRIED = 500
-_CLEARLY_BETTER = 0.01
-_MOST_DATES_TRIED_APART = 3
+_ROWS_TRIED = 500  # A sample, as the model is asked once for each reading.
+_CLEARLY_BETTER = 0.01  # Of the loss. The plainest reading wins a near tie.
+_MOST_DATES_TRIED_APART = 3  # Each further column doubles the readings.
 
 Columns = dict[Any, pd.Series]
 

@@ -18,8 +18,8 @@ from shadowgraph.storage.artifacts import Artifact
 
 TABLE = "reference.parquet"
 WEIGHT = "sample_weight"
-MAX_DECODED_BYTES = 16 * 2**30
-_LARGEST_BUNDLE = 0.02
+MAX_DECODED_BYTES = 16 * 2**30  # Training holds all the pixels in memory.
+_LARGEST_BUNDLE = 0.02  # Of the records. A bundle goes whole to one side, so a larger one skews every split.
 
 
 @dataclass(frozen=True)

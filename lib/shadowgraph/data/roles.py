@@ -18,7 +18,7 @@ from shadowgraph.inputs import Inputs, Numbers, Passages, Texts
 from shadowgraph.progress import log
 from shadowgraph.records import Flags
 
-_BOOKKEEPING = ("id", "member", "split")
+_ONE_FORM = "Give the training and the test records in one form: both as tables of the same columns, or neither."
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,7 @@ class Roles:
     is_alone: bool
     """Whether there are no test records."""
     text: bool = False
+    text_column: Any = None
     columns: list[Any] = field(default_factory=list)
     """The features. Their types are settled for all the tables together, after they have become parts."""
 
@@ -57,23 +58,28 @@ class Roles:
             return roles
         if reading.settings.weight:
             first.sheet.need(reading.settings.weight, "to take as the `weight`")
-        if roles.text or roles._whole_inputs(first) is not None:
+        if roles.text:
+            return roles if reading.kind.of_passages else replace(roles, text_column=roles._text_column(first))
+        if roles._whole_inputs(first) is not None:
             return roles
         if expected.columns or expected.feature_count or expected.loss or not roles._has_text(first):
             return replace(roles, columns=roles._feature_names(first))
-        if unused := [str(name) for name in roles._feature_names(first) if name != first.sheet.find("text")]:
+        others = roles._without_bookkeeping(first, roles._remaining(first))
+        known = {first.sheet.find(name) for name in ("text", "prediction", *reading.settings.trait_columns.names)}
+        if unused := [str(name) for name in others if name not in known]:
             log.info("%s holds texts. Its columns %s are not used.", first.sheet.name, ", ".join(unused[:12]))
-        return replace(roles, text=True)
+        return replace(roles, text=True, text_column="text")
 
     def part(self, table: Table | Part) -> Part:
         if isinstance(table, Part):
             if self.columns:
-                raise InputError("Give the training and the test records in one form: both as tables, or neither.")
+                raise InputError(_ONE_FORM)
             columns.check_unique(table.ids, table.name)
             return table
         sheet, settings, kind = table.sheet, self.reading.settings, self.reading.kind
         given = {str(name): sheet.typed(name) if kind.is_numeric else sheet.cells(name) for name in table.labels}
         member = self._optional(table, "member") if self.is_alone and "member" not in self.columns else None
+        weight = sheet.find(settings.weight) if settings.weight else None
         part = Part(
             sheet.name,
             [],
@@ -83,7 +89,7 @@ class Roles:
             None if member is None else columns.members(sheet.arrow(member, "member"), sheet.name),
             self._test_rows(table),
             Traits.read(settings.trait_columns, lambda name: self._trait(sheet, name), sheet.name),
-            None if (weight := settings.weight and sheet.find(settings.weight)) is None else sheet.weights(weight),
+            None if weight is None else sheet.weights(weight),
             list(given),
         )
         return self._with_own_ids(part, table)
@@ -133,14 +139,14 @@ class Roles:
         if self.reading.kind.of_passages:
             return Passages.holding(passages.passages_in(sheet, self.reading.settings.text))
         if self.text:
-            column = self._text_column(table)
+            column = sheet.need(self.text_column or self._text_column(table), "to take as the `text`")
             if sheet.is_csv and not self.reading.is_dataset:  # Spaces count to some tokenisers.
                 return Texts.of(sheet.columns[column].to_pylist())
             return Texts.of(columns.texts(sheet.arrow(column), sheet.name, str(column)))
         if self.columns:
             return Numbers(np.zeros((len(sheet), 0)))
         if (whole := self._whole_inputs(table)) is None:
-            raise InputError("Give the training and the test records in one form: both as tables, or neither.")
+            raise InputError(_ONE_FORM)
         if tables.tidy_name(whole) in layout.IMAGE_COLUMNS:
             return layout.images_in(sheet.arrow(whole), whole, sheet.name)
         return Numbers(columns.vectors(sheet.arrow(whole), whole, sheet.name))
@@ -174,8 +180,10 @@ class Roles:
         return names
 
     def _without_bookkeeping(self, table: Table, names: list[Any]) -> list[Any]:
-        is_a_feature = self.reading.is_dataset and self._test_rows(table) is None
-        return [name for name in names if str(name).strip().lower() not in _BOOKKEEPING[: 3 - is_a_feature]]
+        left_out = ["id", "member"] + (
+            ["split"] if not self.reading.is_dataset or self._test_rows(table) is not None else []
+        )
+        return [name for name in names if str(name).strip().lower() not in left_out]
 
     def _feature_names(self, table: Table) -> list[Any]:
         sheet, settings, expected = table.sheet, self.reading.settings, self.reading.expected
@@ -208,7 +216,7 @@ class Roles:
     def _text_column(self, table: Table) -> Any:
         sheet, settings = table.sheet, self.reading.settings
         if settings.text or self._has_text(table):
-            return sheet.need(settings.text or "text", "to take as the `text`")
+            return settings.text or "text"
         names = self._without_bookkeeping(table, self._remaining(table))
         traits = list(map(sheet.find, settings.trait_columns.names))
         texts = [name for name in names if name not in traits and _holds_text(sheet, name)]

@@ -19,8 +19,8 @@ from shadowgraph.inputs.frame import join_columns
 from shadowgraph.records import Floats
 from shadowgraph.storage import parquet
 
-_MOSTLY = 0.98
-_MOST_CODES = 20
+_MOSTLY = 0.98  # Among this many numbers, a word is a slip and not a category.
+_MOST_CODES = 20  # Up to this many distinct numbers may be codes, beside a word such as 'other'.
 
 
 @dataclass(frozen=True)

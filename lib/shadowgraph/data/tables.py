@@ -91,8 +91,10 @@ def _under_its_header(table: pa.Table, name: str) -> pa.Table:
         raise InputError(f"{name} has no rows.")
     names = [str(column[0].as_py()) for column in table.itercolumns()]
     # A spreadsheet pads a title with empty cells. pandas leaves only the first columns, its index, without names.
-    if names[0].strip() and not any(map(str.strip, names[1:])) and any(each[1].as_py() for each in table.columns[1:]):
-        raise InputError(f"{name} starts with {names[0][:80]!r}. {_HEADER_FIRST}")
+    start = next(place for place, each in enumerate(names) if each.strip())
+    nameless = sum(not names[n].strip() and bool(table.column(n)[1].as_py()) for n in range(start, len(names)))
+    if nameless >= sum(bool(each.strip()) for each in names):
+        raise InputError(f"{name} starts with {names[start][:80]!r}, and few names beside it. {_HEADER_FIRST}")
     return table.slice(1).rename_columns(names)
 
 

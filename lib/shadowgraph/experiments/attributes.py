@@ -58,7 +58,7 @@ def read_attributes(
         ids, inputs, found, malformed = _from_names(dataset, names, bins, fields)
     else:
         ids, inputs, found = _from_columns(dataset, names, bins)
-    if not isinstance(inputs, Images):
+    if not inputs.has_pixels:
         raise InputError(f"Buckets are for a gallery of images, and {dataset} holds none.")
     # A copy on each side of the split would flatter the classifiers, and be found twice in the gallery.
     first_of: dict[bytes, int] = {}

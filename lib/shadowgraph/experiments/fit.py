@@ -28,6 +28,7 @@ from shadowgraph.storage import parquet
 from shadowgraph.storage.artifacts import Key, digest
 from shadowgraph.storage.locations import check_writable
 from shadowgraph.storage.store import Store
+from shadowgraph.tasks import task_named
 
 _TEST_SHARE = 0.2
 _MOST_SEEN_IN_A_FAIR_TEST = 0.1
@@ -45,7 +46,7 @@ class Fit:
 
 def fit(settings: FitSettings, out: Store, store: Store, shown_ids: Sequence[str] = ()) -> Fit:
     """The same settings again train nothing, so looking a record up is cheap."""
-    if settings.task != "classification":
+    if task_named(settings.task).network_loss != "cross_entropy":
         raise InputError("`fit` trains classifiers only.")
     check_recipe(settings)
     folder = folders.checked_folder(out, "fit", settings.dataset, [REPORT, CARD, WEIGHTS, PREDICTIONS])
@@ -108,7 +109,7 @@ def _split(settings: FitSettings, reference: Reference, bundles: Rows) -> dict[s
     how = "a random split" if standard is None else "the dataset's own split"
     log.info("Testing on %s records, by %s.", f"{test.sum():,}", how)
     share = settings.holdout
-    if share is None and reference.kind == "texts" and standard is not None:
+    if share is None and reference.input_kind.holds_text and standard is not None:
         share = _HOLDOUT_OF_TEXTS
     sets = {"train": ~test, "test": test}
     if share:

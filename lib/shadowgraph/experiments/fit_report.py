@@ -82,7 +82,7 @@ def build(
         "saliency_in_top_tenth": None,
     }
     grid, pictures = _grid_rows(evaluated), {}
-    if card.kind == "images":
+    if evaluated.examples.inputs.has_pixels:
         rows = np.r_[shown, grid]
         pixels = evaluated.examples.inputs.take(rows).as_array(card.shape)
         pictures[GRID] = contact_sheet(

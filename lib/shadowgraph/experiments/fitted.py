@@ -16,6 +16,7 @@ from shadowgraph.data.examples import Examples
 from shadowgraph.data.ingest import ingest
 from shadowgraph.errors import InputError
 from shadowgraph.experiments.settings import FitSettings
+from shadowgraph.inputs import KINDS
 from shadowgraph.models.source import find_recipe
 from shadowgraph.models.stored_models import WEIGHTS
 from shadowgraph.models.training import load_recipe
@@ -71,7 +72,7 @@ class FittedModel:
     def network(self, recipe_name: str | None = None) -> nn.Module:
         """From images to logits, with any frozen layers, on the CPU. Its weights take no gradient."""
         card = self.card
-        if card.kind != "images":
+        if not KINDS[card.kind].has_pixels:
             raise InputError(f"This needs a model of images, and that one is of {card.kind}.")
         source = find_recipe(recipe_name or card.settings.recipe)
         if not recipe_name and source.fingerprint() != card.recipe_fingerprint:

@@ -21,7 +21,7 @@ from shadowgraph.storage.store import Store
 CONTACT_SHEET = "contact-sheet.png"
 MOST_CLASSES = 1000
 _CLASSES_AT_ONCE, _ACROSS = 20, 10
-_LONGEST_NAME = 120
+_LONGEST_NAME = 120  # In bytes. It becomes a file's name.
 
 
 def invert(model_folder: Store, settings: InvertSettings, out: Store) -> dict[str, Any]:

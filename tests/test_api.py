@@ -120,3 +120,15 @@ def test_check_takes_a_state_dict_with_a_recipe_in_memory(local_ray, tmp_path):
     assert result.summary["shadows"] == 2
     accuracy = (INPUTS[:200, :3].argmax(axis=1) == LABELS[:200]).mean()
     assert result.summary["resemblance"]["target_member_accuracy"] == pytest.approx(accuracy)
+
+
+def test_the_shadows_of_a_loss_recipe_need_no_labels(local_ray):
+    inputs = np.random.default_rng(0).normal(size=(60, 3))
+    nearest = shadowgraph.LossRecipe(
+        train=lambda records, seed: np.asarray(records),
+        loss=lambda kept, records: np.abs(np.asarray(records)[:, None] - kept).sum(axis=2).min(axis=1),
+    )
+    for table in shadowgraph.train_shadows(nearest, inputs, count=2):
+        assert (table["loss"].to_numpy() == 0).tolist() == table["member"].to_pylist()
+    with pytest.raises(shadowgraph.InputError, match="need `labels`"):
+        shadowgraph.train_shadows("dense", inputs)

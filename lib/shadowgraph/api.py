@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import pyarrow as pa
 from numpy.typing import ArrayLike
@@ -19,6 +19,7 @@ from shadowgraph.audits.score_options import score_as_chosen
 from shadowgraph.data.discretion import discreet
 from shadowgraph.data.in_memory import Table, Weighted, as_examples, as_table, listed_truth, with_people
 from shadowgraph.data.settings import ReferenceSettings
+from shadowgraph.errors import InputError
 from shadowgraph.options import Chosen, options_of, takes
 from shadowgraph.shadows.settings import ShadowSettings
 from shadowgraph.shadows.shadow_set import ShadowSet, TableSource
@@ -26,7 +27,7 @@ from shadowgraph.storage import parquet
 from shadowgraph.storage.locations import open_file, open_store
 from shadowgraph.storage.scratch import temporary_folder
 from shadowgraph.storage.store import Store
-from shadowgraph.tasks import task_named
+from shadowgraph.tasks import TASKS, with_task
 from shadowgraph.verdict.summary import Verdict
 
 if TYPE_CHECKING:
@@ -186,7 +187,7 @@ def _as_config(model: object, train: object, test: object, chosen: Chosen) -> It
 def train_shadows(
     recipe: object,
     inputs: object,
-    labels: ArrayLike,
+    labels: ArrayLike | None = None,
     *,
     count: int = 4,
     ids: ArrayLike | None = None,
@@ -195,11 +196,12 @@ def train_shadows(
 ) -> list[pa.Table]:
     """Trains shadows on Ray, and returns their prediction tables for `score`. Nothing is kept.
 
-    `recipe` is a Recipe, a scikit-learn estimator, or a name as on the command line.
+    `recipe` is a Recipe, a scikit-learn estimator, or a name as on the command line. A LossRecipe takes no `labels`.
     """
     # Here, because torch is slow to import and `score` does not need it.
     from shadowgraph.cluster.workers import Workers
     from shadowgraph.data import ingest
+    from shadowgraph.models.loss_functions import LossRecipe, ModelWithLoss
     from shadowgraph.models.source import LiveRecipe
     from shadowgraph.shadows import training as shadows
     from shadowgraph.shadows.spec import specify_shadows
@@ -207,9 +209,12 @@ def train_shadows(
 
     name, live = (recipe, None) if isinstance(recipe, str) else (type(recipe).__name__, LiveRecipe(recipe))
     settings = chosen.settings(ShadowSettings, recipe=name, count=count)
-    reading = chosen.settings(ReferenceSettings, dataset=_IN_MEMORY)
-    label_kind = task_named(reading.task).labels
-    examples = as_examples(inputs, labels, ids, reading.classes, label_kind)
+    own_task = ModelWithLoss.task if isinstance(recipe, LossRecipe) else None
+    reading = with_task(chosen.settings(ReferenceSettings, dataset=_IN_MEMORY), own_task)
+    label_kind = TASKS[reading.task].labels
+    if labels is None and label_kind.column_count == 1:
+        raise InputError(f"The shadows of a {reading.task} model need `labels`.")
+    examples = as_examples(inputs, cast(ArrayLike, labels), ids, reading.classes, label_kind)
     examples = examples if people is None else with_people(examples, people)
     with temporary_folder() as scratch, Workers() as workers:
         store = open_store(scratch)

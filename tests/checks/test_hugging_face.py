@@ -145,7 +145,8 @@ def test_numbered_classes_are_positions_and_a_missing_tokeniser_comes_from_the_b
     edit("tuned/config.json", id2label={place: f"LABEL_{place}" for place in range(3)}, label2id=None)
     for file in Path("tuned").glob("tokenizer*"):
         file.unlink()
-    arguments = "check", "tuned", *FILES, "--label", "number", "--text", "text", "--shadows", 0
+    files = ["number" if each == "topic" else each for each in FILES]
+    arguments = "check", "tuned", *files, "--text", "text", "--shadows", 0
     assert "has no tokeniser" in cli(*arguments).err
     assert cli(*arguments, "--base", "base", "--option", "max_length=12").code == 0
     assert read_summary("out")["quality"]["members"] > 0.8

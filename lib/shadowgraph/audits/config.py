@@ -1,4 +1,4 @@
-"""An audit's TOML file. docs/configuration.md lists the keys."""
+"""An audit's TOML file. docs/options.md lists the keys."""
 
 import tomllib
 from typing import Any, Self

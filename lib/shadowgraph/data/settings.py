@@ -14,7 +14,11 @@ class ReferenceSettings(Settings):
     non_members: str | None = option(
         None, "Records that the model did not train on. `dataset` then holds those that it did.", min_length=1
     )
-    task: str = option("classification", "What it predicts. Default: as the model says, or classification.", "NAME")
+    task: str = option(
+        "classification",
+        "The kind of output, such as regression. Default: the model's, or else classification.",
+        "NAME",
+    )
     label: str | list[str] | None = option(
         None, "The column of labels, or several in the order of the outputs. Default: fine_label or label.", "COLUMN"
     )

@@ -12,7 +12,7 @@ from shadowgraph.attacks.noise import Noise
 from shadowgraph.metrics.intervals import Estimate, Z, lower_limit
 from shadowgraph.records import Flags, Floats, has_both_sides
 
-_UNIFORM_VARIANCE = 1 / 12
+_UNIFORM_VARIANCE = 1 / 12  # Of a value that is spread evenly from 0 to 1, as a rank is.
 _RUN_TO_RUN = 1.2  # How much more one model of a recipe may leak than another.
 _NOISE_ALLOWED_FOR = (0.92, 1.25)  # A looser threshold does more harm than a stricter one, if it is wrong.
 

@@ -18,8 +18,8 @@ from shadowgraph.attacks.sums import ShadowSums
 from shadowgraph.data.tokens import Tokens
 from shadowgraph.records import Flags, Floats, Rows, sampled
 
-_MOST_TOKENS_TO_LEARN_FROM = 200_000
-_TOKENS_AT_ONCE = 65_536
+_MOST_TOKENS_TO_LEARN_FROM = 200_000  # It bounds the time.
+_TOKENS_AT_ONCE = 65_536  # It bounds the memory.
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ import numpy as np
 from shadowgraph.attacks.held_out import Observations
 from shadowgraph.records import Floats, Rows
 
-_FEWEST_CLASSES = 3
+_FEWEST_CLASSES = 3  # With two, the one wrong class's output depends on membership.
 _MOST_CLASSES = 32  # More would add little evidence, and the fit's cost grows with their square.
 # Runs of one DP-SGD recipe vary by about 7% in this ratio, so few come this low, and half the noise gives about 0.7.
 _LEAST_RECORD_RATIO = 0.85

@@ -11,8 +11,8 @@ from shadowgraph.records import Floats
 # How many shadows' worth of weight the shared variance has against a record's own.
 _SHARED_VARIANCE_WEIGHT = 16
 _PRIOR_FREEDOM = 3
-_SMALLEST_VARIANCE = 1e-6
-_SMALLEST_PROBABILITY = 1e-300
+_SMALLEST_VARIANCE = 1e-6  # Shadows may agree exactly, and a density divides by it.
+_SMALLEST_PROBABILITY = 1e-300  # Near the least that float64 holds, so that its log is finite.
 
 
 def loss(target: Signals) -> Floats:

@@ -18,7 +18,7 @@ from shadowgraph.records import Flags, Floats, Rows
 
 _ROWS_TO_LEARN_FROM = 160_000
 _MOST_HELD_OUT = 32
-_PAIRED = 0.9
+_PAIRED = 0.9  # Two shadows that disagree on more of the records than this are complementary.
 
 
 @dataclass(frozen=True)

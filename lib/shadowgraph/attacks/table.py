@@ -13,7 +13,7 @@ from shadowgraph.attacks.shadow_network import shadow_network
 from shadowgraph.attacks.signals import Stat, TokenStat
 from shadowgraph.records import has_both_sides
 
-_FEWEST_RECORDS_TO_LEARN = 4
+_FEWEST_RECORDS_TO_LEARN = 4  # Two for each of the halves that a fit is crossed over.
 _FEWEST_NON_MEMBERS_TO_LEARN = 90
 
 

@@ -27,7 +27,7 @@ from shadowgraph.version import __version__
 
 _ALWAYS_RECORDED = ("numpy", "scikit-learn", "torch")
 _RECORDED_IF_USED = ("lightgbm", "onnxruntime", "opacus", "pandas", "peft", "skops", "transformers", "xgboost")
-_RUNS_IN_A_TREND = 52
+_RUNS_IN_A_TREND = 52  # A year of weekly runs.
 
 
 @dataclass(frozen=True)

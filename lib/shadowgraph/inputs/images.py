@@ -17,7 +17,7 @@ from shadowgraph.progress import Progress
 from shadowgraph.records import Floats, Rows
 
 _CELL = pa.struct([("bytes", pa.large_binary()), ("path", pa.string())])
-_PIXELS_PER_BATCH = 2**20
+_PIXELS_PER_BATCH = 2**20  # It bounds the memory that decoded images take.
 _ENOUGH_FOR_A_SHAPE = 50
 
 

@@ -10,7 +10,7 @@ _RUN = 3
 _SHARE_OF_A_COPY = 0.7
 _FEWEST_RUNS_IN_AN_EXCERPT = 10
 _MOST_TEXTS_WITH_A_RUN = 50
-_TEXTS_AT_ONCE = 1024
+_TEXTS_AT_ONCE = 1024  # It bounds the memory.
 # Chinese and Japanese have no spaces, so there each character counts as a word.
 _WORD = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+")
 

@@ -7,7 +7,7 @@ import scipy.special
 
 from shadowgraph.records import Floats, Rows
 
-ALPHA = 0.05
+ALPHA = 0.05  # Every interval is at 95%.
 Z = float(scipy.special.ndtri(1 - ALPHA / 2))
 
 

@@ -14,7 +14,7 @@ MOST_EXTRA_AUC = 0.02
 
 _TOLERATED_GAP, _MOST_TOLERATED_GAP, _LEEWAY = 0.06, 0.3, 1.5
 _MOST_COMPARED = 8
-_PAIRED = 0.9
+_PAIRED = 0.9  # Two shadows that disagree on more of the records than this are complementary.
 
 
 Fault = Literal["learned_nothing", "other_confidence", "other_records", "remembers_more"]

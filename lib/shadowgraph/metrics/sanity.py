@@ -15,12 +15,12 @@ from shadowgraph.progress import log
 from shadowgraph.records import Flags, Predictions
 
 FEWEST_TO_JUDGE = 30
-_MOST_CLASSES_TO_REORDER = 5000
+_MOST_CLASSES_TO_REORDER = 5000  # The search holds a number for each pair of classes.
 LEAST_GAIN = 0.02
 """Over a constant answer, for a model to count as having learned."""
 # Untrained weights are sometimes right more often than a constant, by luck, but their loss is never much lower.
 _LUCKY_SHARE_OF_ERRORS = 0.25
-_LEAST_PROBABILITY = 1e-12
+_LEAST_PROBABILITY = 1e-12  # So that a vote of 0 has a finite loss.
 _ROUNDS_OF_SCALING = 5
 
 

@@ -13,7 +13,7 @@ from shadowgraph.records import Floats, Rows
 from shadowgraph.scoring.assessment import KnownScores
 from shadowgraph.verdict.exposure import AND, POOLED, SMALLEST_GROUP, WORST_POOLED, GroupLeakage
 
-_BANDS = 4
+_BANDS = 4  # Quarters.
 
 
 def by_group(

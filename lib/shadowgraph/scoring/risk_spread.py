@@ -16,7 +16,7 @@ from shadowgraph.records import Flags, Floats, Rows
 from shadowgraph.scoring.by_group import in_bands
 from shadowgraph.verdict.exposure import SMALLEST_GROUP, CommonTrait, RiskBand, RiskSpread
 
-_FEWEST = 10
+_FEWEST = 10  # One for each tenth.
 _MOST_TRAITS, _MOST_CODES = 5, 10
 _LEAST_SHARE, _LEAST_RATIO, _FALSE_CLAIMS = 0.1, 1.3, 0.01
 

@@ -23,7 +23,7 @@ from shadowgraph.shadows.shadow_set import TableSource
 from shadowgraph.tasks import Task
 
 _VALUES_THAT_PROVE_A_COPY = 50
-_SMALLEST_BATCH, _MOST_BATCHES = 16, 64
+_SMALLEST_BATCH, _MOST_BATCHES = 16, 64  # Fixed, so that sums are added alike wherever the jobs run.
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from shadowgraph.attacks.suite import Attacked
 from shadowgraph.metrics.intervals import Estimate, Z
 from shadowgraph.records import Floats, Membership, has_both_sides
 
-_FEWEST_HELD_OUT = 2
+_FEWEST_HELD_OUT = 2  # One can't show how far models differ by luck.
 
 
 def beside_shadows(attacked: Attacked, truth: Membership) -> tuple[Estimate, Estimate] | None:

@@ -23,7 +23,7 @@ from shadowgraph.tasks import classifiers
 from shadowgraph.tasks.output_formats import FULL_PRECISION, WHAT_IFS, OutputFormat, recognise
 from shadowgraph.tasks.task import Task
 
-_USUAL_BINARY_MARGIN = 3.0
+_USUAL_BINARY_MARGIN = 3.0  # Fixed, as a scale taken from the margins would depend on the share of members.
 _MOST_DROP = 0.15  # In a familiar view's mean confidence, in standard deviations of the records' own.
 
 

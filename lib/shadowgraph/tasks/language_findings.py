@@ -14,7 +14,7 @@ from shadowgraph.records import Floats, Rows
 from shadowgraph.tasks.task import Remarks
 
 _RISKIEST, _FEWEST_RECORDS = 50, 10
-_FEWEST_TOKENS = 8
+_FEWEST_TOKENS = 8  # Half of a shorter record is too little to be given, or to repeat.
 _ROUNDING = 1e-3
 
 

@@ -16,7 +16,7 @@ from shadowgraph.verdict.checks import percent
 from shadowgraph.verdict.findings import RunToRun
 from shadowgraph.verdict.summary import Change, Difference, RunSummary
 
-_FALSE_ALARMS = 0.01
+_FALSE_ALARMS = 0.01  # The share of unchanged models that would seem to leak more, over all the figures.
 _ROUNDING_OF_A_BASE = 0.005
 _SETUP: dict[str, Callable[[RunSummary], object]] = {
     "the number of shadows": lambda run: run.shadows,

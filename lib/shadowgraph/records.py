@@ -139,9 +139,11 @@ def each_label(labels: NDArray[Any]) -> NDArray[Any]:
 
 def decimals_of(probabilities: Floats) -> int | None:
     """The number of decimals that the values were rounded to, if they were."""
-    values = probabilities[probabilities > 0].astype(np.float64)
-    for decimals in range(1, _MOST_DECIMALS + 1):
+
+    def have(decimals: int, some: Floats) -> bool:
+        values = some[some > 0].astype(np.float64)
         # The slack allows for rounded values that were then stored as float32.
-        if all(np.allclose(part, part.round(decimals), rtol=1e-7, atol=0) for part in (values[:1000], values)):
-            return decimals
-    return None
+        return np.allclose(values, values.round(decimals), rtol=1e-7, atol=0)
+
+    tried = range(1, _MOST_DECIMALS + 1)
+    return next((each for each in tried if have(each, probabilities[:1000]) and have(each, probabilities)), None)

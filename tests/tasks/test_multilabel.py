@@ -138,7 +138,7 @@ def test_a_csv_has_columns_for_each_label_and_a_ceiling_covers_each_class(tmp_pa
     ]
     tables[0].to_csv(tmp_path / "target.csv", index=False)
     shadows = [each[each.columns[::-1]] for each in tables[1:]]
-    result = shadowgraph.score(tmp_path / "target.csv", shadows, task="multilabel", max_auc=0.6, what_if=False)
+    result = shadowgraph.score(tmp_path / "target.csv", shadows, max_auc=0.6, what_if=False)
     summary = result.summary
     assert (summary["gate"]["outcome"], summary["resemblance"]["resembles"]) == ("crossed", True)
     classes = ["diet = fish", "diet = meat", "diet = plants", "runs = 0", "runs = 1"]

@@ -21,7 +21,7 @@ def risk_table(
     if len(shadows) < FEWEST_SHADOWS:
         raise InputError(f"With no target, risk needs at least {FEWEST_SHADOWS} shadows, and there are {len(shadows)}.")
     shadows, first = shadows.with_first_read()
-    kind = task_named(task, first.column_names)
+    kind = task_named(task, first)
     table = kind.read(first, shadows.tables[0].where, None)
     log.info("The first shadow takes the target's place, only to list the records and check their labels.")
     subject = Subject(table.predictions, table.class_names, table.predictions.ids, labelled=table.labelled)

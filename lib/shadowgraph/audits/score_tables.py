@@ -42,7 +42,7 @@ def score_tables(
     wanted = traits or TraitColumns()
     if gate and gate.max_group_tpr is not None and not wanted.groups:
         raise InputError("A ceiling on the worst group needs groups. Name their columns with --group.")
-    kind = task_named(task, given.column_names)
+    kind = task_named(task, given)
     names = set(given.column_names)
     is_scraped = kind.served_as and {"image", "text"} & names and "label" not in names
     if matches:

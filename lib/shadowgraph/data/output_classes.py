@@ -37,7 +37,7 @@ def name_outputs(
     outputs_NC: Floats, ids: list[str], labels: Sequence[Label], member: Flags, classes: list[str] | None, where: str
 ) -> tuple[list[str], list[str]]:
     """For outputs whose columns have no names. Returns their classes, and all classes."""
-    count, whole = outputs_NC.shape[1], all(isinstance(label, int) for label in labels)
+    count, whole = outputs_NC.shape[1], all(isinstance(label, int) for label in set(labels))
     if classes and len(classes) == count:
         return classes, with_unseen(classes, labels, member, where)
     if not classes and whole and (set(labels) <= set(range(count)) or start_at_one(labels, count)):

@@ -1,8 +1,9 @@
 """The kinds of output that a model can have, each turned into the signals that attacks use."""
 
-from collections.abc import Collection
 from pkgutil import resolve_name
 from typing import Any
+
+import pyarrow as pa
 
 from shadowgraph.data.examples import Examples
 from shadowgraph.data.settings import ReferenceSettings
@@ -34,11 +35,11 @@ def with_task(settings: ReferenceSettings, of_model: str | None = None) -> Refer
     return settings
 
 
-def task_named(name: str, columns: Collection[str] = ()) -> type[Task]:
-    """A table's `columns` may show its task, whatever was named."""
+def task_named(name: str, table: pa.Table | None = None) -> type[Task]:
+    """A table may show its own task, whatever was named."""
     if name not in TASKS:
         raise InputError(f"There is no task '{name}'. {did_you_mean(name, TASKS)}")
-    return next((task for task in TASKS.values() if task.recognises(columns)), TASKS[name])
+    return next((task for task in TASKS.values() if table is not None and task.recognises(table)), TASKS[name])
 
 
 def task_of_labels(examples: Examples) -> type[Task]:

@@ -1,6 +1,5 @@
 """A causal language model. Its outputs are a log-probability for each token, and the text is its own label."""
 
-from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -44,8 +43,8 @@ class Language(Task):
     same_within: ClassVar[float] = 0.001  # An answer is a mean over many tokens.
 
     @staticmethod
-    def recognises(columns: Collection[str]) -> bool:
-        return tokens.OWN in columns
+    def recognises(table: pa.Table) -> bool:
+        return tokens.OWN in table.column_names
 
     @staticmethod
     def read(table: pa.Table, where: str, classes: list[str] | None, needs_ids: bool = True) -> PredictionTable:

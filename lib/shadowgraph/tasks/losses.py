@@ -1,6 +1,5 @@
 """Any model that has a loss for each record: a number that is lower where it fits the record better."""
 
-from collections.abc import Collection
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
@@ -48,9 +47,10 @@ class Losses(Task):
     labels: ClassVar[LabelKind] = OnlyInputs()
 
     @staticmethod
-    def recognises(columns: Collection[str]) -> bool:
+    def recognises(table: pa.Table) -> bool:
         """Beside a model's outputs, which say more, a loss is only a further column."""
-        return _COLUMN in columns and not any(name.startswith(_OTHER_OUTPUTS) for name in columns)
+        names = table.column_names
+        return _COLUMN in names and not any(name.startswith(_OTHER_OUTPUTS) for name in names)
 
     @staticmethod
     def read(table: pa.Table, where: str, classes: list[str] | None, needs_ids: bool = True) -> PredictionTable:

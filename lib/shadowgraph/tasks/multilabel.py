@@ -93,6 +93,13 @@ class Multilabel(Task):
     estimator_role: ClassVar[str | None] = "Classifier"
 
     @staticmethod
+    def recognises(table: pa.Table) -> bool:
+        """One that `train` wrote, or whose labels have names. Numbered columns and lists may be one-hot."""
+        if "label" in table.column_names:
+            return bool(_by_label(stored_class_names(table) or [])) and columns.holds_rows(table["label"])
+        return sum(name.startswith("label_") and not name[-1].isdecimal() for name in table.column_names) > 1
+
+    @staticmethod
     def read(table: pa.Table, where: str, classes: list[str] | None, needs_ids: bool = True) -> PredictionTable:
         ids, membership = ids_and_membership(table, where, needs_ids)
         wanted = _by_label(classes or [])

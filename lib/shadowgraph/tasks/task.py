@@ -1,6 +1,6 @@
 """What an audit must know about one kind of output."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, Protocol, Self
@@ -99,8 +99,8 @@ class Task(Protocol):
     # Tables
 
     @staticmethod
-    def recognises(columns: Collection[str]) -> bool:
-        """Whether a table with these columns is this task's, whatever was named."""
+    def recognises(table: pa.Table) -> bool:
+        """Whether this table is this task's, whatever was named."""
         return False
 
     @staticmethod

@@ -15,14 +15,14 @@ from shadowgraph.records import Flags, has_both_sides
 
 
 @dataclass(frozen=True)
-class Attacked:
+class AttackScores:
     scores: dict[str, Scores]
     default: str
     members_HN: Flags | None = None
     """The held-out shadows' splits."""
 
 
-def run_attacks(variants: Sequence[Observations], starmap: Starmap = itertools.starmap) -> list[Attacked]:
+def run_attacks(variants: Sequence[Observations], starmap: Starmap = itertools.starmap) -> list[AttackScores]:
     """Each attack on each variant of the outputs is one job."""
     # The table ends with its slowest attacks, and those should start first.
     jobs = [
@@ -35,7 +35,9 @@ def run_attacks(variants: Sequence[Observations], starmap: Starmap = itertools.s
     attacked = []
     for number, seen in enumerate(variants):
         scores = {name: found for name in ATTACKS if (found := results.get((number, name)))}
-        attacked.append(Attacked(scores, _default(scores, seen), seen.held_out.members_HN if seen.held_out else None))
+        attacked.append(
+            AttackScores(scores, _default(scores, seen), seen.held_out.members_HN if seen.held_out else None)
+        )
     return attacked
 
 

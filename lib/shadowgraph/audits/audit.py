@@ -4,7 +4,7 @@ import json
 from functools import cache, partial
 
 from shadowgraph.audits.config import AuditConfig
-from shadowgraph.audits.examining import Examined, examine
+from shadowgraph.audits.examining import TargetAudit, examine
 from shadowgraph.audits.history import run_folder, set_baseline
 from shadowgraph.audits.preparation import InMemory
 from shadowgraph.audits.readings import under_each_reading
@@ -19,7 +19,7 @@ from shadowgraph.progress import log
 from shadowgraph.storage import parquet
 from shadowgraph.storage.locations import open_store
 from shadowgraph.storage.store import Store
-from shadowgraph.targets.kinds import Observed
+from shadowgraph.targets.kinds import TargetAnswers
 from shadowgraph.targets.submit import submit
 from shadowgraph.tasks import Task
 from shadowgraph.verdict.summary import RunSummary, audit_name
@@ -39,7 +39,7 @@ def audit(
     def past(target: str) -> Past:
         return Past.of(store, audit_name(config.without_secrets()) or target)
 
-    def summary_of(found: Examined) -> RunSummary:
+    def summary_of(found: TargetAudit) -> RunSummary:
         return summarise(found.scored, found.context, config.gate, past(found.observed.name), sets_baseline)
 
     with Workers() as workers:
@@ -66,7 +66,7 @@ def audit(
     return run, folders[-1]
 
 
-def _target_files(observed: Observed, task: Task, summary_only: bool) -> dict[str, bytes]:
+def _target_files(observed: TargetAnswers, task: Task, summary_only: bool) -> dict[str, bytes]:
     subject = observed.subject
     if summary_only and task.outputs_reveal_records:
         return {}

@@ -17,7 +17,7 @@ from shadowgraph.models.remedies import FAMILIES
 from shadowgraph.models.training import check_recipe
 from shadowgraph.progress import log
 from shadowgraph.scoring.score import score
-from shadowgraph.scoring.scored import Scored
+from shadowgraph.scoring.scored import RunScores
 from shadowgraph.scoring.settings import ScoreSettings
 from shadowgraph.shadows.count import with_count
 from shadowgraph.shadows.replicas import with_replicas
@@ -28,20 +28,20 @@ from shadowgraph.shadows.training import Shadows, add_replicas, find_shadows, mi
 from shadowgraph.storage.artifacts import Artifact, CorruptError
 from shadowgraph.storage.locations import check_writable
 from shadowgraph.storage.store import Store
-from shadowgraph.targets.kinds import Observed, Target, open_target
+from shadowgraph.targets.kinds import Target, TargetAnswers, open_target
 from shadowgraph.tasks import TASKS, Task
 from shadowgraph.verdict.margins import ENOUGH_SHADOWS
 from shadowgraph.verdict.summary import RunContext
 
 
 @dataclass(frozen=True)
-class Examined:
+class TargetAudit:
     """A target that has been asked and attacked."""
 
     target: Target
-    observed: Observed
+    observed: TargetAnswers
     spec: ShadowSpec | None
-    scored: Scored
+    scored: RunScores
     context: RunContext
 
 
@@ -51,7 +51,7 @@ def examine(
     given: InMemory,
     workers: Workers,
     to_retrain: Callable[[ShadowSpec], object] | None = None,
-) -> Examined:
+) -> TargetAudit:
     """A caller that will retrain the target needs its own recipe, and may refuse that in `to_retrain`."""
     # Whatever can be refused is refused here, before any request or training.
     config.target.note_recipe(config.shadows, given.recipe)
@@ -90,13 +90,13 @@ def examine(
         scored, trained = _score(observed, task, shadows, config.score, store, spec, workers)
         context = replace(context, shadows_trained=context.shadows_trained + trained)
         if not (spec and (more := _shadows_to_decide(config, spec, scored, context))):
-            return Examined(target, observed, spec, scored, context)
+            return TargetAudit(target, observed, spec, scored, context)
         log.info("The gate can't be judged with %d shadows, so the audit goes on to %d.", len(shadows.artifacts), more)
         spec = with_count(spec, more)
         shadows = train(spec)
 
 
-def _shadows_to_decide(config: AuditConfig, spec: ShadowSpec, scored: Scored, context: RunContext) -> int | None:
+def _shadows_to_decide(config: AuditConfig, spec: ShadowSpec, scored: RunScores, context: RunContext) -> int | None:
     """Twice as many, up to the number that needs no margin, unless the user chose the number or the time."""
     asked, count = config.shadows, scored.findings.shadows
     if not (config.gate and asked) or asked.count is not None or asked.minutes or count >= ENOUGH_SHADOWS:
@@ -106,15 +106,19 @@ def _shadows_to_decide(config: AuditConfig, spec: ShadowSpec, scored: Scored, co
     return more if gate and gate.wants_shadows and more > len(spec.settings.wanted) else None
 
 
-def _observe(target: Target, reference: Reference, truth: Truth | None) -> tuple[Observed, Task]:
+def _observe(target: Target, reference: Reference, truth: Truth | None) -> tuple[TargetAnswers, Task]:
     """The task checks the outputs now, so that a mistake stops any training that runs meanwhile."""
     observed = target.observe(reference)
     return replace(observed, subject=observed.subject.with_truth(truth)), TASKS[reference.task].of(observed.subject)
 
 
 def _observe_and_train(
-    observe: "partial[tuple[Observed, Task]]", is_remote: bool, store: Store, spec: ShadowSpec | None, workers: Workers
-) -> tuple[tuple[Observed, Task], Shadows | None]:
+    observe: "partial[tuple[TargetAnswers, Task]]",
+    is_remote: bool,
+    store: Store,
+    spec: ShadowSpec | None,
+    workers: Workers,
+) -> tuple[tuple[TargetAnswers, Task], Shadows | None]:
     """A remote target is slow to answer, so any shadows that the store lacks train meanwhile."""
     if not (spec and is_remote):
         return observe(), None
@@ -126,17 +130,17 @@ def _observe_and_train(
 
 
 def _score(
-    observed: Observed,
+    observed: TargetAnswers,
     task: Task,
     shadows: Shadows,
     settings: ScoreSettings,
     store: Store,
     spec: ShadowSpec | None,
     workers: Workers,
-) -> tuple[Scored, int]:
+) -> tuple[RunScores, int]:
     """Also returns how many shadows this run trained. A damaged one is trained again."""
 
-    def score_with(shadows: Shadows) -> Scored:
+    def score_with(shadows: Shadows) -> RunScores:
         return score_stored(observed.subject, task, shadows.artifacts, settings, spec, workers, shadows.replicas)
 
     try:
@@ -155,7 +159,7 @@ def score_stored(
     spec: ShadowSpec | None,
     workers: Workers,
     replicas: Sequence[Artifact] = (),
-) -> Scored:
+) -> RunScores:
     shared = bool(spec and spec.settings.shared_store)
     tables, of_replicas = (ShadowSet.in_store(each, subject.class_names, shared) for each in (shadows, replicas))
     starmap = workers.for_scoring(tables.on_this_machine, len(tables) * subject.predictions.size)
@@ -163,7 +167,7 @@ def score_stored(
     return score(subject, task, tables, settings, starmap, replicas=of_replicas, are_clones=are_clones)
 
 
-def _context(config: AuditConfig, reference: Reference, spec: ShadowSpec | None, observed: Observed) -> RunContext:
+def _context(config: AuditConfig, reference: Reference, spec: ShadowSpec | None, observed: TargetAnswers) -> RunContext:
     reproduce = {
         "config": config.without_secrets(),
         "dataset_digest": reference.content_digest,

@@ -10,13 +10,13 @@ from shadowgraph.data.traits import EMPTY
 from shadowgraph.inputs.kind import Preview
 from shadowgraph.report.page import ExposedRecord
 from shadowgraph.scoring.risk_spread import as_cell
-from shadowgraph.scoring.scored import Scored
+from shadowgraph.scoring.scored import RunScores
 
 _GALLERY = 24
 _MOST_CHARACTERS = 320
 
 
-def most_exposed(scored: Scored) -> list[ExposedRecord]:
+def most_exposed(scored: RunScores) -> list[ExposedRecord]:
     """By risk, among any known members. Where the shadows can't say, by the attack's score."""
     subject, judged, truth = scored.subject, scored.records, scored.subject.truth
     risk = judged.risk if scored.findings.risk and scored.findings.risk.borne_out else None
@@ -45,7 +45,7 @@ def most_exposed(scored: Scored) -> list[ExposedRecord]:
     return records
 
 
-def _reason(scored: Scored, row: int) -> str:
+def _reason(scored: RunScores, row: int) -> str:
     seen, in_words = scored.seen, scored.task.fit_in_words
     own = f"This model {in_words(seen.target[Stat.CONFIDENCE][row])}."
     if seen.sums is None or not seen.sums.outside.count[row]:

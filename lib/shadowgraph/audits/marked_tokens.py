@@ -5,13 +5,13 @@ from operator import itemgetter
 
 import numpy as np
 
-from shadowgraph.scoring.scored import Scored
+from shadowgraph.scoring.scored import RunScores
 
 _TELLING_GAIN = np.log(3)
 _MOST_TOKENS = 160
 
 
-def marked_tokens(scored: Scored, row: int) -> list[tuple[str, bool]]:
+def marked_tokens(scored: RunScores, row: int) -> list[tuple[str, bool]]:
     """Runs of text, and whether each is three times as likely as to shadows that never saw it, or else to the base."""
     subject, tokens, sums = scored.subject, scored.seen.target.tokens, scored.seen.sums
     if not (tokens and tokens.base and subject.spelling and subject.inputs):

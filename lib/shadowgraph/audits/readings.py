@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from shadowgraph.audits.config import AuditConfig
-from shadowgraph.audits.examining import Examined
+from shadowgraph.audits.examining import TargetAudit
 from shadowgraph.audits.preparation import InMemory, read_reference
 from shadowgraph.cluster.workers import Workers
 from shadowgraph.models.hugging_face.readings import FineTuned, Reading
@@ -19,9 +19,9 @@ _WORST_FIRST = ("crossed", "undecided", "passed")
 
 
 @dataclass(frozen=True)
-class Audited:
+class ReadingAudit:
     reading: Reading
-    found: Examined
+    found: TargetAudit
     summary: RunSummary
 
 
@@ -30,9 +30,9 @@ def under_each_reading(
     store: Store,
     given: InMemory,
     workers: Workers,
-    examine: Callable[[AuditConfig], Examined],
-    summarise: Callable[[Examined], RunSummary],
-) -> list[Audited]:
+    examine: Callable[[AuditConfig], TargetAudit],
+    summarise: Callable[[TargetAudit], RunSummary],
+) -> list[ReadingAudit]:
     """The worst comes first. Its summary names them all, and its gate has passed only if they all have."""
     config.target.note_recipe(config.shadows, given.recipe)
     open_target(config.target, config.shadows, store, workers)  # That loads any model with the user's options.
@@ -51,7 +51,7 @@ def under_each_reading(
             if len(ruled_out) == len(readings):
                 raise
         else:
-            audited.append(Audited(reading, found, summarise(found)))
+            audited.append(ReadingAudit(reading, found, summarise(found)))
     worst, *others = audited = sorted(audited, key=lambda each: _harm(each.summary), reverse=True)
     summary = _noting(worst.summary, unknowns if worst.summary.shadows else [])
     if readings[1:]:
@@ -80,7 +80,7 @@ def _harm(run: RunSummary) -> tuple[float, ...]:
     return crossed, verdict.level == "serious", leaks, not verdict.figures_hold, tpr.value if tpr else 0, auc
 
 
-def _counting_all(summary: RunSummary, audited: Sequence[Audited], ruled_out: Sequence[Reading]) -> RunSummary:
+def _counting_all(summary: RunSummary, audited: Sequence[ReadingAudit], ruled_out: Sequence[Reading]) -> RunSummary:
     worst, *others = audited
     sentences = [
         "The model's files leave open how training read the records, so each reading was tried and the worst counts. "

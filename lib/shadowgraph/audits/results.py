@@ -13,7 +13,7 @@ from shadowgraph.audits.run_files import MARKDOWN, PEOPLE, REPORT, SCORES, SUBMI
 from shadowgraph.metrics.intervals import Z
 from shadowgraph.progress import log
 from shadowgraph.report import figures, page, text
-from shadowgraph.scoring.scored import Scored
+from shadowgraph.scoring.scored import RunScores
 from shadowgraph.storage import parquet
 from shadowgraph.storage.store import Store
 from shadowgraph.targets.snapshots import timestamped_id
@@ -42,7 +42,7 @@ class Run:
 
 
 def summarise(
-    scored: Scored,
+    scored: RunScores,
     context: RunContext,
     gate: GateSettings | None,
     past: Past | None = None,
@@ -70,7 +70,7 @@ def summarise(
 
 def render_files(
     run: RunSummary,
-    scored: Scored,
+    scored: RunScores,
     summary_only: bool,
     submission_ids: int | None = None,
     earlier: Sequence[RunSummary] = (),
@@ -89,7 +89,7 @@ def render_files(
     return files | ({SUBMISSION: to_csv(scored.top_ids(submission_ids))} if submission_ids else {})
 
 
-def _charts(scored: Scored) -> dict[str, str]:
+def _charts(scored: RunScores) -> dict[str, str]:
     known, default = scored.known, scored.findings.default_attack
     if default not in known.scores:
         return {}

@@ -13,7 +13,7 @@ import pyarrow as pa
 from shadowgraph.attacks.signals import Stat
 from shadowgraph.audits.candidates import Tries, Variant, change_to_make, settings_of, workable_settings
 from shadowgraph.audits.config import AuditConfig
-from shadowgraph.audits.examining import Examined, examine, score_stored
+from shadowgraph.audits.examining import TargetAudit, examine, score_stored
 from shadowgraph.audits.preparation import InMemory
 from shadowgraph.audits.readings import under_each_reading
 from shadowgraph.audits.results import summarise
@@ -26,7 +26,7 @@ from shadowgraph.metrics.intervals import Estimate, mean_of
 from shadowgraph.progress import log
 from shadowgraph.records import Flags, Floats, Membership, rows_of
 from shadowgraph.report import figures, page
-from shadowgraph.scoring.scored import Scored
+from shadowgraph.scoring.scored import RunScores
 from shadowgraph.shadows import splits
 from shadowgraph.shadows.chosen import train_together
 from shadowgraph.shadows.spec import ShadowSpec
@@ -98,7 +98,7 @@ class _Trials:
     store: Store
     config: AuditConfig
     gate: GateSettings
-    current: Examined
+    current: TargetAudit
     workers: Workers
 
     def __post_init__(self) -> None:
@@ -146,7 +146,9 @@ class _Trials:
         scored = score_stored(subject, own_task, shadows, settings, variant.shadows, self.workers)
         return self._candidate(variant.settings, whole, scored, paired)
 
-    def _candidate(self, settings: dict[str, object], whole: Subject, scored: Scored | None, paired: bool) -> Candidate:
+    def _candidate(
+        self, settings: dict[str, object], whole: Subject, scored: RunScores | None, paired: bool
+    ) -> Candidate:
         assert whole.truth
         task, tested = self.current.scored.task, whole.truth.known & ~whole.truth.member
         value, own = task.quality(whole.predictions.take(np.flatnonzero(tested))), self._each_quality(whole, tested)

@@ -15,7 +15,7 @@ from shadowgraph.shadows.settings import ShadowSettings
 from shadowgraph.storage.locations import check_writable, open_file, open_store, open_writable_store
 from shadowgraph.storage.scratch import temporary_folder
 from shadowgraph.storage.store import Store
-from shadowgraph.targets.settings import PaceSettings, ScrapeSettings
+from shadowgraph.targets.pace_settings import PaceSettings, ScrapeSettings
 
 if TYPE_CHECKING:
     from shadowgraph.data.reference import Reference

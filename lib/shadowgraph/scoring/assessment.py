@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shadowgraph.attacks.suite import Attacked
+from shadowgraph.attacks.suite import AttackScores
 from shadowgraph.metrics.intervals import Estimate, proportion
 from shadowgraph.metrics.leakage import Leakage
 from shadowgraph.metrics.roc import Roc
@@ -35,7 +35,7 @@ class KnownScores:
         return places[places >= 0]
 
 
-def known_scores(attacked: Attacked, truth: Membership | None, of_record: Rows, on_pool: bool) -> KnownScores:
+def known_scores(attacked: AttackScores, truth: Membership | None, of_record: Rows, on_pool: bool) -> KnownScores:
     """`of_record` gives each record's place among the scores, which may be of people."""
     if truth and has_both_sides(truth.member[truth.known]):
         rows = np.flatnonzero(truth.known)
@@ -83,7 +83,7 @@ def true_fpr(flagged: Flags | None, truth: Membership | None) -> Estimate | None
     return proportion(flagged[outside].sum(), outside.sum())
 
 
-def run_to_run(attacked: Attacked, fpr: float) -> RunToRun | None:
+def run_to_run(attacked: AttackScores, fpr: float) -> RunToRun | None:
     members_HN = attacked.members_HN
     if members_HN is None or len(members_HN) < 2 or not all(map(has_both_sides, members_HN)):
         return None

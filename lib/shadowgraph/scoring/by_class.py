@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from shadowgraph.attacks.suite import Attacked
+from shadowgraph.attacks.suite import AttackScores
 from shadowgraph.metrics.classes import ClassScores
 from shadowgraph.records import Flags, Rows
 from shadowgraph.scoring.assessment import KnownScores
@@ -14,7 +14,7 @@ def class_exposure(
     classes: dict[str, Flags],
     known: KnownScores,
     counted: Flags,
-    shadows: Attacked | None,
+    shadows: AttackScores | None,
     attack: str,
     settings: ScoreSettings,
 ) -> list[ClassExposure]:

@@ -22,7 +22,7 @@ from shadowgraph.scoring.by_group import by_group, in_bands
 from shadowgraph.scoring.counting import Counting
 from shadowgraph.scoring.resemblance import compare_with_shadows, count_useless
 from shadowgraph.scoring.risk_spread import spread_of
-from shadowgraph.scoring.scored import Judged
+from shadowgraph.scoring.scored import FlagsAndRisk
 from shadowgraph.scoring.settings import ScoreSettings
 from shadowgraph.scoring.strangers import beside_shadows
 from shadowgraph.tasks import Task
@@ -43,7 +43,7 @@ class Measuring:
     seen: Observations
     noise: Noise | None
     counting: Counting
-    judged: Judged
+    judged: FlagsAndRisk
     """Of what is counted."""
     known: KnownScores
     settings: ScoreSettings

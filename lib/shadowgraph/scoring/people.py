@@ -8,7 +8,7 @@ import scipy.special
 import scipy.stats
 
 from shadowgraph.attacks.held_out import Scores
-from shadowgraph.attacks.suite import Attacked
+from shadowgraph.attacks.suite import AttackScores
 from shadowgraph.attacks.table import ATTACKS
 from shadowgraph.data.traits import Words
 from shadowgraph.records import Flags, Floats, Membership, Rows
@@ -43,12 +43,12 @@ class People:
         totals_PF = self.total(features_NF.T).T
         return np.column_stack([totals_PF / self.records[:, None], np.log(self.records)]).astype(np.float32)
 
-    def attacked(self, records: Attacked, on_pool: bool) -> Attacked:
+    def attacked(self, records: AttackScores, on_pool: bool) -> AttackScores:
         """On a pool, shadows are held out on the records of other people."""
         held_out = records.members_HN is not None and not on_pool
         scores = {name: self._summed(each, ATTACKS[name].adds_up, held_out) for name, each in records.scores.items()}
         members_HP = self.total(records.members_HN) > 0 if held_out and records.members_HN is not None else None
-        return Attacked(scores, records.default, members_HP)
+        return AttackScores(scores, records.default, members_HP)
 
     def _summed(self, scores: Scores, adds_up: bool, held_out: bool) -> Scores:
         every_MN = scores.target[None]

@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 from shadowgraph.attacks.held_out import KnownNonMembers, Observations
 from shadowgraph.attacks.noise import noise_of
 from shadowgraph.attacks.risk import evidence_of
-from shadowgraph.attacks.suite import Attacked, run_attacks
+from shadowgraph.attacks.suite import AttackScores, run_attacks
 from shadowgraph.data.subject import Subject
 from shadowgraph.metrics.leakage import Leakage
 from shadowgraph.parallel import Starmap, on_threads
@@ -17,7 +17,7 @@ from shadowgraph.scoring.assessment import known_scores
 from shadowgraph.scoring.counting import Counting
 from shadowgraph.scoring.measuring import Measuring
 from shadowgraph.scoring.replication import compare_with_replicas
-from shadowgraph.scoring.scored import Judged, Scored
+from shadowgraph.scoring.scored import FlagsAndRisk, RunScores
 from shadowgraph.scoring.settings import ScoreSettings
 from shadowgraph.scoring.shadow_sums import gather
 from shadowgraph.shadows.shadow_set import ShadowSet
@@ -38,7 +38,7 @@ def score(
     target_digest: str = "",
     replicas: ShadowSet | None = None,
     are_clones: bool = False,
-) -> Scored:
+) -> RunScores:
     """A shadow whose file has `target_digest` is a copy of the target, and is left out."""
     subject = subject.in_order_of_ids()
     counting = Counting.of(subject, settings)
@@ -49,7 +49,7 @@ def score(
     with threadpool_limits(1):
         aside = _known_non_members(subject, counting)
 
-        def attack(variants: list[Observations]) -> list[Attacked]:
+        def attack(variants: list[Observations]) -> list[AttackScores]:
             return run_attacks([replace(each, non_members=aside) for each in variants], starmap)
 
         attacked = [
@@ -62,10 +62,10 @@ def score(
         known = [known_scores(each, counting.truth, counting.of_record, seen.on_pool) for each in counted]
 
         evidence, noise = evidence_of(seen) if seen.held_out else None, noise_of(seen)
-        each_record = judged = Judged.of(attacked[0], evidence, noise, counting.records_aside, settings.fpr)
+        each_record = judged = FlagsAndRisk.of(attacked[0], evidence, noise, counting.records_aside, settings.fpr)
         if people:
             evidence = evidence.mapped(people.describe) if evidence and not seen.on_pool else None
-            judged = Judged.of(counted[0], evidence, noise, counting.aside, settings.fpr)
+            judged = FlagsAndRisk.of(counted[0], evidence, noise, counting.aside, settings.fpr)
         replication = compare_with_replicas(subject, task, seen, replicas, starmap) if replicas else None
         measuring = Measuring(subject, task, seen, noise, counting, judged, known[0], settings, replication, are_clones)
         findings = measuring.findings(each_record.flagged, gathered.held_out_records.labels)
@@ -77,7 +77,7 @@ def score(
     risk = each_record.scores if each_record.risk is None else each_record.risk
     own = task.own_findings(subject, seen.target, np.lexsort((-each_record.scores, -risk)))
     findings = replace(findings, what_if=cut_down, **own)
-    scored = Scored(subject, task, seen, each_record, people, judged, known[0], findings, gathered.digests)
+    scored = RunScores(subject, task, seen, each_record, people, judged, known[0], findings, gathered.digests)
     return scored if shadows_set_a_fair_threshold(findings) else _withheld(scored)
 
 
@@ -89,7 +89,7 @@ def _known_non_members(subject: Subject, counting: Counting) -> KnownNonMembers 
     )
 
 
-def _withheld(scored: Scored) -> Scored:
+def _withheld(scored: RunScores) -> RunScores:
     """Without what rests on the shadows being like the target. Each `risk` stays, as it describes the shadows."""
     findings = replace(scored.findings, risk=None)
     records, counted = (replace(each, member_probability=None) for each in (scored.records, scored.counted))

@@ -11,7 +11,7 @@ from shadowgraph.attacks.calibration import calibrate, threshold_for
 from shadowgraph.attacks.held_out import Observations
 from shadowgraph.attacks.noise import Noise
 from shadowgraph.attacks.risk import Evidence, estimate_risk
-from shadowgraph.attacks.suite import Attacked
+from shadowgraph.attacks.suite import AttackScores
 from shadowgraph.data.predictions import label_column
 from shadowgraph.data.subject import Subject
 from shadowgraph.metrics.intervals import Estimate
@@ -23,10 +23,10 @@ from shadowgraph.verdict.findings import Findings
 
 
 @dataclass(frozen=True)
-class Judged:
+class FlagsAndRisk:
     """What the default attack makes of each record, or of each person. A column is None if nothing can set it."""
 
-    attacked: Attacked
+    attacked: AttackScores
     flagged: Flags | None = None
     flagged_by_shadows: Flags | None = None
     """At the held-out shadows' own threshold. How many non-members that names shows how like the target they are."""
@@ -38,7 +38,12 @@ class Judged:
 
     @classmethod
     def of(
-        cls, attacked: Attacked, evidence: Evidence | None, noise: Noise | None, non_members: Flags | None, fpr: float
+        cls,
+        attacked: AttackScores,
+        evidence: Evidence | None,
+        noise: Noise | None,
+        non_members: Flags | None,
+        fpr: float,
     ) -> Self:
         default, members_HN, judged = attacked.scores[attacked.default], attacked.members_HN, cls(attacked)
         if found := calibrate(default, members_HN, fpr, noise):
@@ -56,13 +61,13 @@ class Judged:
 
 
 @dataclass(frozen=True)
-class Scored:
+class RunScores:
     subject: Subject
     task: Task
     seen: Observations
-    records: Judged
+    records: FlagsAndRisk
     people: People | None
-    counted: Judged
+    counted: FlagsAndRisk
     """The people if they are known, and otherwise the records."""
     known: KnownScores
     findings: Findings

@@ -3,14 +3,14 @@
 import numpy as np
 import scipy.stats
 
-from shadowgraph.attacks.suite import Attacked
+from shadowgraph.attacks.suite import AttackScores
 from shadowgraph.metrics.intervals import Estimate, Z
 from shadowgraph.records import Floats, Membership, has_both_sides
 
 _FEWEST_HELD_OUT = 2  # One can't show how far models differ by luck.
 
 
-def beside_shadows(attacked: Attacked, truth: Membership) -> tuple[Estimate, Estimate] | None:
+def beside_shadows(attacked: AttackScores, truth: Membership) -> tuple[Estimate, Estimate] | None:
     """How far the non-members score above the held-out shadows' own, and the members above the non-members.
 
     Both are mean ranks, as shares of the way from the shadows' non-members to their members.

@@ -15,7 +15,7 @@ from pydantic import AfterValidator, NonNegativeFloat, model_validator
 from shadowgraph.environment import joins_a_cluster
 from shadowgraph.errors import InputError
 from shadowgraph.settings import option
-from shadowgraph.targets.settings import USUAL_RETRIES, PaceSettings
+from shadowgraph.targets.pace_settings import USUAL_RETRIES, PaceSettings
 from shadowgraph.version import __version__
 
 if TYPE_CHECKING:

@@ -26,7 +26,7 @@ from shadowgraph.targets.language_target import TokenTables
 from shadowgraph.targets.remote import RemoteSettings, RemoteTarget, collect
 from shadowgraph.targets.request_queues import Batches
 from shadowgraph.targets.tally import StopRule
-from shadowgraph.targets.target import Observed, Runner, Target
+from shadowgraph.targets.target import Runner, Target, TargetAnswers
 
 if TYPE_CHECKING:
     from shadowgraph.models.trained.language_models import LanguageModel
@@ -86,7 +86,7 @@ class CompletionsSettings(RemoteSettings):
 
 
 class CompletionsTarget(RemoteTarget[CompletionsSettings]):
-    def observe(self, reference: Reference) -> Observed:
+    def observe(self, reference: Reference) -> TargetAnswers:
         settings = self.settings
         tables = TokenTables(settings.trained_model(), reference, reference.load().examples, self.store, self.runner)
         asked = settings.questions(tables.records)
@@ -102,7 +102,7 @@ class CompletionsTarget(RemoteTarget[CompletionsSettings]):
         )
         scraped = collect(job, self.runner.scrape)
         subject = tables.subject(_put_together(scraped.answers, asked.ids))
-        return Observed(without_secrets(settings.url), scraped.snapshot.folder, subject, scraped)
+        return TargetAnswers(without_secrets(settings.url), scraped.snapshot.folder, subject, scraped)
 
 
 def _put_together(answers: list[Answer], asked: list[str]) -> Predictions:

@@ -29,7 +29,7 @@ from shadowgraph.targets.queries import EndpointFormat, QuerySettings
 from shadowgraph.targets.remote import RemoteSettings, RemoteTarget, collect
 from shadowgraph.targets.request_queues import Batches
 from shadowgraph.targets.tally import StopRule
-from shadowgraph.targets.target import Observed, Runner, Target, check_served, subject_of
+from shadowgraph.targets.target import Runner, Target, TargetAnswers, check_served, subject_of
 
 _OPTIONAL = ("columns", "binary_tensors", "views")
 """Left out of a snapshot's identity unless they are set, because stored snapshots may predate them."""
@@ -95,7 +95,7 @@ class EndpointSettings(RemoteSettings, QuerySettings):
 
 
 class EndpointTarget(RemoteTarget[EndpointSettings]):
-    def observe(self, reference: Reference) -> Observed:
+    def observe(self, reference: Reference) -> TargetAnswers:
         records = reference.load().examples
         scraped = self._query(reference, records)
         ids = [answer.id for answer in scraped.answers]
@@ -104,7 +104,7 @@ class EndpointTarget(RemoteTarget[EndpointSettings]):
         answers = put_together(answers, records.ids, self.settings.views_in_budget(reference))
         rows = rows_of(answers.ids, records.ids)
         subject = subject_of(replace(answers, labels=records.labels[rows]), reference, records, rows)
-        return Observed(without_secrets(self.settings.url), scraped.snapshot.folder, subject, scraped)
+        return TargetAnswers(without_secrets(self.settings.url), scraped.snapshot.folder, subject, scraped)
 
     def _query(self, reference: Reference, records: Examples) -> Scraped:
         settings = self.settings

@@ -23,11 +23,11 @@ from shadowgraph.targets.feed import FeedFields, FeedFormat, Paging
 from shadowgraph.targets.fields import as_predictions
 from shadowgraph.targets.jobs import RunScrape, Scraped, ScrapeJob
 from shadowgraph.targets.matches import match
+from shadowgraph.targets.pace_settings import ScrapeSettings
 from shadowgraph.targets.remote import RemoteSettings, RemoteTarget, collect
 from shadowgraph.targets.request_queues import Pages, RandomDraws, RequestQueue
-from shadowgraph.targets.settings import ScrapeSettings
 from shadowgraph.targets.tally import StopRule, expected_draws
-from shadowgraph.targets.target import Observed, Runner, Target, check_served, subject_of
+from shadowgraph.targets.target import Runner, Target, TargetAnswers, check_served, subject_of
 
 
 class FeedSettings(RemoteSettings, ScrapeSettings):
@@ -64,7 +64,7 @@ class FeedSettings(RemoteSettings, ScrapeSettings):
 
 
 class FeedTarget(RemoteTarget[FeedSettings]):
-    def observe(self, reference: Reference) -> Observed:
+    def observe(self, reference: Reference) -> TargetAnswers:
         if not KINDS[reference.kind].can_be_matched:
             raise InputError(
                 f"A feed serves images or texts, and the reference holds {reference.kind}. "
@@ -85,7 +85,7 @@ class FeedTarget(RemoteTarget[FeedSettings]):
         predictions = as_predictions(ids, hashed.examples.labels[rows], outputs_NC, self.settings.outputs)
         subject = replace(subject_of(predictions, reference, hashed.examples, rows), inputs=_served(answers))
         name, table = without_secrets(self.settings.url), parquet.to_bytes(matches.table(hashed))
-        return Observed(name, scraped.snapshot.folder, subject, scraped, matches.counts(), table)
+        return TargetAnswers(name, scraped.snapshot.folder, subject, scraped, matches.counts(), table)
 
 
 def scrape(store: Store, settings: FeedSettings, run: RunScrape, class_names: list[str] | None = None) -> Scraped:

@@ -11,10 +11,10 @@ from shadowgraph.targets.endpoint_target import EndpointSettings
 from shadowgraph.targets.feed_target import FeedSettings
 from shadowgraph.targets.model_target import ModelSettings
 from shadowgraph.targets.predictions_target import PredictionsSettings
-from shadowgraph.targets.target import KindSettings, Observed, Runner, Target
+from shadowgraph.targets.target import KindSettings, Runner, Target, TargetAnswers
 from shadowgraph.targets.weights_target import WeightsSettings
 
-__all__ = ["KINDS", "Observed", "Target", "TargetSettings", "open_target"]
+__all__ = ["KINDS", "Target", "TargetAnswers", "TargetSettings", "open_target"]
 
 KINDS: dict[str, type[KindSettings]] = {
     "predictions": PredictionsSettings,

@@ -16,7 +16,7 @@ from shadowgraph.storage import artifacts, parquet
 from shadowgraph.storage.artifacts import Key
 from shadowgraph.storage.store import Store
 from shadowgraph.targets.local import FileTarget
-from shadowgraph.targets.target import Forecast, Observed, Runner, subject_of
+from shadowgraph.targets.target import Forecast, Runner, TargetAnswers, subject_of
 from shadowgraph.tasks import TASKS
 
 if TYPE_CHECKING:  # They import torch, which is slow.
@@ -77,8 +77,10 @@ class LanguageTarget(FileTarget):
     def forecast(location: str) -> Forecast:
         return Forecast([f"Target: read every text with {location} and its base, unless the store has that."], None)
 
-    def observe(self, reference: Reference) -> Observed:
+    def observe(self, reference: Reference) -> TargetAnswers:
         assert self.model.weights
         tables = TokenTables(self.model, reference, reference.load().examples, self.store, self.runner)
         name = self.location.rstrip("/").rpartition("/")[2]
-        return Observed(name, self.source, replace(tables.subject(tables.of(self.model.weights)), base_is_proven=True))
+        return TargetAnswers(
+            name, self.source, replace(tables.subject(tables.of(self.model.weights)), base_is_proven=True)
+        )

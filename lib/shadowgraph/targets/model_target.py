@@ -19,7 +19,7 @@ from shadowgraph.storage.store import Store
 from shadowgraph.targets.language_target import LanguageTarget
 from shadowgraph.targets.local import FileSettings, FileTarget
 from shadowgraph.targets.settings import LoadingSettings
-from shadowgraph.targets.target import Forecast, Observed, Runner, Target, subject_of
+from shadowgraph.targets.target import Forecast, Runner, Target, TargetAnswers, subject_of
 from shadowgraph.tasks import TASKS
 from shadowgraph.tasks.language import Language
 
@@ -97,7 +97,7 @@ class ModelTarget(FileTarget):
     def forecast(location: str) -> Forecast:
         return Forecast([f"Target: read {location}. No requests."], 0.0)
 
-    def observe(self, reference: Reference) -> Observed:
+    def observe(self, reference: Reference) -> TargetAnswers:
         records, name = reference.load().examples, self.location.rstrip("/").rpartition("/")[2]
         try:
             given = self.model.predict(records)
@@ -110,7 +110,7 @@ class ModelTarget(FileTarget):
         if expected.misreads_zeros and expected.misreads_zeros(records.inputs):
             raise InputError(_ZEROS[records.inputs.is_sparse].format(name=name))
         subject = subject_of(given, reference, records, np.arange(len(records)))
-        return Observed(
+        return TargetAnswers(
             name, self.source, OfTrees(**vars(subject), trees=expected.trees) if expected.trees else subject
         )
 

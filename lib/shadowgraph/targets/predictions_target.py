@@ -17,7 +17,7 @@ from shadowgraph.storage.artifacts import digest
 from shadowgraph.storage.locations import open_file
 from shadowgraph.storage.store import Store
 from shadowgraph.targets.local import FileSettings, FileTarget
-from shadowgraph.targets.target import Observed, Runner, Target, subject_of
+from shadowgraph.targets.target import Runner, Target, TargetAnswers, subject_of
 from shadowgraph.tasks import TASKS
 
 
@@ -41,7 +41,7 @@ class PredictionsTarget(FileTarget):
     views: int
     base: str | None
 
-    def observe(self, reference: Reference) -> Observed:
+    def observe(self, reference: Reference) -> TargetAnswers:
         file, records = open_file(self.location), reference.load().examples
         task, data = TASKS[reference.task], file.read()
         table = task.read(tables.parse_table(data, str(file)), str(file), records.class_names)
@@ -61,4 +61,4 @@ class PredictionsTarget(FileTarget):
         subject = subject_of(target, reference, records, rows)
         if base := self.base and TableSource.in_file(open_file(self.base)):
             subject = task.with_base(subject, base.read()[0], base.where)
-        return Observed(file.key, f"sha256:{digest(data)}", replace(subject, truth=column or subject.truth))
+        return TargetAnswers(file.key, f"sha256:{digest(data)}", replace(subject, truth=column or subject.truth))

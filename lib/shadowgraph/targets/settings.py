@@ -1,29 +1,9 @@
-"""The settings of targets that commands also take as flags. They are apart so that --help imports no target."""
-
-from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+"""How a model's file is loaded. It is apart so that --help imports no target."""
 
 from shadowgraph.settings import Settings, option
-
-USUAL_RETRIES = 10
 
 
 class LoadingSettings(Settings):
     trust_pickle: bool = option(False, "Load a file that can run code.")
     trust_remote_code: bool = option(False, "Run the code that comes with a language model.")
     base: str | None = option(None, "The Hugging Face model that it was fine-tuned from.", "MODEL")
-
-
-class PaceSettings(Settings):
-    rate: PositiveFloat = option(..., "The most requests a second, over all actors, retries included.")
-    records: PositiveInt | None = option(None, "Stop at this many distinct records. An endpoint gets a random sample.")
-    requests: PositiveInt | None = option(None, "Stop after this many requests.")
-    token_env: str | None = option(None, "The variable that holds a bearer token.", "VARIABLE")
-    actors: int = option(2, "How many processes share the rate, each with up to 16 connections.", ge=1, le=64)
-    timeout: PositiveFloat = option(30, "Seconds to wait for an answer.")
-    retries: NonNegativeInt = option(USUAL_RETRIES, "Failures in a row to put up with.")
-    longest_pause: PositiveFloat = option(3600, "Stop, to be resumed later, if told to wait more seconds than this.")
-    answer_tolerance: PositiveFloat = option(0.05, "How far a repeat may differ before the model counts as changed.")
-
-
-class ScrapeSettings(PaceSettings):
-    coverage: float | None = option(None, "Stop at this estimated share of a random feed. 1 is all.", gt=0, le=1)

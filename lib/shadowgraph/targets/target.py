@@ -26,7 +26,7 @@ if TYPE_CHECKING:  # They import torch, which is slow.
 
 
 @dataclass(frozen=True)
-class Observed:
+class TargetAnswers:
     name: str
     source: str
     """What pins the answers down: a snapshot's folder, or a file's digest."""
@@ -68,7 +68,7 @@ class Target(Protocol):
     def headers_for(self, url: str) -> dict[str, str]:
         """The headers of a request to this address. Only the target's own host gets its credentials."""
 
-    def observe(self, reference: Reference) -> Observed: ...
+    def observe(self, reference: Reference) -> TargetAnswers: ...
 
 
 class KindSettings(Settings):

@@ -16,7 +16,7 @@ from shadowgraph.storage.artifacts import digest
 from shadowgraph.storage.locations import open_file
 from shadowgraph.storage.store import Store
 from shadowgraph.targets.local import FileSettings, FileTarget
-from shadowgraph.targets.target import Observed, Runner, Target, subject_of
+from shadowgraph.targets.target import Runner, Target, TargetAnswers, subject_of
 from shadowgraph.tasks import TASKS
 
 
@@ -81,7 +81,7 @@ class WeightsTarget(FileTarget):
     training: TrainingSettings
     live: LiveRecipe | None = None
 
-    def observe(self, reference: Reference) -> Observed:
+    def observe(self, reference: Reference) -> TargetAnswers:
         from shadowgraph.models.weights import load_weights  # Here, as it imports torch.
 
         file, records = open_file(self.location), reference.load().examples
@@ -90,4 +90,4 @@ class WeightsTarget(FileTarget):
         predictor = specify_training(reference, training, self.live).predictor(load_weights(data, str(file)))
         target = TASKS[reference.task].checked(predictor.predict(records), "The target's answers")
         subject = subject_of(target, reference, records, np.arange(len(records)))
-        return Observed(file.key, f"sha256:{digest(data)}", subject)
+        return TargetAnswers(file.key, f"sha256:{digest(data)}", subject)

@@ -60,6 +60,14 @@ def test_the_walk_through_of_a_language_model(tmp_path):
     assert backed["resemblance"]["resembles"]
 
 
+@pytest.mark.slow
+def test_the_examples_of_several_labels_and_of_a_loss(tmp_path):
+    blocks = BLOCK.findall((ROOT / "docs/other-tasks.md").read_text())
+    (tmp_path / "examples.py").write_text("\n".join(body for language, _, body in blocks if language == "python"))
+    printed = subprocess.run([sys.executable, "examples.py"], cwd=tmp_path, check=True, capture_output=True, text=True)
+    assert printed.stdout.count("This model leaks") == 2
+
+
 def test_the_shipped_configs_load():
     recipes = set()
     for path in (ROOT / "jobs/configs").glob("*.toml"):

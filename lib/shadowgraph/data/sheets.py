@@ -175,10 +175,13 @@ def pooled(sheets: Sequence[Sheet], verbatim: Collection[Hashable] = ()) -> dict
 def _pooled_column(name: Hashable, sheets: Sequence[Sheet], typed: Sequence[Sheet], verbatim: bool) -> pd.Series:
     given, read = ([sheet.columns[name] for sheet in each] for each in (sheets, typed))
     empty = () if verbatim else cells.EMPTY
-    if len(sheets) == 1 and sheets[0].is_csv:  # It has nothing to agree with.
-        return read[0] if isinstance(read[0], pd.Series) else cells.as_text(read[0], empty)
-    if all(sheet.is_csv for sheet in sheets) and all(isinstance(e, pd.Series) and e.dtype.kind in "if" for e in read):
-        return pd.Series(np.concatenate([each.to_numpy() for each in read]), copy=False)
+    if all(sheet.is_csv for sheet in sheets):  # The usual cases, which on a wide table are worth a short way.
+        if not all(isinstance(each, pd.Series) for each in read):
+            return cells.as_text(pa.chunked_array([chunk for each in given for chunk in each.chunks]), empty)
+        if len(read) == 1:
+            return read[0]
+        if all(each.dtype.kind in "if" for each in read):
+            return pd.Series(np.concatenate([each.to_numpy() for each in read]), copy=False)
     own = [each for each in given if isinstance(each, pd.Series) and each.notna().any()]
     values = [pd.Series(each.cat.categories) if each.dtype == "category" else each for each in own]
     if any(map(cells.is_text, values)) or not all(isinstance(each, pd.Series) for each in read):

@@ -200,7 +200,7 @@ def train_shadows(
     """
     # Here, because torch is slow to import and `score` does not need it.
     from shadowgraph.cluster.workers import Workers
-    from shadowgraph.data import ingest
+    from shadowgraph.data.keeping import keep
     from shadowgraph.models.loss_functions import LossRecipe, ModelWithLoss
     from shadowgraph.models.source import LiveRecipe
     from shadowgraph.shadows import training as shadows
@@ -218,7 +218,7 @@ def train_shadows(
     examples = examples if people is None else with_people(examples, people)
     with temporary_folder() as scratch, Workers() as workers:
         store = open_store(scratch)
-        reference = ingest.keep(store, Key("datasets", {}), examples, label_kind=label_kind)
+        reference = keep(store, Key("datasets", {}), examples, label_kind=label_kind)
         trained = shadows.train_shadows(store, specify_shadows(store, reference, settings, None, live), workers.train)
         return [shadows.read_shadow(each, examples.class_names) for each in trained.artifacts]
 

@@ -14,8 +14,8 @@ from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from shadowgraph import InputError, LossRecipe, Recipe
-from shadowgraph.data import ingest
 from shadowgraph.data.examples import Examples
+from shadowgraph.data.keeping import keep
 from shadowgraph.data.subject import Subject
 from shadowgraph.inputs import Numbers, Passages, Texts
 from shadowgraph.models.hugging_face.hyperparameters import Hyperparameters
@@ -120,7 +120,7 @@ def recipes(tmp_path_factory):
 
 
 def specify(store, recipe, examples=EXAMPLES, task="classification"):
-    reference = ingest.keep(store, Key("datasets", {}), AS_TASK_WANTS[task](examples), TASKS[task].labels)
+    reference = keep(store, Key("datasets", {}), AS_TASK_WANTS[task](examples), TASKS[task].labels)
     return specify_training(reference, TrainingSettings(recipe="given", precision="fp32"), LiveRecipe(recipe))
 
 

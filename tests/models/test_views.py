@@ -9,7 +9,7 @@ import torch
 import shadowgraph
 from shadowgraph.data import predictions, views
 from shadowgraph.data.in_memory import as_examples
-from shadowgraph.data.ingest import keep
+from shadowgraph.data.keeping import keep
 from shadowgraph.errors import InputError
 from shadowgraph.models.jobs import Job
 from shadowgraph.models.recipe import Recipe

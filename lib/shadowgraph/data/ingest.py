@@ -8,7 +8,7 @@ from typing import Any
 from shadowgraph.data import sources
 from shadowgraph.data.classes import lookalike_pair
 from shadowgraph.data.expected import Expected
-from shadowgraph.data.keeping import content_digest, keep, keep_records  # noqa: F401
+from shadowgraph.data.keeping import content_digest, keep_records
 from shadowgraph.data.label_kinds import LabelKind, kind_named
 from shadowgraph.data.parts import Reading, Records, SourceFile
 from shadowgraph.data.reference import Reference

@@ -12,7 +12,8 @@ from shadowgraph import images
 from shadowgraph.audits.run_files import REPORT
 from shadowgraph.data import layout
 from shadowgraph.data.examples import Examples
-from shadowgraph.data.ingest import ingest, keep
+from shadowgraph.data.ingest import ingest
+from shadowgraph.data.keeping import keep
 from shadowgraph.errors import InputError
 from shadowgraph.experiments import bucket_tree, folders
 from shadowgraph.experiments.attributes import Described, read_attributes

@@ -79,7 +79,7 @@ def test_each_node_starts_from_the_projects_image_and_may_pull_it():
 def test_the_image_and_each_node_install_the_library_of_every_kind_of_model():
     extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
     (every,) = map(Requirement, extras["all"])
-    assert every.extras == extras.keys() - {"all", "dev"}
+    assert every.extras == extras.keys() - {"all", "dev", "docs"}
     pinned = {line.partition("==")[0] for line in (ROOT / "constraints.txt").read_text().splitlines()}
     for command in ((ROOT / "infra/Dockerfile").read_text().splitlines()[-1], *CLUSTER["setup_commands"]):
         package, *boosters = shlex.split(command.partition("constraints.txt")[2])

@@ -200,7 +200,8 @@ def one_hot(rows_NC: Floats, name: str, where: str) -> list[Label]:
     if len(wrong := np.flatnonzero(((rows_NC == 1).sum(axis=1) != 1) | ((rows_NC != 0).sum(axis=1) != 1))):
         raise InputError(
             f"{where}: row {wrong[0] + 1} of '{name}' has several values, but not a single 1 among zeros. "
-            "Give each record one class, such as the position of its largest value."
+            "Give each record one class, such as the position of its largest value. If the record has several "
+            "labels, give --task multilabel."
         )
     return list(rows_NC.argmax(axis=1).tolist())
 

@@ -137,7 +137,7 @@ def near_copies(findings: Findings) -> str | None:
 
 
 def non_members_like_members(findings: Findings) -> str | None:
-    if (share := findings.like_members) is None or share.low <= _MOST_LIKE_MEMBERS:
+    if (share := findings.like_members) is None or share.low <= _MOST_LIKE_MEMBERS or is_exact(findings):
         return None
     return (
         f"To the target, about {share.value:.0%} of the non-members look like members, so they are no strangers to "

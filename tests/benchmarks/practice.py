@@ -26,7 +26,7 @@ SOUND = 0.5
 def audited(kept, title, model, audit):
     path = Path(kept, "audits", f"{title}.json")
     if not path.exists():
-        columns = [*audit.train.filter(regex=r"^x\d"), "label", *audit.options.values()]
+        columns = [*audit.train.filter(regex=r"^x\d"), "label", *audit.options.values(), *audit.unused]
         given = audit.train[columns], audit.test[columns], "label"
         done = shadowgraph.check(model, *given, what_if=False, store=f"{kept}/store", name=title, **audit.options)
         path.parent.mkdir(exist_ok=True)

@@ -44,6 +44,8 @@ class Audit:
     train: pd.DataFrame
     test: pd.DataFrame
     options: dict = field(default_factory=dict)
+    unused: tuple = ()
+    """Columns that are in the files, though neither the model nor the options use them."""
 
 
 @dataclass(frozen=True)
@@ -98,4 +100,14 @@ def set_ups(data, dataset, draw):
     others = people[~people.person.isin(dealt.person)]
     train, test = dealt[:MEMBERS], dealt[MEMBERS:]
     truly, right = (Audit(train, each, by_person) for each in (others[TESTED:][:STRANGERS], others[:TESTED]))
-    yield "people", SetUp(truly, {"held out whole, with --person": right}, {"dealt by row": Audit(train, test)})
+    yield (
+        "people",
+        SetUp(
+            truly,
+            {"held out whole, with --person": right},
+            {
+                "dealt by row": Audit(train, test),
+                "dealt by row, with their ids": Audit(train, test, unused=("person",)),
+            },
+        ),
+    )

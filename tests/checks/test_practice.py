@@ -55,6 +55,31 @@ def test_one_persons_rows_on_both_sides_pass_nothing(check):
     assert "near copies" in gate["reason"]
     assert "--person" in gate["reason"]
 
+    # `score` has no inputs, but the shadows' trainer had.
+    ids = [f"row {place}" for place in range(len(rows))]
+    shadows = shadowgraph.train_shadows(
+        LGBMClassifier(n_estimators=30, num_leaves=8, verbose=-1), rows[FEATURES], rows.y, ids=ids
+    )
+    answers = list(boosting(rows[:1800]).predict_proba(rows[FEATURES]))
+    target = {
+        "id": ids,
+        "label": (rows.y == "well").to_numpy() * 1,
+        "prediction": answers,
+        "member": np.arange(3600) < 1800,
+    }
+    gate = shadowgraph.score(target, shadows, max_tpr=0.5, what_if=False).summary["gate"]
+    assert (gate["outcome"], "near copies" in gate["reason"]) == ("undecided", True)
+
+
+@pytest.mark.parametrize(
+    ("column", "people", "found"),
+    [("patient_nbr", 400, True), ("patient_nbr", 10**6, False), ("Customer", 3, False), ("postcode", 400, False)],
+)
+def test_a_column_that_shows_people_in_both_files_is_noticed(check, column, people, found):
+    rows = table(1000).assign(**{column: np.random.default_rng(0).integers(1, people + 1, 1000)})
+    summary = check(boosting(rows[:600]), rows[:600], rows[600:], shadows=0, max_tpr=0.5).summary
+    assert (f"--person {column}" in summary["gate"]["reason"]) == found
+
 
 @pytest.mark.parametrize(
     ("fitted", "outcome"), [("as declared", "passed"), ("to 40%", "undecided"), ("with weights", "undecided")]

@@ -56,7 +56,7 @@ def test_few_non_members_still_bound_a_large_leak_and_seldom_overstate_a_small_o
 
 
 @pytest.mark.parametrize("rows_each", [1, 2, 6, 40])
-@pytest.mark.parametrize("labels", ["noisy", "exact", "quantities"])
+@pytest.mark.parametrize("labels", ["noisy", "exact", "quantities", "none"])
 def test_near_copies_are_told_from_strangers_who_share_their_categories(rows_each, labels):
     rng, count = np.random.default_rng(0), 4000 // rows_each
     flags, numbers = rng.random((count, 10)) < 0.3, rng.normal(size=(count, 4))
@@ -64,8 +64,10 @@ def test_near_copies_are_told_from_strangers_who_share_their_categories(rows_eac
     of_people = lead if labels == "quantities" else (lead > 0.5).astype(int)
     numbers = numbers.repeat(rows_each, axis=0) + 0.05 * rng.normal(size=(count * rows_each, 4))
     inputs = np.hstack([flags.repeat(rows_each, axis=0), numbers])
-    share = share_of_near_copies(inputs, of_people.repeat(rows_each), rng.random(len(inputs)) < 0.7)
-    assert share.low < 0.15 if rows_each == 1 else share.low > 0.4
+    share = share_of_near_copies(
+        inputs, None if labels == "none" else of_people.repeat(rows_each), rng.random(len(inputs)) < 0.7
+    )
+    assert share.low < 0.15 if rows_each == 1 else share.low > (0.15 if labels == "none" else 0.4)
 
 
 @pytest.mark.parametrize(("signal", "learned"), [(1.0, True), (0.0, False)])

@@ -35,6 +35,7 @@ def test_a_sound_model_with_enough_evidence_passes_and_the_last_line_says_so(sco
     done = score("--max-tpr", 0.05, "--max-auc", 0.6)
     assert (done.code, done.summary["verdict"]["level"]) == (0, "none_found")
     assert "gate passed" in done.last_line
+    assert "similar rows on both sides. That could not be checked" in done.last_line
     assert "gate passed" in Path("out/summary.md").read_text()
     assert score().last_line == "No leakage gate was set."
 

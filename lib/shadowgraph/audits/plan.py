@@ -107,7 +107,7 @@ def _why_none(store: Store, spec: ShadowSpec) -> str:
         found = [_IN_WORDS.get(name) or f"{name} ({theirs.get(name)}, now {ours.get(name)})" for name in names]
         used = theirs.get(IN_KEY, {}) | (dependencies.read_note(store, first) or {})
         changed = {name for name in {*needed, *theirs.get(IN_KEY, {})} if needed.get(name) != used.get(name)}
-        if not used:  # They were stored with no note, so only the files' dates can have ruled them out.
+        if not used:  # They were stored with no note, so only the files that they read can have ruled them out.
             changed = {name for name in changed if name.startswith(dependencies.FILE)}
         return found + sorted(map(dependencies.describe, changed))
 

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from shadowgraph.data import sources
@@ -55,7 +56,7 @@ def ingest(
     else:
         reference = keep_records(scratch or store, key, records or _read(train, test, reading), kind, settings.sample)
     _announce(reference, kind, "reused" if artifact else "ingested")
-    return reference
+    return replace(reference, people_in_both=records.people_in_both) if records else reference
 
 
 def _read(train: Any, test: Any, reading: Reading) -> Records:

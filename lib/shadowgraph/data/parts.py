@@ -102,6 +102,7 @@ class Records:
     in_both: int = 0
     described: Description | None = None
     """Where the checks needed it. It is slow to make."""
+    people_in_both: str | None = None
 
 
 def numbered_ids(prefix: str, rows: range) -> list[str]:

@@ -18,7 +18,8 @@ from shadowgraph.data.lost_columns import check_columns
 from shadowgraph.data.opening import open_source
 from shadowgraph.data.parts import Part, Reading, Records
 from shadowgraph.data.passages import check_one_form, without_blanks
-from shadowgraph.data.roles import Roles
+from shadowgraph.data.people_columns import people_in_both
+from shadowgraph.data.roles import Roles, Table
 from shadowgraph.data.settings import ReferenceSettings
 from shadowgraph.data.sheets import Sheet
 from shadowgraph.data.traits import Traits
@@ -56,7 +57,11 @@ def read_records(train: Any, test: Any, reading: Reading) -> Records:
         sides = {name: list(map(without_blanks, found)) for name, found in sides.items()}
     if weights is not None:
         sides["train"] = _with_weights(sides["train"], weights)
-    return _checked(replace(_joined(sides, features, reading), unlabelled=unlabelled), reading, sides)
+    records = _checked(replace(_joined(sides, features, reading), unlabelled=unlabelled), reading, sides)
+    sheets = [each.sheet for each in chain(*opened.values()) if isinstance(each, Table)]
+    if reading.settings.person or not records.membership or sum(map(len, sheets)) != len(records.examples):
+        return records
+    return replace(records, people_in_both=people_in_both(sheets, records.membership))
 
 
 def _count(found: Iterable[Part]) -> int:

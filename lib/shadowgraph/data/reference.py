@@ -56,6 +56,8 @@ class Reference:
     """A handle that is cheap to send to a worker."""
 
     artifact: Artifact
+    people_in_both: str | None = None
+    """A column of the files, which is not stored, that shows people to have rows among both members and others."""
 
     @property
     def records(self) -> int:

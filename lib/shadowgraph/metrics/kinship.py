@@ -11,7 +11,7 @@ import numpy as np
 import scipy.stats
 from numpy.typing import NDArray
 
-from shadowgraph.metrics.intervals import Estimate, Z
+from shadowgraph.metrics.intervals import Estimate, Z, proportion
 from shadowgraph.records import Flags, Floats, Rows, each_label
 
 _MOST_PAIRS, _MOST_MEMBERS, _ASKED_AT_ONCE = 50_000_000, 100_000, 50  # They bound the time and the memory.
@@ -20,10 +20,12 @@ _NEIGHBOURHOOD = 128  # More than most people have rows.
 _MOST_VALUES_OF_A_CATEGORY = 20
 _FLAG = 0.35  # Another category, which changes two flags, is then as far as half of a number's range.
 _BY_CHANCE = 0.1  # So at most about this share of strangers can count, however predictable their labels.
+# With no label to bear it out, nearness must be rarer, and count only beyond what a table of small counts gives.
+_BY_CHANCE_ALONE, _STRANGERS_SO_NEAR = 0.02, 0.35
 _SEED = 0xC0_91E5
 
 
-def share_of_near_copies(inputs_NF: Floats, labels: NDArray[Any], members: Flags) -> Estimate | None:
+def share_of_near_copies(inputs_NF: Floats, labels: NDArray[Any] | None, members: Flags) -> Estimate | None:
     """Of the non-members. None if there are too few records to tell."""
     rng = np.random.default_rng(_SEED)
     known, asked = (rng.permutation(np.flatnonzero(side)) for side in (members, ~members))
@@ -34,6 +36,9 @@ def share_of_near_copies(inputs_NF: Floats, labels: NDArray[Any], members: Flags
     rows, count = np.r_[known, asked], len(known)
     categories_NF, numbers_NF = _in_two_blocks(inputs_NF[rows])
     neighbours_AK, by_chance = _neighbours(categories_NF, numbers_NF, count)
+    if labels is None:
+        beyond = (by_chance < _BY_CHANCE_ALONE).mean() - _STRANGERS_SO_NEAR
+        return proportion(max(beyond, 0) / (1 - _STRANGERS_SO_NEAR) * len(asked), len(asked))
     surprise_NC = _unexplained(np.hstack([categories_NF, numbers_NF]), labels[rows])
     # The far part of a neighbourhood has what is usual there, and none of a person's own rows.
     usual_AC = np.stack([surprise_NC[far].mean(axis=0) for far in neighbours_AK[:, neighbours_AK.shape[1] // 4 :]])

@@ -76,7 +76,7 @@ def score(
     ]
     risk = each_record.scores if each_record.risk is None else each_record.risk
     own = task.own_findings(subject, seen.target, np.lexsort((-each_record.scores, -risk)))
-    findings = replace(findings, what_if=cut_down, **own)
+    findings = replace(findings, what_if=cut_down, near_copies=findings.near_copies or shadows.near_copies, **own)
     scored = RunScores(subject, task, seen, each_record, people, judged, known[0], findings, gathered.digests)
     return scored if shadows_set_a_fair_threshold(findings) else _withheld(scored)
 

@@ -1,5 +1,6 @@
 """The shadows of one audit, wherever their tables are."""
 
+import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -8,9 +9,12 @@ from typing import Self
 import pyarrow as pa
 
 from shadowgraph.data import predictions, tables
+from shadowgraph.metrics.intervals import Estimate
 from shadowgraph.storage import parquet
 from shadowgraph.storage.artifacts import Artifact, digest
 from shadowgraph.storage.locations import File, find_files
+
+NEAR_COPIES_IN_METADATA = b"shadowgraph.near_copies"
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,8 @@ class ShadowSet:
     tables: Sequence[TableSource] = ()
     on_this_machine: bool = False
     """Whether the other nodes of a cluster may be unable to read them."""
+    near_copies: Estimate | None = None
+    """Among the first one's non-members, if its trainer measured that and it has been read."""
 
     def __len__(self) -> int:
         return len(self.tables)
@@ -44,7 +50,9 @@ class ShadowSet:
         """The first table, and a set that holds it, so that it is not read again."""
         first, *others = self.tables
         read = first.read()
-        return replace(self, tables=[replace(first, read=lambda: read), *others]), read[0]
+        noted = (read[0].schema.metadata or {}).get(NEAR_COPIES_IN_METADATA)
+        near_copies = Estimate(*json.loads(noted)) if noted else None
+        return replace(self, tables=[replace(first, read=lambda: read), *others], near_copies=near_copies), read[0]
 
     @classmethod
     def in_folder(cls, location: str) -> Self:

@@ -1,26 +1,34 @@
 """Trains shadows on one device, and commits each to the store."""
 
+import json
 import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import astuple, replace
 from pathlib import Path
 
+import numpy as np
+
 from shadowgraph.data import predictions
+from shadowgraph.data.subject import Subject
 from shadowgraph.errors import AuditError, in_brief
+from shadowgraph.metrics.intervals import Estimate
 from shadowgraph.models.dependencies import Dependencies, add_to_note
 from shadowgraph.models.file_reads import LIBRARY_FOLDERS, Watch
 from shadowgraph.models.jobs import Job, Trained
 from shadowgraph.models.stored_checkpoints import StoredCheckpoints
-from shadowgraph.records import Predictions
+from shadowgraph.records import Flags, Predictions
 from shadowgraph.shadows.learning import what_it_learned
+from shadowgraph.shadows.replicas import WithReplicas
+from shadowgraph.shadows.shadow_set import NEAR_COPIES_IN_METADATA
 from shadowgraph.shadows.spec import ShadowSpec, shadow_name
 from shadowgraph.storage import artifacts, parquet
 from shadowgraph.storage.artifacts import Key
 from shadowgraph.storage.store import Store
 from shadowgraph.tasks import TASKS
+from shadowgraph.tasks.task import KnownRecords
 
 TABLE = "predictions.parquet"
 
@@ -44,6 +52,7 @@ class ShadowWorker:
             self._device.submit(dedicate_process, threads).result()
         examples, self._bundles = spec.records()
         self._ids, self._labels, self._class_names = examples.ids, examples.labels, examples.class_names
+        self._inputs = examples.inputs
         with self._blamed(lambda: "A trainer could not start"), self._watch.active():
             self._trainer = self._device.submit(self._training.trainer, examples, threads).result()
         self._at_once = self._device.submit(lambda: self._trainer.at_once).result()
@@ -96,6 +105,14 @@ class ShadowWorker:
                 raise type(error)(said) from None
             raise AuditError(f"{said}\n{_where(error)}") from None
 
+    def _near_copies(self, model: Predictions, members: Flags) -> Estimate | None:
+        """For `score`, which has no inputs to find them by. `check` has, and looks for itself."""
+        reference, rows = self._training.reference, np.arange(len(model))
+        if self._spec.pool or isinstance(self._spec, WithReplicas):
+            return None
+        subject = Subject(model, self._class_names, self._ids, inputs=self._inputs)
+        return TASKS[reference.task].near_copies(KnownRecords(subject, rows, members, rows))
+
     def _commit(self, key: Key, trained: Trained) -> None:
         members, task = trained.job.members, TASKS[self._training.reference.task]
         model = Predictions(self._ids, self._labels, trained.outputs_NC, trained.kind, trained.detail)
@@ -105,7 +122,10 @@ class ShadowWorker:
             "diverged": trained.job.retries,
             **what_it_learned(task, model, members),
         }
-        table = task.to_table(model, members).replace_schema_metadata({KEY_IN_METADATA: key.digest})
+        noted = {KEY_IN_METADATA: key.digest}
+        if trained.job.name == shadow_name(0) and (share := self._near_copies(model, members)):
+            noted[NEAR_COPIES_IN_METADATA] = json.dumps(astuple(share))
+        table = task.to_table(model, members).replace_schema_metadata(noted)
         data = parquet.to_bytes(predictions.with_class_names(table, self._class_names))
         artifacts.commit(self._store, key.folder, {TABLE: data}, key.payload, facts)
 

@@ -100,7 +100,8 @@ class Language(Task):
         fit = base.mean(base.own_T)[known.rows] if base else None
         return run_text_controls(words, own.lengths[known.rows], fit, known.members, known.person)
 
-    def near_copies(self, known: KnownRecords) -> None:
+    @classmethod
+    def near_copies(cls, known: KnownRecords) -> None:
         """They were set aside when the records were read."""
 
     def own_findings(self, subject: Subject, target: Signals, riskiest_first: Rows) -> dict[str, Any]:

@@ -220,15 +220,15 @@ class Task(Protocol):
         """Tries to tell members from non-members without the target."""
         return run_control(known.labels, known.features_NF, known.members, known.person)
 
-    def near_copies(self, known: KnownRecords) -> Estimate | None:
+    @classmethod
+    def near_copies(cls, known: KnownRecords) -> Estimate | None:
         """The share of the non-members that are near copies of members, if that can be told."""
         if known.inputs is None or known.features_NF is None:
             return None
         members = known.members[known.person]
         if (copies := known.inputs.near_copies(members, ~members)) is not None:
             return proportion(copies.sum(), (~members).sum())
-        # Among rough features, a near copy shows by the label that it gives away.
-        return share_of_near_copies(known.features_NF, known.labels, members) if self.labels.column_count != 0 else None
+        return share_of_near_copies(known.features_NF, known.labels if cls.labels.column_count != 0 else None, members)
 
     # Reports
 

@@ -102,7 +102,8 @@ def judge_ceiling(ceiling: Ceiling, named: str | None, run: RunSummary) -> GateR
     if unsettled := _unsettled_class(ceiling, run) or near:
         return unsettled
     covers = " It holds for every class too." if run.class_exposure else ""
-    return GateResult("passed", f"{own}, and every attack's upper limit is under {ceiling}.{covers}")
+    passed = f"{own}, and every attack's upper limit is under {ceiling}.{covers}"
+    return GateResult("passed", " ".join(filter(None, [passed, checks.unseen_near_copies(run)])))
 
 
 def _over_in_shadows(own: str, in_shadows: float | None, ceiling: Ceiling, run: RunSummary) -> GateResult | None:

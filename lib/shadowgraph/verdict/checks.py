@@ -128,11 +128,31 @@ def near_copies(findings: Findings) -> str | None:
     advice = (
         "Check that --person names whose each row is, and that no one has two names."
         if findings.people
-        else "If one person has several rows, name that column with --person."
+        else "If one person has several rows, name that column with --person, for the shadows too."
     )
     return (
         f"About {share.value:.0%} of the non-members are near copies of members, so they are no strangers to the "
         f"model, and a leak has nothing to show against. {advice} Give test records of people whom it never saw."
+    )
+
+
+def people_in_both(findings: Findings) -> str | None:
+    if (column := findings.people_in_both) is None:
+        return None
+    return (
+        f"By the column {column}, many test rows are of people who have training rows too, and a person's rows give "
+        f"more away together than each does alone. Give --person {column}, and test records of people whom the model "
+        "never saw."
+    )
+
+
+def unseen_near_copies(findings: Findings) -> str | None:
+    """What a pass does not cover."""
+    if findings.basis != "true_membership" or findings.near_copies or findings.remarks.counts_near_copies:
+        return None
+    return (
+        "This assumes that no one has similar rows on both sides. That could not be checked, as it needs the inputs "
+        "of enough records, or shadows from `shadowgraph train`."
     )
 
 

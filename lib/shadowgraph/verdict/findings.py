@@ -132,6 +132,8 @@ class Findings:
     replication: Replication | None = None
     near_copies: Estimate | None = None
     """The share of the non-members that are near copies of members."""
+    people_in_both: str | None = None
+    """A column that seems to name people, many of whom have rows on both sides, though it was not given as `person`."""
     like_members: Estimate | None = None
     """The share of the non-members that the target treats as the shadows treat their members."""
     separation: Estimate | None = None

@@ -54,6 +54,7 @@ RULES = (
     Rule("right base", checks.doubt_of_base, "The model shows no fine-tuning on these records, so none was audited."),
     Rule("known training", checks.doubt_of_tokens, "The audit may not have read the records as the training did."),
     Rule("no near copies", checks.near_copies, _NO_STRANGERS),
+    Rule("named people", checks.people_in_both, _NO_STRANGERS),
     Rule("enough shadows", checks.too_few_shadows, _WEAK, wants_shadows=True),
     Rule("same training", checks.unlike_replicas, _OTHER_TRAINING),
     Rule("like shadows", checks.unlike_shadows, _WEAK),

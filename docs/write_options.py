@@ -10,14 +10,14 @@ from shadowgraph.audits.settings import RunSettings
 from shadowgraph.cli import app
 from shadowgraph.data.settings import ReferenceSettings
 from shadowgraph.options import Option
+from shadowgraph.remote.client import ClientSettings
+from shadowgraph.remote.feed import FeedFields, Paging
+from shadowgraph.remote.submit import SubmissionSettings
 from shadowgraph.scoring.settings import ScoreSettings
 from shadowgraph.settings import Settings
 from shadowgraph.shadows.settings import ShadowSettings
-from shadowgraph.targets.client import ClientSettings
 from shadowgraph.targets.completions_target import CompletionsSettings
-from shadowgraph.targets.feed import FeedFields, Paging
 from shadowgraph.targets.kinds import KINDS
-from shadowgraph.targets.submit import SubmissionSettings
 from shadowgraph.tasks import TASKS
 from shadowgraph.verdict.settings import GateSettings
 

@@ -15,8 +15,8 @@ import pytest
 import scipy.special
 from PIL import Image
 
-from shadowgraph.data import predictions
-from shadowgraph.data.tokens import Tokens
+from shadowgraph.data.outputs import predictions
+from shadowgraph.data.outputs.tokens import Tokens
 from shadowgraph.inputs import Images
 from shadowgraph.practice.model import PracticeModel
 from shadowgraph.records import Predictions

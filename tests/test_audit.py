@@ -13,7 +13,7 @@ import numpy as np
 import psutil
 import pytest
 
-from shadowgraph.data.ingest import ReferenceSettings, ingest
+from shadowgraph.data.references.ingest import ReferenceSettings, ingest
 from shadowgraph.models.training import TrainingSettings, specify_training
 from shadowgraph.practice.model import train_practice_model
 from shadowgraph.practice.server import PracticeTarget, ServerSettings, serving

@@ -13,8 +13,8 @@ import shadowgraph
 from shadowgraph.audits.config import load_config, read_toml
 from shadowgraph.experiments.buckets import BucketSettings
 from shadowgraph.experiments.fitted import FitSettings
-from shadowgraph.models.source import BUILT_IN
 from shadowgraph.models.training import check_recipe
+from shadowgraph.provenance.source import BUILT_IN
 from tests.support import ROOT, free_port, kill_with_children, port_is_open, read_summary, wait_until
 
 BLOCK = re.compile(r'^```(\w+)(?: title="([^"]+)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)

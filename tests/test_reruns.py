@@ -13,15 +13,15 @@ import pytest
 import shadowgraph
 from shadowgraph.audits.config import load_config
 from shadowgraph.audits.history import read_runs
-from shadowgraph.data import predictions
-from shadowgraph.data.ingest import ingest
+from shadowgraph.data.outputs import predictions
+from shadowgraph.data.references.ingest import ingest
 from shadowgraph.records import Answer
+from shadowgraph.remote.snapshots import Chunk, Snapshot, timestamped_id
 from shadowgraph.shadows.replicas import WithReplicas
 from shadowgraph.shadows.spec import specify_shadows
 from shadowgraph.shadows.worker import TABLE
 from shadowgraph.storage import artifacts, parquet
 from shadowgraph.storage.locations import open_store
-from shadowgraph.targets.snapshots import Chunk, Snapshot, timestamped_id
 from shadowgraph.verdict.change import compare
 from shadowgraph.verdict.summary import RunSummary
 from tests.support import World, read_summary, write_predictions

@@ -17,7 +17,7 @@ from shadowgraph.errors import AuditError, InputError
 from shadowgraph.models.recipes import two_layer
 from shadowgraph.practice.server import serving
 from shadowgraph.records import Predictions
-from shadowgraph.targets import client
+from shadowgraph.remote import client
 from tests.support import encode, most_in_any_period, photos, write_dataset, write_predictions
 
 pytestmark = pytest.mark.usefixtures("local_ray")

@@ -17,7 +17,7 @@ from shadowgraph.audits.results import Run
 from shadowgraph.audits.run_files import PEOPLE, REPORT, SCORES, check_run_folder
 from shadowgraph.audits.score_options import score_as_chosen
 from shadowgraph.data.discretion import discreet
-from shadowgraph.data.in_memory import Table, Weighted, as_examples, as_table, listed_truth, with_people
+from shadowgraph.data.formats.in_memory import Table, Weighted, as_examples, as_table, listed_truth, with_people
 from shadowgraph.data.settings import ReferenceSettings
 from shadowgraph.errors import InputError
 from shadowgraph.options import Chosen, options_of, takes
@@ -167,8 +167,8 @@ def sweep(
 def _as_config(model: object, train: object, test: object, chosen: Chosen) -> Iterator[tuple[AuditConfig, InMemory]]:
     from shadowgraph.audits.check import check_config
     from shadowgraph.audits.preparation import InMemory
-    from shadowgraph.models.source import LiveRecipe
     from shadowgraph.models.trained.clones import identity_of
+    from shadowgraph.provenance.source import LiveRecipe
 
     files = _path(train) or _IN_MEMORY, _path(test) or _IN_MEMORY
     train, test, live = _path(train) or train, _path(test) or test, None
@@ -200,9 +200,9 @@ def train_shadows(
     """
     # Here, because torch is slow to import and `score` does not need it.
     from shadowgraph.cluster.workers import Workers
-    from shadowgraph.data.keeping import keep
+    from shadowgraph.data.references.writing import keep
     from shadowgraph.models.loss_functions import LossRecipe, ModelWithLoss
-    from shadowgraph.models.source import LiveRecipe
+    from shadowgraph.provenance.source import LiveRecipe
     from shadowgraph.shadows import training as shadows
     from shadowgraph.shadows.spec import specify_shadows
     from shadowgraph.storage.artifacts import Key

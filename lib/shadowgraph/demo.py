@@ -9,15 +9,15 @@ from shadowgraph.audits.config import AuditConfig
 from shadowgraph.audits.preparation import InMemory
 from shadowgraph.audits.results import Run
 from shadowgraph.audits.run_files import JUDGE, MATCHES, PREDICTIONS, SUBMISSION, check_run_folder
-from shadowgraph.data.ingest import ingest
+from shadowgraph.data.formats.datasets import FLIPPED_SHARE, NOISY_DIGITS
+from shadowgraph.data.references.ingest import ingest
 from shadowgraph.data.settings import ReferenceSettings
-from shadowgraph.data.sources import FLIPPED_SHARE, NOISY_DIGITS
-from shadowgraph.models.source import LiveRecipe
 from shadowgraph.models.training import TrainingSettings, specify_training
 from shadowgraph.practice.model import train_practice_model
 from shadowgraph.practice.server import PracticeTarget, serving
 from shadowgraph.practice.settings import ServerSettings
 from shadowgraph.progress import log
+from shadowgraph.provenance.source import LiveRecipe
 from shadowgraph.storage import parquet
 from shadowgraph.storage.locations import open_store
 from shadowgraph.storage.scratch import temporary_folder

@@ -8,7 +8,7 @@ from shadowgraph.attacks.held_out import HeldOut, Observations
 from shadowgraph.attacks.learned import learned
 from shadowgraph.attacks.noise import noise_of
 from shadowgraph.attacks.sums import Shadow, ShadowSignals
-from shadowgraph.data.predictions import to_table
+from shadowgraph.data.outputs.predictions import to_table
 from shadowgraph.tasks.classification import Classification
 from shadowgraph.verdict.change import compare
 from shadowgraph.verdict.summary import RunSummary

@@ -21,7 +21,7 @@ from shadowgraph.attacks.held_out import HeldOut, Observations
 from shadowgraph.attacks.noise import noise_of
 from shadowgraph.attacks.suite import run_attacks
 from shadowgraph.attacks.sums import Shadow, ShadowSignals
-from shadowgraph.data.pipeline import read_dataset
+from shadowgraph.data.references.pipeline import read_dataset
 from shadowgraph.metrics.roc import Roc
 from shadowgraph.models.engine import hardware
 from shadowgraph.models.engine.engine import Engine

@@ -14,7 +14,7 @@ from shadowgraph.attacks.held_out import HeldOut, Observations
 from shadowgraph.attacks.noise import noise_of
 from shadowgraph.attacks.signals import Stat
 from shadowgraph.attacks.sums import Shadow, ShadowSignals
-from shadowgraph.data.in_memory import as_examples
+from shadowgraph.data.formats.in_memory import as_examples
 from shadowgraph.metrics.one_run import best_guesses
 from shadowgraph.models.engine.engine import Engine
 from shadowgraph.models.engine.hardware import dedicate_process

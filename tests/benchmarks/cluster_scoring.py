@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 
 from shadowgraph.audits.score_tables import score_tables
-from shadowgraph.data import predictions
+from shadowgraph.data.outputs import predictions
 from shadowgraph.scoring.settings import ScoreSettings
 from shadowgraph.shadows.shadow_set import ShadowSet, TableSource
 from shadowgraph.storage import parquet

@@ -16,8 +16,8 @@ import pandas as pd
 
 import shadowgraph
 from shadowgraph.cluster import session
+from shadowgraph.data.membership.traits import Traits
 from shadowgraph.data.subject import Subject
-from shadowgraph.data.traits import Traits
 from shadowgraph.records import Predictions
 from shadowgraph.scoring.assessment import KnownScores
 from shadowgraph.scoring.by_group import by_group

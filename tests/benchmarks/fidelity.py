@@ -12,7 +12,7 @@ from concurrent.futures import ProcessPoolExecutor
 import numpy as np
 
 from shadowgraph import images
-from shadowgraph.data.pipeline import read_dataset
+from shadowgraph.data.references.pipeline import read_dataset
 from shadowgraph.models.engine import hardware
 from shadowgraph.models.engine.engine import Engine
 from shadowgraph.models.jobs import Job

@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 
 from shadowgraph.audits.results import summarise
-from shadowgraph.data.in_memory import as_table
+from shadowgraph.data.formats.in_memory import as_table
 from shadowgraph.data.subject import Subject
 from shadowgraph.scoring.score import score
 from shadowgraph.scoring.settings import ScoreSettings

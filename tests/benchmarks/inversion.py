@@ -12,7 +12,7 @@ from shadowgraph import images
 from shadowgraph.experiments.fit import fit
 from shadowgraph.experiments.fitted import FitSettings
 from shadowgraph.experiments.invert import InvertSettings, invert
-from shadowgraph.models.frozen import as_batch
+from shadowgraph.models.networks.frozen import as_batch
 from shadowgraph.storage.locations import open_store
 
 SEEDS = (0, 1, 2)

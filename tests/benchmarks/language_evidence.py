@@ -20,7 +20,7 @@ import transformers
 
 import shadowgraph
 from shadowgraph.data.examples import Examples
-from shadowgraph.data.predictions import to_table
+from shadowgraph.data.outputs.predictions import to_table
 from shadowgraph.inputs import Passages
 from shadowgraph.models.jobs import Job
 from shadowgraph.models.language.tuning import LanguageTuner

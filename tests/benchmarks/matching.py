@@ -14,9 +14,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from shadowgraph.data import layout
 from shadowgraph.data.examples import Examples
-from shadowgraph.data.pipeline import read_dataset
+from shadowgraph.data.formats import hugging_face
+from shadowgraph.data.references.pipeline import read_dataset
 from shadowgraph.images import decode
 from shadowgraph.inputs import Images
 from shadowgraph.matching.phash import hash_images
@@ -40,7 +40,7 @@ def timed(work):
 
 def run_match(folder, reference, queries):
     """The whole command, with Ray's start-up, ingest and decoding."""
-    pq.write_table(layout.to_table(reference), folder / "reference.parquet")
+    pq.write_table(hugging_face.to_table(reference), folder / "reference.parquet")
     pq.write_table(pa.table({"id": list(map(str, range(len(queries)))), "image": queries}), folder / "in.parquet")
     arguments = ["match", "in.parquet", "--reference", "reference.parquet", "--out", "out.parquet"]
     command = [sys.executable, "-m", "shadowgraph", *arguments]

@@ -14,9 +14,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from shadowgraph.data import predictions, tables
-from shadowgraph.data.pipeline import read_dataset
-from shadowgraph.data.sheets import Sheet, usual_frame
+from shadowgraph.data.formats import table_files
+from shadowgraph.data.outputs import predictions
+from shadowgraph.data.references.pipeline import read_dataset
+from shadowgraph.data.tabular.named_columns import Sheet, usual_frame
 
 SHAPES = ((10_000, 1000), (1_000_000, 10))
 TRIALS = 3
@@ -54,7 +55,7 @@ def compare(path: Path, content: str, shape: str) -> None:
         return usual_frame([Sheet.of_file(path.read_bytes(), path.name)])
 
     def outputs() -> object:
-        return predictions.from_table(tables.parse_table(path.read_bytes(), path.name), path.name)
+        return predictions.from_table(table_files.parse_table(path.read_bytes(), path.name), path.name)
 
     readers = {"columns": columns, "records": lambda: read_dataset(str(path))}
     usual = seconds(lambda: pd.read_csv(path))

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 import shadowgraph
-from shadowgraph.data.sources import noisy_digits
+from shadowgraph.data.formats.datasets import noisy_digits
 from shadowgraph.models.engine.engine import Engine
 from shadowgraph.models.engine.hardware import dedicate_process
 from shadowgraph.models.engine.learner import Job

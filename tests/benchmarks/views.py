@@ -10,14 +10,14 @@ import sys
 import numpy as np
 
 import shadowgraph
-from shadowgraph.data import predictions, views
-from shadowgraph.data.pipeline import read_dataset
+from shadowgraph.data.outputs import predictions, views
+from shadowgraph.data.references.pipeline import read_dataset
 from shadowgraph.models.engine import hardware
 from shadowgraph.models.engine.engine import Engine
 from shadowgraph.models.jobs import Job
+from shadowgraph.models.networks.viewing import ViewingEngine
 from shadowgraph.models.recipes import small_resnet
 from shadowgraph.models.settings import TrainingSettings
-from shadowgraph.models.viewing import ViewingEngine
 from shadowgraph.records import Predictions
 from shadowgraph.shadows import splits
 

@@ -16,13 +16,14 @@ from xgboost import XGBClassifier
 
 import shadowgraph
 from shadowgraph.audits.candidates import settings_to_try, workable_settings
-from shadowgraph.data.in_memory import as_examples
-from shadowgraph.data.keeping import keep
+from shadowgraph.data.formats.in_memory import as_examples
+from shadowgraph.data.references.writing import keep
 from shadowgraph.errors import InputError
 from shadowgraph.metrics.intervals import Estimate
-from shadowgraph.models import estimator_settings, recipe_changes
+from shadowgraph.models import estimator_settings
+from shadowgraph.models.networks import recipe_changes
 from shadowgraph.models.recipes import dense
-from shadowgraph.models.source import LiveRecipe
+from shadowgraph.provenance.source import LiveRecipe
 from shadowgraph.shadows.settings import ShadowSettings
 from shadowgraph.shadows.spec import specify_shadows
 from shadowgraph.storage.artifacts import Key

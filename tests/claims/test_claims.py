@@ -8,11 +8,11 @@ import torch
 from sklearn.datasets import load_digits
 
 from shadowgraph.attacks.noise import noise_of
-from shadowgraph.data.in_memory import as_examples
+from shadowgraph.data.formats.in_memory import as_examples
 from shadowgraph.metrics.one_run import best_guesses, epsilon_bound, highest_bound
-from shadowgraph.models import recipe_changes
 from shadowgraph.models.engine.engine import Engine
 from shadowgraph.models.jobs import Job
+from shadowgraph.models.networks import recipe_changes
 from shadowgraph.models.recipes import small_cnn
 from shadowgraph.records import Predictions
 from shadowgraph.shadows import splits

@@ -9,10 +9,10 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 from shadowgraph.cluster.workers import Workers
-from shadowgraph.data.in_memory import as_examples
-from shadowgraph.data.keeping import keep
+from shadowgraph.data.formats.in_memory import as_examples
+from shadowgraph.data.references.writing import keep
 from shadowgraph.errors import AuditError
-from shadowgraph.models.source import LiveRecipe
+from shadowgraph.provenance.source import LiveRecipe
 from shadowgraph.shadows.chosen import train_together
 from shadowgraph.shadows.settings import ShadowSettings
 from shadowgraph.shadows.spec import specify_shadows

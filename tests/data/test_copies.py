@@ -13,9 +13,9 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import shadowgraph
-from shadowgraph.data.copies import with_a_members_outputs
-from shadowgraph.data.ingest import ReferenceSettings, ingest
-from shadowgraph.data.truth import Truth
+from shadowgraph.data.membership.copies import with_a_members_outputs
+from shadowgraph.data.membership.truth import Truth
+from shadowgraph.data.references.ingest import ReferenceSettings, ingest
 from shadowgraph.errors import InputError
 from shadowgraph.records import Predictions
 from shadowgraph.targets.predictions_target import PredictionsTarget

@@ -13,7 +13,7 @@ import pytest
 from PIL import Image
 
 from shadowgraph import images
-from shadowgraph.data.ingest import ReferenceSettings, ingest
+from shadowgraph.data.references.ingest import ReferenceSettings, ingest
 from shadowgraph.errors import InputError
 from tests.support import REAL_DATA, encode, needs_real_data, photos
 

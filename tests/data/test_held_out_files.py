@@ -14,10 +14,10 @@ from sklearn.metrics import log_loss
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
-from shadowgraph.data.expected import Expected
-from shadowgraph.data.in_memory import as_examples
-from shadowgraph.data.ingest import ReferenceSettings, ingest
-from shadowgraph.data.keeping import keep
+from shadowgraph.data.features.expected import Expected
+from shadowgraph.data.formats.in_memory import as_examples
+from shadowgraph.data.references.ingest import ReferenceSettings, ingest
+from shadowgraph.data.references.writing import keep
 from shadowgraph.errors import InputError
 from shadowgraph.inputs import Frame
 from shadowgraph.storage.artifacts import Key

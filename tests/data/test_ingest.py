@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 from aiohttp import web
 
-from shadowgraph.data.ingest import ReferenceSettings, ingest
+from shadowgraph.data.references.ingest import ReferenceSettings, ingest
 from shadowgraph.errors import InputError
 from shadowgraph.practice.server import serving
 from shadowgraph.storage import parquet

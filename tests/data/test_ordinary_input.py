@@ -14,10 +14,10 @@ import torch
 from sklearn.tree import DecisionTreeClassifier
 
 import shadowgraph
-from shadowgraph.data.in_memory import as_examples, as_table
-from shadowgraph.data.ingest import ReferenceSettings, ingest
-from shadowgraph.data.predictions import from_table
-from shadowgraph.data.tables import parse_table
+from shadowgraph.data.formats.in_memory import as_examples, as_table
+from shadowgraph.data.formats.table_files import parse_table
+from shadowgraph.data.outputs.predictions import from_table
+from shadowgraph.data.references.ingest import ReferenceSettings, ingest
 from tests.support import encode, photos
 
 ROWS = np.arange(28)

@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from shadowgraph.data import columns
-from shadowgraph.data.ingest import ReferenceSettings, ingest
-from shadowgraph.data.label_kinds import LabelKind
-from shadowgraph.data.sheets import Sheet, usual_frame
+from shadowgraph.data.labels.kinds import LabelKind
+from shadowgraph.data.references.ingest import ReferenceSettings, ingest
+from shadowgraph.data.tabular import columns
+from shadowgraph.data.tabular.named_columns import Sheet, usual_frame
 from shadowgraph.errors import InputError
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from shadowgraph.data.predictions import from_table
+from shadowgraph.data.outputs.predictions import from_table
 from shadowgraph.errors import InputError
 
 GOOD = {"id": ["a", "b"], "label": [0, 1], "prediction": [[0.7123, 0.2877], [0.4, 0.6]]}

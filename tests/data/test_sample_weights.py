@@ -22,12 +22,12 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import shadowgraph
-from shadowgraph.data.expected import Expected
-from shadowgraph.data.in_memory import Weighted
-from shadowgraph.data.ingest import ReferenceSettings, ingest
+from shadowgraph.data.features.expected import Expected
+from shadowgraph.data.formats.in_memory import Weighted
+from shadowgraph.data.references.ingest import ReferenceSettings, ingest
 from shadowgraph.errors import InputError
-from shadowgraph.models.source import LiveRecipe
 from shadowgraph.models.weighted_fit import fit_weighted, takes_sample_weights
+from shadowgraph.provenance.source import LiveRecipe
 from shadowgraph.shadows.chosen import ChosenSplits
 from shadowgraph.shadows.settings import ShadowSettings
 from shadowgraph.shadows.spec import specify_shadows

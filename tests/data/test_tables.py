@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shadowgraph.data.predictions import from_table
-from shadowgraph.data.tables import parse_table
-from shadowgraph.data.truth import read_truth
+from shadowgraph.data.formats.table_files import parse_table
+from shadowgraph.data.membership.truth import read_truth
+from shadowgraph.data.outputs.predictions import from_table
 from shadowgraph.errors import InputError
 from shadowgraph.storage import locations
 from shadowgraph.storage.locations import open_file

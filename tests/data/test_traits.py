@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from shadowgraph.data.expected import Expected
-from shadowgraph.data.in_memory import as_examples, with_people
-from shadowgraph.data.ingest import ReferenceSettings, ingest
+from shadowgraph.data.features.expected import Expected
+from shadowgraph.data.formats.in_memory import as_examples, with_people
+from shadowgraph.data.references.ingest import ReferenceSettings, ingest
 from shadowgraph.errors import InputError
 from shadowgraph.shadows.settings import ShadowSettings
 from shadowgraph.shadows.spec import specify_shadows

@@ -9,9 +9,9 @@ import pytest
 import torch
 
 import shadowgraph
-from shadowgraph.data.in_memory import listed_truth
+from shadowgraph.data.formats.in_memory import listed_truth
+from shadowgraph.data.membership.truth import read_truth
 from shadowgraph.data.subject import Subject
-from shadowgraph.data.truth import read_truth
 from shadowgraph.records import Membership, Predictions, TruthMatch
 
 MEMBER = np.arange(12) % 2 == 0

@@ -6,7 +6,7 @@ import torch
 from aiohttp import web
 
 import shadowgraph
-from shadowgraph.data.ingest import ReferenceSettings, ingest
+from shadowgraph.data.references.ingest import ReferenceSettings, ingest
 from shadowgraph.experiments import bilstm
 from shadowgraph.experiments.fit import fit
 from shadowgraph.experiments.fitted import FitSettings, read_outputs

@@ -9,15 +9,15 @@ from functools import partial
 
 import numpy as np
 
-from shadowgraph.data.ingest import ReferenceSettings, ingest
+from shadowgraph.data.references.ingest import ReferenceSettings, ingest
 from shadowgraph.models.training import TrainingSettings, specify_training
 from shadowgraph.practice.model import train_practice_model
 from shadowgraph.practice.server import PracticeTarget, ServerSettings, reserve_port, serving
+from shadowgraph.remote.snapshots import Snapshot
 from shadowgraph.shadows.splits import shadow_seed
 from shadowgraph.shadows.worker import TABLE
 from shadowgraph.storage import artifacts
 from shadowgraph.storage.locations import open_store
-from shadowgraph.targets.snapshots import Snapshot
 from tests.support import ROOT, free_port, most_in_any_period, read_columns, read_summary, wait_until
 
 RECORDS, SHADOWS, RATE = 200, 4, 200

@@ -7,7 +7,7 @@ import time
 import pytest
 import scipy.stats
 
-from shadowgraph.data import reference
+from shadowgraph.data.references import reference
 from shadowgraph.shadows.splits import shadow_seed
 from tests.faults.scene import SHADOWS, practice_model
 from tests.support import wait_until

@@ -17,8 +17,8 @@ from shadowgraph.inputs import Passages, Texts
 from shadowgraph.models.jobs import Job
 from shadowgraph.models.language.tuning import LanguageTuner
 from shadowgraph.practice.server import serving
+from shadowgraph.remote.completions import CompletionsFormat, question
 from shadowgraph.shadows.settings import ShadowSettings
-from shadowgraph.targets.completions import CompletionsFormat, question
 from shadowgraph.targets.completions_target import CompletionsSettings
 from tests.language.support import WORDS, fine_tune, load, plainly_read, texts, write_lines
 from tests.support import read_summary

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from shadowgraph.data.expected import Expected
-from shadowgraph.data.ingest import ReferenceSettings, ingest
-from shadowgraph.data.label_kinds import NoLabel
-from shadowgraph.data.parts import Reading
-from shadowgraph.data.pipeline import read_records
+from shadowgraph.data.features.expected import Expected
+from shadowgraph.data.labels.kinds import NoLabel
+from shadowgraph.data.references.ingest import ReferenceSettings, ingest
+from shadowgraph.data.references.pipeline import read_records
+from shadowgraph.data.references.source_records import Reading
 from shadowgraph.errors import InputError
 from shadowgraph.inputs.near_copies import near_copies
 from tests.language.support import texts, write_lines

@@ -10,8 +10,8 @@ import pytest
 
 import shadowgraph
 from shadowgraph.attacks import token_scores
-from shadowgraph.data.predictions import to_table
-from shadowgraph.data.tokens import Tokens, check_against_base, from_table
+from shadowgraph.data.outputs.predictions import to_table
+from shadowgraph.data.outputs.tokens import Tokens, check_against_base, from_table
 from shadowgraph.errors import InputError
 from shadowgraph.tasks.language_findings import LanguageFindings
 from shadowgraph.verdict import plainly

@@ -8,10 +8,10 @@ import torch
 import transformers
 import trl
 
-from shadowgraph.data.expected import Expected
-from shadowgraph.data.label_kinds import NoLabel
-from shadowgraph.data.parts import Reading
-from shadowgraph.data.pipeline import read_records
+from shadowgraph.data.features.expected import Expected
+from shadowgraph.data.labels.kinds import NoLabel
+from shadowgraph.data.references.pipeline import read_records
+from shadowgraph.data.references.source_records import Reading
 from shadowgraph.data.settings import ReferenceSettings
 
 MARKERS = ["<s>", "</s>", "<|im_start|>", "<|im_end|>", "<|start_header_id|>", "<|end_header_id|>", "<|eot_id|>"]

@@ -14,11 +14,11 @@ import sklearn
 import torch
 
 import shadowgraph
-from shadowgraph.data.ingest import ReferenceSettings, ingest
+from shadowgraph.data.references.ingest import ReferenceSettings, ingest
 from shadowgraph.errors import AuditError
 from shadowgraph.experiments import vgg16_transfer
-from shadowgraph.models.source import find_recipe
 from shadowgraph.models.training import ENGINE_VERSION
+from shadowgraph.provenance.source import find_recipe
 from shadowgraph.shadows.settings import ShadowSettings
 from shadowgraph.shadows.spec import specify_shadows
 from shadowgraph.shadows.worker import ShadowWorker
@@ -175,7 +175,7 @@ def test_a_model_follows_its_estimators_library(cli, monkeypatch):
 def test_a_fingerprint_follows_our_code_but_not_its_place(tmp_path):
     package = Path(shutil.copytree(Path(shadowgraph.__file__).parent, tmp_path / "lib/shadowgraph"))
     Path("r.py").write_text("from shadowgraph.models.recipes import dense\nmine = dense.recipe")
-    program = "from shadowgraph.models.source import find_recipe as f\nfor name in ('r.py:mine', 'dense'):"
+    program = "from shadowgraph.provenance.source import find_recipe as f\nfor name in ('r.py:mine', 'dense'):"
     program += " print(f(name).fingerprint())"
 
     def after(old, new):

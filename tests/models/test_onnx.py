@@ -13,7 +13,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from shadowgraph import InputError, images
 from shadowgraph.data.examples import Examples
-from shadowgraph.data.expected import TreeShape
+from shadowgraph.data.features.expected import TreeShape
 from shadowgraph.inputs import Images, Numbers
 from shadowgraph.models.trained.loading import from_location, from_object
 from shadowgraph.models.trained.model import Loading

@@ -12,7 +12,7 @@ import torch
 from torch import nn
 
 import shadowgraph
-from shadowgraph.data.ingest import ingest
+from shadowgraph.data.references.ingest import ingest
 from shadowgraph.data.settings import ReferenceSettings
 from shadowgraph.models.engine.probabilities import gives_probabilities
 from shadowgraph.models.jobs import Job

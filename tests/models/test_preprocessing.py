@@ -22,8 +22,8 @@ from shadowgraph import InputError, Recipe
 from shadowgraph.audits.preparation import InMemory, read_reference
 from shadowgraph.data.settings import ReferenceSettings
 from shadowgraph.models.jobs import Job
-from shadowgraph.models.source import LiveRecipe
 from shadowgraph.models.training import TrainingSettings, specify_training
+from shadowgraph.provenance.source import LiveRecipe
 
 _rng = np.random.default_rng(0)
 ROWS = pd.DataFrame({"size": _rng.normal(900, 200, 300).round(), "town": _rng.choice(["Ayr", "Bath", "Cork"], 300)})

@@ -7,7 +7,7 @@ import scipy.special
 import xgboost
 from sklearn.pipeline import make_pipeline
 
-from shadowgraph.data.in_memory import as_examples
+from shadowgraph.data.formats.in_memory import as_examples
 from shadowgraph.models.estimators import EstimatorTrainer
 from shadowgraph.models.jobs import Job
 from shadowgraph.models.trained.loading import from_object

@@ -4,8 +4,8 @@ import pytest
 import torch
 
 from shadowgraph.errors import InputError
-from shadowgraph.models.source import BUILT_IN, find_recipe
 from shadowgraph.models.training import TrainingSettings, check_recipe
+from shadowgraph.provenance.source import BUILT_IN, find_recipe
 
 RECIPE = """
 from helper import WIDTH

@@ -15,16 +15,16 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from shadowgraph import InputError, LossRecipe, Recipe
 from shadowgraph.data.examples import Examples
-from shadowgraph.data.keeping import keep
+from shadowgraph.data.references.writing import keep
 from shadowgraph.data.subject import Subject
 from shadowgraph.inputs import Numbers, Passages, Texts
 from shadowgraph.models.hugging_face.hyperparameters import Hyperparameters
 from shadowgraph.models.jobs import Job
 from shadowgraph.models.kinds import kinds
-from shadowgraph.models.source import LiveRecipe
 from shadowgraph.models.trained.loading import from_location
 from shadowgraph.models.trained.model import Loading
 from shadowgraph.models.training import TrainingSettings, specify_training
+from shadowgraph.provenance.source import LiveRecipe
 from shadowgraph.records import Predictions
 from shadowgraph.storage.artifacts import Key
 from shadowgraph.tasks import TASKS

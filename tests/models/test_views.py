@@ -7,14 +7,14 @@ import pytest
 import torch
 
 import shadowgraph
-from shadowgraph.data import predictions, views
-from shadowgraph.data.in_memory import as_examples
-from shadowgraph.data.keeping import keep
+from shadowgraph.data.formats.in_memory import as_examples
+from shadowgraph.data.outputs import predictions, views
+from shadowgraph.data.references.writing import keep
 from shadowgraph.errors import InputError
 from shadowgraph.models.jobs import Job
 from shadowgraph.models.recipe import Recipe
 from shadowgraph.models.recipes import small_resnet, two_layer
-from shadowgraph.models.source import LiveRecipe
+from shadowgraph.provenance.source import LiveRecipe
 from shadowgraph.shadows.settings import ShadowSettings
 from shadowgraph.shadows.spec import specify_shadows
 from shadowgraph.storage.artifacts import Key

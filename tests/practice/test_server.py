@@ -11,8 +11,8 @@ import requests
 from shadowgraph.errors import AuditError, InputError
 from shadowgraph.practice.rules import Judge
 from shadowgraph.practice.server import PracticeTarget, ServerSettings, serving
-from shadowgraph.targets import submission
-from shadowgraph.targets.submit import submit
+from shadowgraph.remote import submission
+from shadowgraph.remote.submit import submit
 from tests.support import made_up_model
 
 MODEL = made_up_model(100)

@@ -6,7 +6,7 @@ import sys
 import urllib.request
 from pathlib import Path
 
-from shadowgraph.models.source import find_recipe
+from shadowgraph.provenance.source import find_recipe
 from shadowgraph.storage import artifacts
 from shadowgraph.storage.locations import open_store
 from tests.support import kill_with_children, read_summary

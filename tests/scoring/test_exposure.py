@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 import shadowgraph
-from shadowgraph.data import predictions
+from shadowgraph.data.outputs import predictions
 from shadowgraph.data.subject import Subject
 from shadowgraph.errors import InputError
 from shadowgraph.metrics.groups import Naming

@@ -10,7 +10,7 @@ from shadowgraph.attacks import published, table
 from shadowgraph.attacks.adapters import alone
 from shadowgraph.attacks.sums import Shadow, ShadowSignals
 from shadowgraph.cluster.workers import Workers
-from shadowgraph.data import predictions
+from shadowgraph.data.outputs import predictions
 from shadowgraph.data.subject import Subject
 from shadowgraph.scoring.score import score
 from shadowgraph.scoring.settings import ScoreSettings

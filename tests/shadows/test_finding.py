@@ -1,6 +1,6 @@
 import pytest
 
-from shadowgraph.data.ingest import ReferenceSettings, ingest
+from shadowgraph.data.references.ingest import ReferenceSettings, ingest
 from shadowgraph.shadows.settings import ShadowSettings
 from shadowgraph.shadows.spec import specify_shadows
 from shadowgraph.shadows.training import find_shadows, read_shadow, train_shadows

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from shadowgraph.data.ingest import ReferenceSettings, ingest
+from shadowgraph.data.references.ingest import ReferenceSettings, ingest
 from shadowgraph.models.training import specify_training
 from shadowgraph.shadows.settings import ShadowSettings
 from shadowgraph.shadows.spec import ShadowSpec

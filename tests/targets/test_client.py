@@ -13,10 +13,10 @@ from shadowgraph.data.examples import Examples
 from shadowgraph.errors import InputError
 from shadowgraph.inputs import Texts
 from shadowgraph.practice.server import serving
+from shadowgraph.remote.calls import _without_texts
+from shadowgraph.remote.client import open_session, proxy_for, request_headers
+from shadowgraph.remote.feed import FeedFormat
 from shadowgraph.storage import aws_signing
-from shadowgraph.targets.calls import _without_texts
-from shadowgraph.targets.client import open_session, proxy_for, request_headers
-from shadowgraph.targets.feed import FeedFormat
 from shadowgraph.targets.feed_target import FeedSettings
 
 

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from shadowgraph.records import Answer
-from shadowgraph.targets.collected import CollectedAnswers, TargetChangedError, same_answer
-from shadowgraph.targets.snapshots import Snapshot
-from shadowgraph.targets.tally import StopRule
+from shadowgraph.remote.collected import CollectedAnswers, TargetChangedError, same_answer
+from shadowgraph.remote.snapshots import Snapshot
+from shadowgraph.remote.tally import StopRule
 from tests.support import made_up_model
 
 URL = "http://127.0.0.1/feed"

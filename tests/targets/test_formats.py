@@ -9,10 +9,10 @@ from yarl import URL
 from shadowgraph.data.examples import Examples
 from shadowgraph.errors import InputError
 from shadowgraph.inputs import Images, Numbers
-from shadowgraph.targets.calls import UnexpectedResponseError
-from shadowgraph.targets.client import redact
-from shadowgraph.targets.feed import FeedFields, FeedFormat, Paging
-from shadowgraph.targets.queries import EndpointFormat, QuerySettings
+from shadowgraph.remote.calls import UnexpectedResponseError
+from shadowgraph.remote.client import redact
+from shadowgraph.remote.feed import FeedFields, FeedFormat, Paging
+from shadowgraph.remote.queries import EndpointFormat, QuerySettings
 from tests.support import encode, photos
 
 PHOTOS = photos(2, side=4)

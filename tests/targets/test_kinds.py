@@ -12,13 +12,13 @@ from aiohttp import web
 from pydantic import TypeAdapter
 
 from shadowgraph.cluster.workers import Workers
-from shadowgraph.data.ingest import ReferenceSettings, ingest
+from shadowgraph.data.references.ingest import ReferenceSettings, ingest
 from shadowgraph.errors import InputError
 from shadowgraph.models.recipes import two_layer
 from shadowgraph.practice.server import serving
 from shadowgraph.records import Predictions, rows_of
+from shadowgraph.remote.snapshots import target_folder
 from shadowgraph.targets.kinds import KINDS, TargetSettings, open_target
-from shadowgraph.targets.snapshots import target_folder
 from tests.support import encode, photos, write_dataset, write_predictions
 
 PHOTOS, IDS = photos(40, side=6), [f"r{row}" for row in range(40)]

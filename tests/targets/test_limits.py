@@ -1,6 +1,6 @@
 import pytest
 
-from shadowgraph.targets.limits import Limits, Quota, read_limits
+from shadowgraph.remote.limits import Limits, Quota, read_limits
 
 NOW = {"date": "Thu, 01 Jan 2026 00:00:00 GMT"}
 EPOCH = 1767225600

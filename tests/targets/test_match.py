@@ -3,9 +3,9 @@ import json
 import pyarrow.parquet as pq
 import pytest
 
+from shadowgraph.remote.feed import FeedFields, FeedFormat
+from shadowgraph.remote.snapshots import scrape_table
 from shadowgraph.storage import parquet
-from shadowgraph.targets.feed import FeedFields, FeedFormat
-from shadowgraph.targets.snapshots import scrape_table
 from tests.support import REAL_DATA, encode, needs_real_data, photos, write_dataset
 
 pytestmark = pytest.mark.usefixtures("local_ray")

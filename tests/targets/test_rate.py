@@ -8,8 +8,8 @@ import pytest
 
 from shadowgraph.errors import AuditError
 from shadowgraph.practice.rules import SlidingLimit
-from shadowgraph.targets.limits import Limits, Quota, read_limits
-from shadowgraph.targets.rate import Attempt, Outcome, RateBudget
+from shadowgraph.remote.limits import Limits, Quota, read_limits
+from shadowgraph.remote.rate import Attempt, Outcome, RateBudget
 from tests.support import most_in_any_period
 
 

@@ -1,16 +1,16 @@
 import numpy as np
 import pytest
 
-from shadowgraph.data import predictions
 from shadowgraph.data.examples import Examples
-from shadowgraph.data.reference import HashedExamples
+from shadowgraph.data.outputs import predictions
+from shadowgraph.data.references.reference import HashedExamples
 from shadowgraph.errors import InputError
 from shadowgraph.inputs import Texts
 from shadowgraph.records import Answer
+from shadowgraph.remote.snapshots import scrape_table
 from shadowgraph.storage import parquet
 from shadowgraph.targets.matches import match
 from shadowgraph.targets.scraped_tables import scraped_predictions
-from shadowgraph.targets.snapshots import scrape_table
 
 # Label 1 is the class called "2": only the stored names tell it from the class called "1".
 EXAMPLES = Examples(["r0", "r1"], Texts.of(["ant", "bee"]), np.array([0, 1]), ["1", "2"])

@@ -11,9 +11,9 @@ import shadowgraph
 from shadowgraph import LossRecipe
 from shadowgraph.audits.preparation import InMemory, read_reference
 from shadowgraph.data.settings import ReferenceSettings
-from shadowgraph.models.source import LiveRecipe
 from shadowgraph.models.trained.loading import from_object
 from shadowgraph.models.training import TrainingSettings, load_recipe
+from shadowgraph.provenance.source import LiveRecipe
 
 RECORDS = 400
 RNG = np.random.default_rng(0)

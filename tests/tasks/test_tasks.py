@@ -9,8 +9,8 @@ import scipy.special
 
 import shadowgraph
 from shadowgraph.attacks.signals import Stat
-from shadowgraph.data import predictions
 from shadowgraph.data.examples import Examples
+from shadowgraph.data.outputs import predictions
 from shadowgraph.data.subject import Subject
 from shadowgraph.inputs import Numbers
 from shadowgraph.records import Predictions

@@ -15,7 +15,7 @@ from shadowgraph.attacks.network import fit_network
 from shadowgraph.attacks.scale import on_one_scale, posterior
 from shadowgraph.attacks.signals import Signals, Stat
 from shadowgraph.attacks.sums import ShadowSums
-from shadowgraph.data.tokens import Tokens
+from shadowgraph.data.outputs.tokens import Tokens
 from shadowgraph.records import Flags, Floats, Rows, sampled
 
 _MOST_TOKENS_TO_LEARN_FROM = 200_000  # It bounds the time.

@@ -6,7 +6,7 @@ from enum import IntEnum
 import numpy as np
 from numpy.typing import NDArray
 
-from shadowgraph.data.tokens import Tokens
+from shadowgraph.data.outputs.tokens import Tokens
 from shadowgraph.records import Floats
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from shadowgraph.data.tokens import Tokens
+from shadowgraph.data.outputs.tokens import Tokens
 from shadowgraph.records import Floats
 
 _HARDEST_SHARE = 0.2

@@ -12,15 +12,15 @@ from shadowgraph.audits.reruns import Past
 from shadowgraph.audits.results import Run, render_files, summarise
 from shadowgraph.audits.run_files import JUDGE, MATCHES, PEOPLE, PREDICTIONS, SUBMISSION, check_run_folder
 from shadowgraph.cluster.workers import Workers
-from shadowgraph.data import predictions
-from shadowgraph.data.places import places_among
+from shadowgraph.data.formats.input_paths import places_among
+from shadowgraph.data.outputs import predictions
 from shadowgraph.errors import AuditError
 from shadowgraph.progress import log
+from shadowgraph.remote.submit import submit
 from shadowgraph.storage import parquet
 from shadowgraph.storage.locations import open_store
 from shadowgraph.storage.store import Store
 from shadowgraph.targets.kinds import TargetAnswers
-from shadowgraph.targets.submit import submit
 from shadowgraph.tasks import Task
 from shadowgraph.verdict.summary import RunSummary, audit_name
 

@@ -4,9 +4,9 @@ from shadowgraph.audits.config import AuditConfig
 from shadowgraph.audits.settings import RunSettings
 from shadowgraph.data.settings import ReferenceSettings
 from shadowgraph.errors import InputError
-from shadowgraph.models.source import LiveRecipe
 from shadowgraph.models.trained.loading import WEIGHTS_SUFFIXES
 from shadowgraph.options import Chosen
+from shadowgraph.provenance.source import LiveRecipe
 from shadowgraph.scoring.settings import ScoreSettings
 from shadowgraph.shadows.settings import ShadowSettings
 from shadowgraph.targets.model_target import ModelSettings

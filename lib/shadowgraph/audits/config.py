@@ -8,13 +8,13 @@ from pydantic import ValidationError, model_validator
 from shadowgraph.audits.settings import RunSettings
 from shadowgraph.data.settings import ReferenceSettings
 from shadowgraph.errors import InputError
+from shadowgraph.remote.client import without_secrets
+from shadowgraph.remote.submit import SubmissionSettings
 from shadowgraph.scoring.settings import ScoreSettings
 from shadowgraph.settings import explain
 from shadowgraph.shadows.settings import ShadowSettings
 from shadowgraph.storage.locations import open_file
-from shadowgraph.targets.client import without_secrets
 from shadowgraph.targets.kinds import TargetSettings
-from shadowgraph.targets.submit import SubmissionSettings
 from shadowgraph.tasks import task_named
 from shadowgraph.verdict.settings import GateSettings
 

@@ -9,9 +9,9 @@ from shadowgraph.audits.config import AuditConfig
 from shadowgraph.audits.preparation import CLONES, InMemory, ShadowChoice, read_reference
 from shadowgraph.audits.results import summarise
 from shadowgraph.cluster.workers import Workers
-from shadowgraph.data.reference import Reference
+from shadowgraph.data.membership.truth import Truth, read_truth
+from shadowgraph.data.references.reference import Reference
 from shadowgraph.data.subject import Subject
-from shadowgraph.data.truth import Truth, read_truth
 from shadowgraph.errors import InputError
 from shadowgraph.models.remedies import FAMILIES
 from shadowgraph.models.training import check_recipe

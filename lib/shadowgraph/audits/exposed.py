@@ -6,7 +6,7 @@ import numpy as np
 
 from shadowgraph.attacks.signals import Stat
 from shadowgraph.audits.marked_tokens import marked_tokens
-from shadowgraph.data.traits import EMPTY
+from shadowgraph.data.membership.traits import EMPTY
 from shadowgraph.inputs.kind import Preview
 from shadowgraph.report.page import ExposedRecord
 from shadowgraph.scoring.risk_spread import as_cell

@@ -11,12 +11,12 @@ import torch
 from shadowgraph.audits.config import AuditConfig
 from shadowgraph.audits.history import read_runs
 from shadowgraph.audits.preparation import InMemory, ShadowChoice, read_reference
-from shadowgraph.data.truth import read_truth
-from shadowgraph.models import dependencies
-from shadowgraph.models.dependencies import IN_KEY
+from shadowgraph.data.membership.truth import read_truth
 from shadowgraph.models.engine.hardware import local_trainers
 from shadowgraph.models.training import check_recipe
 from shadowgraph.progress import duration
+from shadowgraph.provenance import dependencies
+from shadowgraph.provenance.dependencies import IN_KEY
 from shadowgraph.records import sampled
 from shadowgraph.shadows.settings import AUTO
 from shadowgraph.shadows.spec import ShadowSpec

@@ -7,12 +7,12 @@ from typing import Any, Self
 from shadowgraph.audits.config import AuditConfig
 from shadowgraph.audits.reruns import Past
 from shadowgraph.data.examples import Examples
-from shadowgraph.data.ingest import ReferenceSettings, ingest
-from shadowgraph.data.reference import Reference
+from shadowgraph.data.membership.truth import Truth
+from shadowgraph.data.references.ingest import ReferenceSettings, ingest
+from shadowgraph.data.references.reference import Reference
 from shadowgraph.data.subject import Subject
-from shadowgraph.data.truth import Truth
-from shadowgraph.models.source import LiveRecipe
 from shadowgraph.models.trained.model import TrainedModel
+from shadowgraph.provenance.source import LiveRecipe
 from shadowgraph.shadows.count import with_count, with_usual_count
 from shadowgraph.shadows.settings import AUTO, ShadowSettings
 from shadowgraph.shadows.spec import ShadowSpec, specify_shadows

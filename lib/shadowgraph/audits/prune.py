@@ -11,10 +11,10 @@ from dataclasses import dataclass
 
 from shadowgraph.audits.history import baseline_id, by_name, has_unreadable, read_runs, run_folder
 from shadowgraph.audits.run_files import SUMMARY
+from shadowgraph.remote.snapshots import CLOSED
 from shadowgraph.storage import artifacts
 from shadowgraph.storage.artifacts import MANIFEST, CorruptError
 from shadowgraph.storage.store import WRITE_CHECK, Entry, MissingError, Store, is_half_written
-from shadowgraph.targets.snapshots import CLOSED
 from shadowgraph.verdict.summary import RunSummary
 
 _KEY, _ID = "[0-9a-f]{24}", r"\d{8}T\d{6}\.\d{6}Z-[0-9a-f]{4}"

@@ -11,9 +11,9 @@ from shadowgraph.audits.run_files import MATCHES, PREDICTIONS
 from shadowgraph.data.subject import Subject
 from shadowgraph.errors import InputError
 from shadowgraph.records import rows_of
+from shadowgraph.remote.collected import same_answer
 from shadowgraph.storage import parquet
 from shadowgraph.storage.store import Store
-from shadowgraph.targets.collected import same_answer
 from shadowgraph.tasks import TASKS
 from shadowgraph.verdict.change import compare, latest_comparable
 from shadowgraph.verdict.summary import Change, RunSummary

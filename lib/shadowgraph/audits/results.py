@@ -12,12 +12,12 @@ from shadowgraph.audits.reruns import Past
 from shadowgraph.audits.run_files import MARKDOWN, PEOPLE, REPORT, SCORES, SUBMISSION, SUMMARY, write_run
 from shadowgraph.metrics.intervals import Z
 from shadowgraph.progress import log
+from shadowgraph.remote.snapshots import timestamped_id
+from shadowgraph.remote.submission import to_csv
 from shadowgraph.report import figures, page, text
 from shadowgraph.scoring.scored import RunScores
 from shadowgraph.storage import parquet
 from shadowgraph.storage.store import Store
-from shadowgraph.targets.snapshots import timestamped_id
-from shadowgraph.targets.submission import to_csv
 from shadowgraph.verdict.change import figures_of, obstacle_to_comparing
 from shadowgraph.verdict.gate import GateSettings, judge_gate
 from shadowgraph.verdict.limits import limits_of

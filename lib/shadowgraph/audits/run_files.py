@@ -3,12 +3,12 @@
 import json
 from collections.abc import Collection, Iterable
 
-from shadowgraph.data.places import places_among
+from shadowgraph.data.formats.input_paths import places_among
 from shadowgraph.errors import InputError
 from shadowgraph.progress import log
+from shadowgraph.remote.submission import from_csv
 from shadowgraph.storage import outputs, parquet
 from shadowgraph.storage.store import Store
-from shadowgraph.targets.submission import from_csv
 
 SUMMARY, MARKDOWN = outputs.SUMMARY, "summary.md"
 SCORES, REPORT, SUBMISSION = "scores.parquet", "report.html", "submission.csv"

@@ -6,8 +6,8 @@ from shadowgraph.audits.results import Run
 from shadowgraph.audits.score_tables import score_tables
 from shadowgraph.audits.settings import RunSettings
 from shadowgraph.data.discretion import discreet
+from shadowgraph.data.membership.truth import Truth, read_truth
 from shadowgraph.data.settings import ReferenceSettings
-from shadowgraph.data.truth import Truth, read_truth
 from shadowgraph.options import Chosen
 from shadowgraph.scoring.settings import ScoreSettings
 from shadowgraph.shadows.shadow_set import ShadowSet, TableSource

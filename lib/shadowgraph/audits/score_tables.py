@@ -6,12 +6,12 @@ from typing import Any
 
 from shadowgraph.audits.results import Run, render_files, summarise
 from shadowgraph.cluster.workers import Workers
-from shadowgraph.data.copies import with_a_members_outputs
-from shadowgraph.data.layout import read_traits
+from shadowgraph.data.formats.hugging_face import read_traits
+from shadowgraph.data.membership.copies import with_a_members_outputs
+from shadowgraph.data.membership.traits import TraitColumns
+from shadowgraph.data.membership.truth import Truth
+from shadowgraph.data.outputs.views import each_view, with_at_most
 from shadowgraph.data.subject import Subject
-from shadowgraph.data.traits import TraitColumns
-from shadowgraph.data.truth import Truth
-from shadowgraph.data.views import each_view, with_at_most
 from shadowgraph.errors import InputError
 from shadowgraph.records import Predictions, rows_of
 from shadowgraph.scoring.score import score

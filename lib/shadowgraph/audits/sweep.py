@@ -19,7 +19,7 @@ from shadowgraph.audits.readings import under_each_reading
 from shadowgraph.audits.results import summarise
 from shadowgraph.audits.run_files import REPORT
 from shadowgraph.cluster.workers import Workers
-from shadowgraph.data.places import places_among
+from shadowgraph.data.formats.input_paths import places_among
 from shadowgraph.data.subject import Subject
 from shadowgraph.errors import InputError
 from shadowgraph.metrics.intervals import Estimate, mean_of

@@ -40,9 +40,9 @@ def serve(
     from shadowgraph.models.training import check_recipe, specify_training
     from shadowgraph.practice.model import as_practice_model, train_practice_model
     from shadowgraph.practice.server import PracticeTarget, reserve_port, serving
+    from shadowgraph.remote.client import read_token
     from shadowgraph.storage import parquet
     from shadowgraph.storage.outputs import OutputTable
-    from shadowgraph.targets.client import read_token
 
     token_env = chosen.given.get("token_env")
     settings = chosen.settings(ServerSettings, token=token_env and read_token(token_env))

@@ -64,7 +64,7 @@ def risk(
 ) -> None:
     """Give each record's chance of being flagged if a model trains on it. It needs no target."""
     from shadowgraph.audits.risk_table import risk_table
-    from shadowgraph.data.tables import is_csv
+    from shadowgraph.data.formats.table_files import is_csv
     from shadowgraph.shadows.shadow_set import ShadowSet
     from shadowgraph.storage import parquet
     from shadowgraph.storage.outputs import OutputTable, refuse_among_input_tables

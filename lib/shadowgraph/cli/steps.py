@@ -11,14 +11,14 @@ from shadowgraph.data.settings import ReferenceSettings
 from shadowgraph.errors import InputError
 from shadowgraph.models.settings import TrainingSettings
 from shadowgraph.options import Chosen, options_of
+from shadowgraph.remote.settings import PaceSettings, ScrapeSettings
 from shadowgraph.shadows.settings import ShadowSettings
 from shadowgraph.storage.locations import check_writable, open_file, open_store, open_writable_store
 from shadowgraph.storage.scratch import temporary_folder
 from shadowgraph.storage.store import Store
-from shadowgraph.targets.pace_settings import PaceSettings, ScrapeSettings
 
 if TYPE_CHECKING:
-    from shadowgraph.data.reference import Reference
+    from shadowgraph.data.references.reference import Reference
 
 STORE = options_of(RunSettings, "store")
 TOKEN = options_of(PaceSettings, "token_env")
@@ -26,7 +26,7 @@ _READING = options_of(ReferenceSettings, "label", "classes", "ignore", "text", "
 
 
 def ingested(store: Store, reading: ReferenceSettings) -> "Reference":
-    from shadowgraph.data.ingest import ingest
+    from shadowgraph.data.references.ingest import ingest
     from shadowgraph.tasks import TASKS, with_task
 
     reading = with_task(reading)
@@ -36,7 +36,7 @@ def ingested(store: Store, reading: ReferenceSettings) -> "Reference":
 @flags(STORE | _READING)
 def ingest(dataset: Dataset, *, chosen: Chosen) -> None:
     """Put a reference dataset in the store, as Parquet with perceptual hashes. Prints the table's place."""
-    from shadowgraph.data.reference import TABLE
+    from shadowgraph.data.references.reference import TABLE
 
     reading = chosen.settings(ReferenceSettings, dataset=dataset)
     print(ingested(open_writable_store(chosen.settings(RunSettings).store), reading).artifact.uri(TABLE))
@@ -51,10 +51,10 @@ def scrape(
     chosen: Chosen,
 ) -> None:
     """Collect distinct records from a feed, within a rate limit. Run again, it resumes if it was cut short."""
+    from shadowgraph.remote.snapshots import scrape_table
     from shadowgraph.storage import parquet
     from shadowgraph.storage.outputs import OutputTable
     from shadowgraph.targets.feed_target import FeedSettings, scrape
-    from shadowgraph.targets.snapshots import scrape_table
 
     settings = chosen.settings(FeedSettings, url=url, paging={"style": paging} if paging else None)
     file = open_file(out)
@@ -80,7 +80,7 @@ def match(
     chosen: Chosen,
 ) -> None:
     """Identify images, or texts, against a reference dataset."""
-    from shadowgraph.data.queries import read_queries
+    from shadowgraph.data.formats.queries import read_queries
     from shadowgraph.storage import parquet
     from shadowgraph.storage.outputs import OutputTable
     from shadowgraph.targets.matches import match
@@ -107,7 +107,7 @@ def match(
 )
 def train(dataset: Dataset, out: OutFolder, store: OwnStore = None, *, chosen: Chosen) -> None:
     """Train shadows, and write a prediction table for each. Run again, it keeps those that still apply."""
-    from shadowgraph.data.places import places_among
+    from shadowgraph.data.formats.input_paths import places_among
     from shadowgraph.models.training import check_recipe
     from shadowgraph.shadows.export import ShadowFolder
     from shadowgraph.shadows.spec import specify_shadows
@@ -141,8 +141,8 @@ def submit(
     chosen: Chosen,
 ) -> None:
     """Post a submission to the puzzle's judge, waiting out its five-minute rule if need be."""
-    from shadowgraph.targets.client import request_headers
-    from shadowgraph.targets.submit import SubmissionSettings, submit
+    from shadowgraph.remote.client import request_headers
+    from shadowgraph.remote.submit import SubmissionSettings, submit
 
     SubmissionSettings(post_to=url)
     store, headers = open_store(chosen.settings(RunSettings).store), request_headers(chosen.given.get("token_env"))

@@ -13,13 +13,13 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from shadowgraph.cluster.failures import explained
 from shadowgraph.errors import CancelledError
 from shadowgraph.progress import log, log_to_stderr
+from shadowgraph.remote.client import without_secrets
+from shadowgraph.remote.collected import TargetChangedError
+from shadowgraph.remote.collector import Collector
+from shadowgraph.remote.fetcher import fetch
+from shadowgraph.remote.jobs import FetchJob, ScrapeFacts, ScrapeJob, Status
+from shadowgraph.remote.snapshots import Snapshot
 from shadowgraph.storage.artifacts import digest
-from shadowgraph.targets.client import without_secrets
-from shadowgraph.targets.collected import TargetChangedError
-from shadowgraph.targets.collector import Collector
-from shadowgraph.targets.fetcher import fetch
-from shadowgraph.targets.jobs import FetchJob, ScrapeFacts, ScrapeJob, Status
-from shadowgraph.targets.snapshots import Snapshot
 
 _POLL_SECONDS = 0.5
 _PROGRESS_SECONDS = 10

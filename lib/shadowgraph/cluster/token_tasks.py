@@ -8,7 +8,7 @@ import torch
 
 from shadowgraph.cluster.placement import Placement, place
 from shadowgraph.cluster.tasks import starmap
-from shadowgraph.data.tokens import Tokens
+from shadowgraph.data.outputs.tokens import Tokens
 from shadowgraph.models.engine.hardware import claim_device
 from shadowgraph.models.language.encoding import Encoder
 from shadowgraph.models.language.reading import read_with

@@ -14,13 +14,13 @@ from shadowgraph.parallel import Starmap, on_threads
 from shadowgraph.storage.store import Store
 
 if TYPE_CHECKING:
-    from shadowgraph.data.tokens import Tokens
+    from shadowgraph.data.outputs.tokens import Tokens
     from shadowgraph.models.language.encoding import Encoder
     from shadowgraph.models.language.weights import Weights
+    from shadowgraph.remote.jobs import ScrapeFacts, ScrapeJob
+    from shadowgraph.remote.snapshots import Snapshot
     from shadowgraph.shadows.spec import ShadowSpec
     from shadowgraph.shadows.training import TrainingOrder
-    from shadowgraph.targets.jobs import ScrapeFacts, ScrapeJob
-    from shadowgraph.targets.snapshots import Snapshot
 
 Result = TypeVar("Result")
 Other = TypeVar("Other")

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from numpy.typing import NDArray
 
-from shadowgraph.data.traits import Traits
+from shadowgraph.data.membership.traits import Traits
 from shadowgraph.inputs import Inputs
 from shadowgraph.records import Floats, Rows
 

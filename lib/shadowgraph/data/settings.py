@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import PositiveInt, field_validator
 
-from shadowgraph.data.traits import TraitColumns
+from shadowgraph.data.membership.traits import TraitColumns
 from shadowgraph.settings import ClassNames, Names, Settings, option
 from shadowgraph.storage import migration
 

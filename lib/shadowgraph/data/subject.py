@@ -6,10 +6,10 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from shadowgraph.data.copies import set_aside, with_a_members_inputs
-from shadowgraph.data.reference import Reference
-from shadowgraph.data.traits import Traits
-from shadowgraph.data.truth import Truth
+from shadowgraph.data.membership.copies import set_aside, with_a_members_inputs
+from shadowgraph.data.membership.traits import Traits
+from shadowgraph.data.membership.truth import Truth
+from shadowgraph.data.references.reference import Reference
 from shadowgraph.errors import InputError
 from shadowgraph.inputs import Inputs
 from shadowgraph.records import Flags, Membership, Predictions, Rows, TruthMatch, rows_of

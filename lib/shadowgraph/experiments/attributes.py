@@ -11,10 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shadowgraph import images
-from shadowgraph.data import columns, layout, sources, tables
-from shadowgraph.data.classes import are_numbers
-from shadowgraph.data.pipeline import read_dataset
-from shadowgraph.data.queries import read_queries
+from shadowgraph.data.formats import datasets, hugging_face, table_files
+from shadowgraph.data.formats.queries import read_queries
+from shadowgraph.data.labels.classes import are_numbers
+from shadowgraph.data.references.pipeline import read_dataset
+from shadowgraph.data.tabular import columns
 from shadowgraph.errors import InputError, did_you_mean
 from shadowgraph.inputs import Images, Inputs
 from shadowgraph.progress import log
@@ -79,15 +80,17 @@ def _pixel_digest(id_: str, data: bytes) -> bytes:
 def _from_columns(
     dataset: str, names: Sequence[str], bins: Mapping[str, Bins]
 ) -> tuple[list[str], Inputs, list[_Column]]:
-    files, found = sources.fetch(dataset), []
+    files, found = datasets.fetch(dataset), []
     ids: list[str] = []
     inputs: Inputs = Images([])
     for name in names:
         if name in bins and files[0].name.lower().endswith(".parquet"):  # Its numbers need not be whole.
-            read = {file.name: tables.parse_table(file.data, file.name) for file in files}
-            ids, inputs = layout.read_images(read)
+            read = {file.name: table_files.parse_table(file.data, file.name) for file in files}
+            ids, inputs = hugging_face.read_images(read)
             columns.check_unique(ids, dataset)
-            numbers = [columns.numbers(table, [tables.tidy_name(name)], where)[:, 0] for where, table in read.items()]
+            numbers = [
+                columns.numbers(table, [table_files.tidy_name(name)], where)[:, 0] for where, table in read.items()
+            ]
             found.append(_Column(np.concatenate(numbers)))
             continue
         examples = read_dataset(dataset, name).examples

@@ -10,10 +10,10 @@ from PIL import ImageOps
 
 from shadowgraph import images
 from shadowgraph.audits.run_files import REPORT
-from shadowgraph.data import layout
 from shadowgraph.data.examples import Examples
-from shadowgraph.data.ingest import ingest
-from shadowgraph.data.keeping import keep
+from shadowgraph.data.formats import hugging_face
+from shadowgraph.data.references.ingest import ingest
+from shadowgraph.data.references.writing import keep
 from shadowgraph.errors import InputError
 from shadowgraph.experiments import bucket_tree, folders
 from shadowgraph.experiments.attributes import Described, read_attributes
@@ -23,9 +23,9 @@ from shadowgraph.experiments.fitted import AUDIT
 from shadowgraph.experiments.settings import BucketSettings, FitSettings
 from shadowgraph.inputs import Images
 from shadowgraph.matching.gallery import fingerprint
-from shadowgraph.models.source import find_recipe
 from shadowgraph.models.training import TrainingSettings, check_recipe, specify_training
 from shadowgraph.progress import log
+from shadowgraph.provenance.source import find_recipe
 from shadowgraph.records import Flags, Rows, sampled
 from shadowgraph.report import page
 from shadowgraph.shadows import splits
@@ -116,11 +116,11 @@ def _codes(gallery: Described) -> Codes:
 def _table(gallery: Described, test: Flags) -> pa.Table:
     """A dataset like any other, so that each classifier is an ordinary fit, and can be audited."""
     first = gallery.attributes[0]
-    table = layout.to_table(Examples(gallery.ids, Images(gallery.images), first.labels, first.values)).drop_columns(
-        "label"
-    )
+    table = hugging_face.to_table(
+        Examples(gallery.ids, Images(gallery.images), first.labels, first.values)
+    ).drop_columns("label")
     for number, attribute in enumerate(gallery.attributes):
-        table = layout.with_label(table, f"attribute-{number}", attribute.labels, attribute.values)
+        table = hugging_face.with_label(table, f"attribute-{number}", attribute.labels, attribute.values)
     return table.append_column("split", pa.array(np.where(test, "test", "train")))
 
 

@@ -9,19 +9,20 @@ import pyarrow as pa
 import tomli_w
 
 from shadowgraph.audits.run_files import REPORT
-from shadowgraph.data import predictions, sources
 from shadowgraph.data.examples import Examples
-from shadowgraph.data.ingest import ingest
-from shadowgraph.data.reference import Reference
+from shadowgraph.data.formats import datasets
+from shadowgraph.data.outputs import predictions
+from shadowgraph.data.references.ingest import ingest
+from shadowgraph.data.references.reference import Reference
 from shadowgraph.errors import InputError
 from shadowgraph.experiments import fit_report, folders
 from shadowgraph.experiments.fit_report import Evaluated
 from shadowgraph.experiments.fitted import AUDIT, CARD, PREDICTIONS, Card, FitSettings, FittedModel, Look
 from shadowgraph.models.engine.learner import Job
-from shadowgraph.models.source import portable_name
 from shadowgraph.models.stored_models import WEIGHTS, train_once
 from shadowgraph.models.training import TrainingSpec, check_recipe, specify_training
 from shadowgraph.progress import log
+from shadowgraph.provenance.source import portable_name
 from shadowgraph.records import Flags, Predictions, Rows, rows_of, sampled
 from shadowgraph.shadows import splits
 from shadowgraph.storage import parquet
@@ -70,7 +71,7 @@ def train_and_evaluate(
 
     key = Key("models", {**spec.payload, "split": digest(np.packbits(sets["train"]).tobytes())})
     kept = train_once(store, key, spec, examples, Job("The model", sets["train"], splits.practice_seed(settings.seed)))
-    portable = {"dataset": sources.portable_name(settings.dataset), "recipe": portable_name(settings.recipe)}
+    portable = {"dataset": datasets.portable_name(settings.dataset), "recipe": portable_name(settings.recipe)}
     shape, some = reference.shape(settings.image_size), examples.take(sampled(len(examples), 1000))
     card = Card(
         settings=settings.model_copy(update=portable),

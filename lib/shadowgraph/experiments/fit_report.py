@@ -9,9 +9,9 @@ import scipy.special
 
 from shadowgraph.audits.run_files import REPORT
 from shadowgraph.data.examples import Examples
+from shadowgraph.experiments.contact_sheets import Tile, contact_sheet, heat_map
 from shadowgraph.experiments.fitted import FittedModel
 from shadowgraph.experiments.saliency import saliency, share_in_top_tenth
-from shadowgraph.experiments.sheets import Tile, contact_sheet, heat_map
 from shadowgraph.metrics.intervals import proportion
 from shadowgraph.records import Flags, Floats, Rows
 from shadowgraph.report import page

@@ -11,16 +11,16 @@ from numpy.typing import NDArray
 from pydantic import ValidationError
 from torch import nn
 
-from shadowgraph.data import predictions
 from shadowgraph.data.examples import Examples
-from shadowgraph.data.ingest import ingest
+from shadowgraph.data.outputs import predictions
+from shadowgraph.data.references.ingest import ingest
 from shadowgraph.errors import InputError
 from shadowgraph.experiments.settings import FitSettings
 from shadowgraph.inputs import KINDS
-from shadowgraph.models.source import find_recipe
+from shadowgraph.models.networks.weights import load_weights
 from shadowgraph.models.stored_models import WEIGHTS
 from shadowgraph.models.training import load_recipe
-from shadowgraph.models.weights import load_weights
+from shadowgraph.provenance.source import find_recipe
 from shadowgraph.records import Flags, Floats
 from shadowgraph.settings import Settings
 from shadowgraph.storage import parquet

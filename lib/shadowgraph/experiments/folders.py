@@ -4,7 +4,7 @@ import json
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from shadowgraph.data.places import places_among
+from shadowgraph.data.formats.input_paths import places_among
 from shadowgraph.errors import InputError
 from shadowgraph.progress import log
 from shadowgraph.storage.outputs import RECORD, SUMMARY, OutputFolder, is_inside, recorded_files

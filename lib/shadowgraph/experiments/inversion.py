@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from shadowgraph.experiments.fitted import Look
 from shadowgraph.experiments.settings import Start
-from shadowgraph.models.frozen import as_batch
+from shadowgraph.models.networks.frozen import as_batch
 
 SURE_ENOUGH = 0.95
 _RATE = 0.05

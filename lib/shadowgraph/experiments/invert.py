@@ -10,10 +10,10 @@ import torch
 from shadowgraph import images
 from shadowgraph.errors import InputError
 from shadowgraph.experiments import folders
+from shadowgraph.experiments.contact_sheets import Tile, contact_sheet
 from shadowgraph.experiments.fitted import FittedModel
 from shadowgraph.experiments.inversion import SURE_ENOUGH, Descent
 from shadowgraph.experiments.settings import InvertSettings
-from shadowgraph.experiments.sheets import Tile, contact_sheet
 from shadowgraph.models.engine.hardware import best_device
 from shadowgraph.progress import Progress, log
 from shadowgraph.storage.store import Store

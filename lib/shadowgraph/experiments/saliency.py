@@ -5,7 +5,7 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
-from shadowgraph.models.frozen import as_batch
+from shadowgraph.models.networks.frozen import as_batch
 from shadowgraph.records import Floats
 
 

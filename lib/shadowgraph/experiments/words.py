@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from shadowgraph.data import columns, tables
-from shadowgraph.data.parts import Fetch, Part, Reading, SourceFile, row_ids
+from shadowgraph.data.formats import table_files
+from shadowgraph.data.references.source_records import Fetch, Part, Reading, SourceFile, row_ids
+from shadowgraph.data.tabular import columns
 from shadowgraph.errors import InputError
 from shadowgraph.inputs import Texts
 from shadowgraph.progress import log
@@ -42,7 +43,7 @@ def read(files: Sequence[SourceFile], reading: Reading) -> Iterator[Part]:
 
 
 def _text(file: SourceFile) -> str:
-    return tables.as_text(file.data, file.name, _MOST_BYTES)
+    return table_files.as_text(file.data, file.name, _MOST_BYTES)
 
 
 def _lines(file: SourceFile) -> Iterator[str]:
@@ -52,7 +53,7 @@ def _lines(file: SourceFile) -> Iterator[str]:
 def _non_words(file: SourceFile) -> Iterator[str]:
     if not file.name.lower().endswith(".parquet"):
         return _lines(file)
-    scraped = tables.parse_table(file.data, file.name)
+    scraped = table_files.parse_table(file.data, file.name)
     pairs = zip(columns.texts(scraped, file.name), columns.labels(scraped, "label", file.name), strict=True)
     return (text.lower() for text, label in pairs if label in (0, WORD_CLASSES[0]))
 

@@ -11,7 +11,7 @@ from shadowgraph.models.settings import TrainingSettings
 _KINDS = (
     "estimators:EstimatorKind",
     "loss_functions:LossKind",
-    "networks:NetworkKind",
+    "networks.kind:NetworkKind",
     "hugging_face.fine_tuning:FineTuningKind",
     "language.tuning:LanguageTuningKind",
 )

@@ -10,9 +10,9 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from shadowgraph.data.examples import Examples
-from shadowgraph.data.expected import Expected
-from shadowgraph.data.predictions import as_matrix, finite_numbers
-from shadowgraph.data.reference import Reference
+from shadowgraph.data.features.expected import Expected
+from shadowgraph.data.outputs.predictions import as_matrix, finite_numbers
+from shadowgraph.data.references.reference import Reference
 from shadowgraph.errors import InputError
 from shadowgraph.models.jobs import Checkpoints, Job, State, Trained
 from shadowgraph.models.protocols import Identity

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, runtime_checkable
 
 from shadowgraph.data.examples import Examples
-from shadowgraph.data.reference import Reference
+from shadowgraph.data.references.reference import Reference
 from shadowgraph.models.jobs import Checkpoints, Job, State, Trained
 from shadowgraph.models.remedies import Tunable
 from shadowgraph.models.settings import TrainingSettings

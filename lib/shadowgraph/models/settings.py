@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, NonNegativeInt, PositiveFloat, PositiveInt
 
-from shadowgraph.data.views import MOST_VIEWS
+from shadowgraph.data.outputs.views import MOST_VIEWS
 from shadowgraph.models.jobs import Precision
 from shadowgraph.settings import Settings, option
 

@@ -10,7 +10,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler, OneHotEncoder, StandardScaler
 
-from shadowgraph.data.expected import TreeShape
+from shadowgraph.data.features.expected import TreeShape
 from shadowgraph.inputs import KINDS
 
 _MOST_CATEGORIES = 100

@@ -7,12 +7,12 @@ import pyarrow as pa
 import safetensors.numpy
 
 from shadowgraph.data.examples import Examples
-from shadowgraph.models.dependencies import add_to_note, current_key
-from shadowgraph.models.file_reads import Watch
 from shadowgraph.models.jobs import Job, State
 from shadowgraph.models.stored_checkpoints import StoredCheckpoints
 from shadowgraph.models.training import TrainingSpec
 from shadowgraph.progress import duration, log
+from shadowgraph.provenance.dependencies import add_to_note, current_key
+from shadowgraph.provenance.file_reads import Watch
 from shadowgraph.records import Flags, Floats
 from shadowgraph.storage import artifacts, parquet
 from shadowgraph.storage.artifacts import Artifact, Key

@@ -7,20 +7,20 @@ from typing import Any, Self
 
 from shadowgraph.data.discretion import is_discreet, withhold_warnings
 from shadowgraph.data.examples import Examples
-from shadowgraph.data.reference import Reference
+from shadowgraph.data.references.reference import Reference
 from shadowgraph.environment import usable_cores
 from shadowgraph.errors import AuditError, InputError
-from shadowgraph.models import dependencies
-from shadowgraph.models.dependencies import FILE, IN_KEY, Dependencies
-from shadowgraph.models.file_reads import ABSENT, Read, Watch, digest_of_file
 from shadowgraph.models.jobs import State
 from shadowgraph.models.kinds import kind_of
 from shadowgraph.models.protocols import Identity, ModelKind, Predictor, Trainer, WeighsRecords
-from shadowgraph.models.recipe_files import RecipeFiles
 from shadowgraph.models.remedies import Tunable
 from shadowgraph.models.settings import RecipeOptions as RecipeOptions
 from shadowgraph.models.settings import TrainingSettings as TrainingSettings
-from shadowgraph.models.source import LiveRecipe, RecipeSource, find_recipe
+from shadowgraph.provenance import dependencies
+from shadowgraph.provenance.dependencies import FILE, IN_KEY, Dependencies
+from shadowgraph.provenance.file_reads import ABSENT, Read, Watch, digest_of_file
+from shadowgraph.provenance.recipe_files import RecipeFiles
+from shadowgraph.provenance.source import LiveRecipe, RecipeSource, find_recipe
 from shadowgraph.storage.artifacts import Key
 
 # Raise this when a change to the engine, or to a default of Recipe, changes what a recipe learns, beyond rounding.

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Mapping
 from http import HTTPStatus
 
-from shadowgraph.targets.submission import SECONDS_BETWEEN
+from shadowgraph.remote.submission import SECONDS_BETWEEN
 
 PASS_MARK = 0.85
 

@@ -20,7 +20,7 @@ from shadowgraph.errors import InputError
 from shadowgraph.practice.model import PracticeModel
 from shadowgraph.practice.rules import Judge, SlidingLimit
 from shadowgraph.practice.settings import ServerSettings
-from shadowgraph.targets.submission import MAX_BYTES
+from shadowgraph.remote.submission import MAX_BYTES
 
 _HANG_SECONDS = 120
 _WORDS_IN_A_BLOCK = 100

@@ -6,8 +6,8 @@ from itertools import combinations, pairwise
 
 import numpy as np
 
+from shadowgraph.data.membership.traits import EMPTY, Words
 from shadowgraph.data.subject import Subject
-from shadowgraph.data.traits import EMPTY, Words
 from shadowgraph.metrics.groups import Naming
 from shadowgraph.records import Floats, Rows
 from shadowgraph.scoring.assessment import KnownScores

@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
+from shadowgraph.data.membership.traits import check_spelled_apart
 from shadowgraph.data.subject import Subject
-from shadowgraph.data.traits import check_spelled_apart
 from shadowgraph.errors import InputError
 from shadowgraph.records import Flags, Membership, Rows, has_both_sides
 from shadowgraph.scoring.people import People

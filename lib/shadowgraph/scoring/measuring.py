@@ -7,9 +7,9 @@ import numpy as np
 
 from shadowgraph.attacks.held_out import Observations
 from shadowgraph.attacks.noise import Noise
+from shadowgraph.data.membership.traits import Words
+from shadowgraph.data.outputs.views import each_view
 from shadowgraph.data.subject import Subject
-from shadowgraph.data.traits import Words
-from shadowgraph.data.views import each_view
 from shadowgraph.metrics.groups import Naming
 from shadowgraph.metrics.leakage import Leakage, precision_at_prior
 from shadowgraph.metrics.replicas import Replication

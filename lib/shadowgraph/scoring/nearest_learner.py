@@ -6,17 +6,17 @@ import numpy as np
 import scipy.stats
 
 from shadowgraph.attacks.signals import Stat
-from shadowgraph.data.reference import Reference
+from shadowgraph.data.references.reference import Reference
 from shadowgraph.data.subject import Subject
 from shadowgraph.errors import InputError
 from shadowgraph.metrics.resemblance import confidence_gap
 from shadowgraph.models.estimators import EstimatorTrainer, estimator_inputs
 from shadowgraph.models.jobs import Job
-from shadowgraph.models.source import LiveRecipe
 from shadowgraph.models.stock import learners_of_shape, stock_learners
 from shadowgraph.models.trained.clones import identity_of
 from shadowgraph.parallel import on_threads
 from shadowgraph.progress import log
+from shadowgraph.provenance.source import LiveRecipe
 from shadowgraph.records import Predictions, decimals_of, rows_of
 from shadowgraph.shadows import splits
 from shadowgraph.targets.model_target import OfTrees

@@ -10,7 +10,7 @@ import scipy.stats
 from shadowgraph.attacks.held_out import Scores
 from shadowgraph.attacks.suite import AttackScores
 from shadowgraph.attacks.table import ATTACKS
-from shadowgraph.data.traits import Words
+from shadowgraph.data.membership.traits import Words
 from shadowgraph.records import Flags, Floats, Membership, Rows
 
 

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from shadowgraph.attacks.signals import Stat
 from shadowgraph.attacks.sums import ShadowSums
+from shadowgraph.data.membership.traits import EMPTY, Words
 from shadowgraph.data.subject import Subject
-from shadowgraph.data.traits import EMPTY, Words
 from shadowgraph.metrics.intervals import proportion
 from shadowgraph.records import Flags, Floats, Rows
 from shadowgraph.scoring.by_group import in_bands

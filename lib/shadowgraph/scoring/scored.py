@@ -12,7 +12,7 @@ from shadowgraph.attacks.held_out import Observations
 from shadowgraph.attacks.noise import Noise
 from shadowgraph.attacks.risk import Evidence, estimate_risk
 from shadowgraph.attacks.suite import AttackScores
-from shadowgraph.data.predictions import label_column
+from shadowgraph.data.outputs.predictions import label_column
 from shadowgraph.data.subject import Subject
 from shadowgraph.metrics.intervals import Estimate
 from shadowgraph.records import Flags, Floats

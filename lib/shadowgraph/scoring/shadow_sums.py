@@ -13,8 +13,8 @@ import numpy as np
 
 from shadowgraph.attacks.held_out import HeldOut, Observations
 from shadowgraph.attacks.sums import Shadow, ShadowSignals, ShadowSums, number_to_keep
+from shadowgraph.data.membership.traits import Traits
 from shadowgraph.data.subject import Subject
-from shadowgraph.data.traits import Traits
 from shadowgraph.errors import InputError
 from shadowgraph.parallel import Starmap
 from shadowgraph.progress import Progress, log

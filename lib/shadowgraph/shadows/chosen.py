@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from shadowgraph.data.examples import Examples
-from shadowgraph.models.dependencies import current_key
 from shadowgraph.models.jobs import Job
 from shadowgraph.progress import Progress, log
+from shadowgraph.provenance.dependencies import current_key
 from shadowgraph.records import Rows
 from shadowgraph.shadows.canaries import Canaries
 from shadowgraph.shadows.spec import ShadowSpec, shadow_name

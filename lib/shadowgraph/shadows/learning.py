@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from shadowgraph.data.reference import Reference
+from shadowgraph.data.references.reference import Reference
 from shadowgraph.metrics.sanity import LEAST_GAIN
 from shadowgraph.progress import log
 from shadowgraph.records import Flags, Predictions

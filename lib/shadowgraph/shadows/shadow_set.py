@@ -8,7 +8,8 @@ from typing import Self
 
 import pyarrow as pa
 
-from shadowgraph.data import predictions, tables
+from shadowgraph.data.formats import table_files
+from shadowgraph.data.outputs import predictions
 from shadowgraph.metrics.intervals import Estimate
 from shadowgraph.storage import parquet
 from shadowgraph.storage.artifacts import Artifact, digest
@@ -56,7 +57,9 @@ class ShadowSet:
 
     @classmethod
     def in_folder(cls, location: str) -> Self:
-        return cls([TableSource.in_file(file) for file in find_files(location, tables.SUFFIXES)], "://" not in location)
+        return cls(
+            [TableSource.in_file(file) for file in find_files(location, table_files.SUFFIXES)], "://" not in location
+        )
 
     @classmethod
     def in_memory(cls, given: Sequence[pa.Table]) -> Self:
@@ -74,11 +77,11 @@ class ShadowSet:
 
 def _read_file(file: File) -> tuple[pa.Table, str]:
     data = file.read()
-    return tables.parse_table(data, str(file)), digest(data)
+    return table_files.parse_table(data, str(file)), digest(data)
 
 
 def _read_memory(table: pa.Table, name: str) -> tuple[pa.Table, str]:
-    return tables.tidy(table, name), digest(parquet.to_bytes(table))
+    return table_files.tidy(table, name), digest(parquet.to_bytes(table))
 
 
 def _read_stored(artifact: Artifact, class_names: list[str]) -> tuple[pa.Table, str]:

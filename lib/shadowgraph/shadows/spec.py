@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from shadowgraph.data.examples import Examples
-from shadowgraph.data.ingest import ReferenceSettings, ingest
-from shadowgraph.data.reference import Reference
+from shadowgraph.data.references.ingest import ReferenceSettings, ingest
+from shadowgraph.data.references.reference import Reference
 from shadowgraph.errors import InputError
-from shadowgraph.models.dependencies import current_key
 from shadowgraph.models.jobs import Job
-from shadowgraph.models.source import LiveRecipe
 from shadowgraph.models.training import TrainingSpec, specify_training
 from shadowgraph.progress import log
+from shadowgraph.provenance.dependencies import current_key
+from shadowgraph.provenance.source import LiveRecipe
 from shadowgraph.records import POOL_PREFIX, Rows
 from shadowgraph.shadows import splits
 from shadowgraph.shadows.settings import ShadowSettings

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
-from shadowgraph.data import predictions
+from shadowgraph.data.outputs import predictions
 from shadowgraph.errors import AuditError
 from shadowgraph.progress import duration, log
 from shadowgraph.shadows.count import with_usual_count

@@ -11,14 +11,14 @@ from pathlib import Path
 
 import numpy as np
 
-from shadowgraph.data import predictions
+from shadowgraph.data.outputs import predictions
 from shadowgraph.data.subject import Subject
 from shadowgraph.errors import AuditError, in_brief
 from shadowgraph.metrics.intervals import Estimate
-from shadowgraph.models.dependencies import Dependencies, add_to_note
-from shadowgraph.models.file_reads import LIBRARY_FOLDERS, Watch
 from shadowgraph.models.jobs import Job, Trained
 from shadowgraph.models.stored_checkpoints import StoredCheckpoints
+from shadowgraph.provenance.dependencies import Dependencies, add_to_note
+from shadowgraph.provenance.file_reads import LIBRARY_FOLDERS, Watch
 from shadowgraph.records import Flags, Predictions
 from shadowgraph.shadows.learning import what_it_learned
 from shadowgraph.shadows.replicas import WithReplicas

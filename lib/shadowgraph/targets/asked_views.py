@@ -4,7 +4,7 @@ import numpy as np
 
 from shadowgraph import images
 from shadowgraph.data.examples import Examples
-from shadowgraph.data.views import moved_pixels, with_views
+from shadowgraph.data.outputs.views import moved_pixels, with_views
 from shadowgraph.errors import InputError
 from shadowgraph.inputs import Images
 from shadowgraph.records import Predictions, rows_of

@@ -10,22 +10,22 @@ import numpy as np
 from pydantic import PositiveFloat, PositiveInt, PrivateAttr
 
 from shadowgraph.data.examples import Examples
-from shadowgraph.data.reference import Reference
-from shadowgraph.data.tokens import Tokens
+from shadowgraph.data.outputs.tokens import Tokens
+from shadowgraph.data.references.reference import Reference
 from shadowgraph.errors import AuditError, InputError
 from shadowgraph.inputs import Texts
 from shadowgraph.models.trained.model import Loading
 from shadowgraph.records import Answer, Predictions
+from shadowgraph.remote.client import without_secrets
+from shadowgraph.remote.completions import NOT_GIVEN, CompletionsFormat, question
+from shadowgraph.remote.jobs import ScrapeJob
+from shadowgraph.remote.request_queues import Batches
+from shadowgraph.remote.tally import StopRule
 from shadowgraph.settings import option
 from shadowgraph.shadows.settings import ShadowSettings
 from shadowgraph.storage.store import Store
-from shadowgraph.targets.client import without_secrets
-from shadowgraph.targets.completions import NOT_GIVEN, CompletionsFormat, question
-from shadowgraph.targets.jobs import ScrapeJob
 from shadowgraph.targets.language_target import TokenTables
-from shadowgraph.targets.remote import RemoteSettings, RemoteTarget, collect
-from shadowgraph.targets.request_queues import Batches
-from shadowgraph.targets.tally import StopRule
+from shadowgraph.targets.remote_target import RemoteSettings, RemoteTarget, collect
 from shadowgraph.targets.target import Runner, Target, TargetAnswers
 
 if TYPE_CHECKING:

@@ -9,26 +9,26 @@ from typing import Any
 import numpy as np
 
 from shadowgraph.data.examples import Examples
-from shadowgraph.data.reference import Reference
-from shadowgraph.data.views import MOST_VIEWS
+from shadowgraph.data.outputs.views import MOST_VIEWS
+from shadowgraph.data.references.reference import Reference
 from shadowgraph.errors import InputError
 from shadowgraph.inputs import KINDS
 from shadowgraph.metrics.sanity import AtChanceError, check_accuracy
 from shadowgraph.progress import log
 from shadowgraph.records import Floats, rows_of
+from shadowgraph.remote.client import without_secrets
+from shadowgraph.remote.collected import EVIDENCE_NEEDED
+from shadowgraph.remote.fields import Outputs, as_predictions
+from shadowgraph.remote.jobs import FetchJob, Scraped, ScrapeJob
+from shadowgraph.remote.protocols.protocol import OtherOutputNeededError
+from shadowgraph.remote.queries import EndpointFormat, QuerySettings
+from shadowgraph.remote.request_queues import Batches
+from shadowgraph.remote.tally import StopRule
 from shadowgraph.settings import option
 from shadowgraph.shadows.settings import ShadowSettings
 from shadowgraph.storage.store import Store
 from shadowgraph.targets.asked_views import put_together, with_further_views
-from shadowgraph.targets.client import without_secrets
-from shadowgraph.targets.collected import EVIDENCE_NEEDED
-from shadowgraph.targets.fields import Outputs, as_predictions
-from shadowgraph.targets.jobs import FetchJob, Scraped, ScrapeJob
-from shadowgraph.targets.protocols.protocol import OtherOutputNeededError
-from shadowgraph.targets.queries import EndpointFormat, QuerySettings
-from shadowgraph.targets.remote import RemoteSettings, RemoteTarget, collect
-from shadowgraph.targets.request_queues import Batches
-from shadowgraph.targets.tally import StopRule
+from shadowgraph.targets.remote_target import RemoteSettings, RemoteTarget, collect
 from shadowgraph.targets.target import Runner, Target, TargetAnswers, check_served, subject_of
 
 _OPTIONAL = ("columns", "binary_tensors", "views")

@@ -9,24 +9,24 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import model_validator
 
-from shadowgraph.data.reference import Reference
+from shadowgraph.data.references.reference import Reference
 from shadowgraph.errors import InputError
 from shadowgraph.inputs import KINDS, Images, Inputs, Texts
 from shadowgraph.records import Answer
+from shadowgraph.remote.client import without_secrets
+from shadowgraph.remote.collected import CollectedAnswers
+from shadowgraph.remote.feed import FeedFields, FeedFormat, Paging
+from shadowgraph.remote.fields import as_predictions
+from shadowgraph.remote.jobs import RunScrape, Scraped, ScrapeJob
+from shadowgraph.remote.request_queues import Pages, RandomDraws, RequestQueue
+from shadowgraph.remote.settings import ScrapeSettings
+from shadowgraph.remote.tally import StopRule, expected_draws
 from shadowgraph.settings import option
 from shadowgraph.shadows.settings import ShadowSettings
 from shadowgraph.storage import parquet
 from shadowgraph.storage.store import Store
-from shadowgraph.targets.client import without_secrets
-from shadowgraph.targets.collected import CollectedAnswers
-from shadowgraph.targets.feed import FeedFields, FeedFormat, Paging
-from shadowgraph.targets.fields import as_predictions
-from shadowgraph.targets.jobs import RunScrape, Scraped, ScrapeJob
 from shadowgraph.targets.matches import match
-from shadowgraph.targets.pace_settings import ScrapeSettings
-from shadowgraph.targets.remote import RemoteSettings, RemoteTarget, collect
-from shadowgraph.targets.request_queues import Pages, RandomDraws, RequestQueue
-from shadowgraph.targets.tally import StopRule, expected_draws
+from shadowgraph.targets.remote_target import RemoteSettings, RemoteTarget, collect
 from shadowgraph.targets.target import Runner, Target, TargetAnswers, check_served, subject_of
 
 

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from shadowgraph.data import predictions, tokens
 from shadowgraph.data.examples import Examples
-from shadowgraph.data.reference import Reference
+from shadowgraph.data.outputs import predictions, tokens
+from shadowgraph.data.references.reference import Reference
 from shadowgraph.data.subject import Subject
 from shadowgraph.errors import InputError
 from shadowgraph.progress import log
@@ -15,7 +15,7 @@ from shadowgraph.records import Predictions, rows_of
 from shadowgraph.storage import artifacts, parquet
 from shadowgraph.storage.artifacts import Key
 from shadowgraph.storage.store import Store
-from shadowgraph.targets.local import FileTarget
+from shadowgraph.targets.file_target import FileTarget
 from shadowgraph.targets.target import Forecast, Runner, TargetAnswers, subject_of
 from shadowgraph.tasks import TASKS
 

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from shadowgraph.data.examples import Examples
-from shadowgraph.data.predictions import with_class_names
-from shadowgraph.data.reference import HashedExamples
+from shadowgraph.data.outputs.predictions import with_class_names
+from shadowgraph.data.references.reference import HashedExamples
 from shadowgraph.errors import InputError
 from shadowgraph.inputs import Inputs
 from shadowgraph.matching.gallery import Gallery, Match, fingerprint

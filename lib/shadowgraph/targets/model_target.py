@@ -7,17 +7,17 @@ from typing import Any, Self
 import numpy as np
 from pydantic import PrivateAttr
 
-from shadowgraph.data.expected import TreeShape
-from shadowgraph.data.reference import Reference
+from shadowgraph.data.features.expected import TreeShape
+from shadowgraph.data.references.reference import Reference
 from shadowgraph.data.subject import Subject
 from shadowgraph.errors import InputError
-from shadowgraph.models.source import LiveRecipe, find_recipe
 from shadowgraph.models.trained.model import Loading, TrainedModel
+from shadowgraph.provenance.source import LiveRecipe, find_recipe
 from shadowgraph.settings import option
 from shadowgraph.shadows.settings import AUTO, ShadowSettings
 from shadowgraph.storage.store import Store
+from shadowgraph.targets.file_target import FileSettings, FileTarget
 from shadowgraph.targets.language_target import LanguageTarget
-from shadowgraph.targets.local import FileSettings, FileTarget
 from shadowgraph.targets.settings import LoadingSettings
 from shadowgraph.targets.target import Forecast, Runner, Target, TargetAnswers, subject_of
 from shadowgraph.tasks import TASKS

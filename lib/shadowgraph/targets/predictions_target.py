@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from shadowgraph.data import tables
-from shadowgraph.data.reference import Reference
-from shadowgraph.data.views import MOST_VIEWS, with_at_most
+from shadowgraph.data.formats import table_files
+from shadowgraph.data.outputs.views import MOST_VIEWS, with_at_most
+from shadowgraph.data.references.reference import Reference
 from shadowgraph.errors import InputError
 from shadowgraph.records import rows_of, rows_that_differ
 from shadowgraph.settings import option
@@ -16,7 +16,7 @@ from shadowgraph.shadows.shadow_set import TableSource
 from shadowgraph.storage.artifacts import digest
 from shadowgraph.storage.locations import open_file
 from shadowgraph.storage.store import Store
-from shadowgraph.targets.local import FileSettings, FileTarget
+from shadowgraph.targets.file_target import FileSettings, FileTarget
 from shadowgraph.targets.target import Runner, Target, TargetAnswers, subject_of
 from shadowgraph.tasks import TASKS
 
@@ -44,7 +44,7 @@ class PredictionsTarget(FileTarget):
     def observe(self, reference: Reference) -> TargetAnswers:
         file, records = open_file(self.location), reference.load().examples
         task, data = TASKS[reference.task], file.read()
-        table = task.read(tables.parse_table(data, str(file)), str(file), records.class_names)
+        table = task.read(table_files.parse_table(data, str(file)), str(file), records.class_names)
         target = with_at_most(table.in_order_of(records.class_names).predictions, self.views)
         rows = rows_of(target.ids, records.ids)
         if len(absent := np.flatnonzero(rows < 0)) > reference.weightless:

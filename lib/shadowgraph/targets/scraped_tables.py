@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from shadowgraph.data import columns
+from shadowgraph.data.tabular import columns
 from shadowgraph.errors import InputError
 from shadowgraph.progress import log
 from shadowgraph.records import rows_of

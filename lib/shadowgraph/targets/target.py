@@ -6,17 +6,17 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Protocol
 
 from shadowgraph.data.examples import Examples
-from shadowgraph.data.reference import Reference
+from shadowgraph.data.outputs.tokens import Tokens
+from shadowgraph.data.references.reference import Reference
 from shadowgraph.data.subject import Subject
-from shadowgraph.data.tokens import Tokens
 from shadowgraph.errors import InputError
-from shadowgraph.models.source import LiveRecipe
 from shadowgraph.models.trained.model import TrainedModel
+from shadowgraph.provenance.source import LiveRecipe
 from shadowgraph.records import Predictions, Rows
+from shadowgraph.remote.jobs import RunScrape, Scraped
 from shadowgraph.settings import Settings
 from shadowgraph.shadows.settings import ShadowSettings
 from shadowgraph.storage.store import Store
-from shadowgraph.targets.jobs import RunScrape, Scraped
 from shadowgraph.targets.matches import MapBatches
 from shadowgraph.tasks import TASKS
 

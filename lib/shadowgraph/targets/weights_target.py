@@ -6,16 +6,16 @@ from typing import Any, Self
 import numpy as np
 from pydantic import PositiveInt, PrivateAttr
 
-from shadowgraph.data.reference import Reference
+from shadowgraph.data.references.reference import Reference
 from shadowgraph.errors import InputError
-from shadowgraph.models.source import LiveRecipe, find_recipe
 from shadowgraph.models.training import RecipeOptions, TrainingSettings, load_recipe, specify_training
+from shadowgraph.provenance.source import LiveRecipe, find_recipe
 from shadowgraph.settings import option
 from shadowgraph.shadows.settings import AUTO, ShadowSettings
 from shadowgraph.storage.artifacts import digest
 from shadowgraph.storage.locations import open_file
 from shadowgraph.storage.store import Store
-from shadowgraph.targets.local import FileSettings, FileTarget
+from shadowgraph.targets.file_target import FileSettings, FileTarget
 from shadowgraph.targets.target import Runner, Target, TargetAnswers, subject_of
 from shadowgraph.tasks import TASKS
 
@@ -82,7 +82,7 @@ class WeightsTarget(FileTarget):
     live: LiveRecipe | None = None
 
     def observe(self, reference: Reference) -> TargetAnswers:
-        from shadowgraph.models.weights import load_weights  # Here, as it imports torch.
+        from shadowgraph.models.networks.weights import load_weights  # Here, as it imports torch.
 
         file, records = open_file(self.location), reference.load().examples
         data = file.read()

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from shadowgraph.attacks.signals import ClassSignals, ClassStat, Signals, Stat
 from shadowgraph.data.examples import Examples
-from shadowgraph.data.label_kinds import Classes, LabelKind
-from shadowgraph.data.predictions import PredictionTable, as_classes, check_outputs, from_table
+from shadowgraph.data.labels.kinds import Classes, LabelKind
+from shadowgraph.data.outputs.predictions import PredictionTable, as_classes, check_outputs, from_table
+from shadowgraph.data.outputs.views import each_view
 from shadowgraph.data.subject import Subject
-from shadowgraph.data.views import each_view
 from shadowgraph.errors import InputError
 from shadowgraph.metrics.sanity import Accuracy, check_accuracy, has_learned
 from shadowgraph.progress import log

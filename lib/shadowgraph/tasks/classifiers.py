@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from shadowgraph.data.classes import positions
-from shadowgraph.data.columns import Label
 from shadowgraph.data.examples import Examples
-from shadowgraph.data.predictions import as_classes, as_matrix
+from shadowgraph.data.labels.classes import positions
+from shadowgraph.data.outputs.predictions import as_classes, as_matrix
+from shadowgraph.data.tabular.columns import Label
 from shadowgraph.errors import InputError
 from shadowgraph.records import Floats, OutputKind, Predictions, Rows
 

@@ -8,11 +8,11 @@ import pyarrow as pa
 
 from shadowgraph.attacks import token_scores
 from shadowgraph.attacks.signals import Signals, TokenSignals, TokenStat
-from shadowgraph.data import tokens
-from shadowgraph.data.label_kinds import LabelKind, NoLabel
-from shadowgraph.data.predictions import PredictionTable
+from shadowgraph.data.labels.kinds import LabelKind, NoLabel
+from shadowgraph.data.outputs import tokens
+from shadowgraph.data.outputs.predictions import PredictionTable
+from shadowgraph.data.outputs.tokens import check_against_base, check_lengths, tokens_of
 from shadowgraph.data.subject import Subject
-from shadowgraph.data.tokens import check_against_base, check_lengths, tokens_of
 from shadowgraph.errors import InputError
 from shadowgraph.inputs import Passages
 from shadowgraph.metrics.control import Control, run_text_controls

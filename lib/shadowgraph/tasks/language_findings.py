@@ -7,8 +7,8 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 
 from shadowgraph.attacks.signals import Signals, TokenStat
+from shadowgraph.data.outputs.tokens import Tokens
 from shadowgraph.data.subject import Spelling, Subject
-from shadowgraph.data.tokens import Tokens
 from shadowgraph.metrics.intervals import Estimate, proportion
 from shadowgraph.records import Floats, Rows
 from shadowgraph.tasks.task import Remarks

@@ -8,10 +8,10 @@ import pyarrow as pa
 import scipy.special
 
 from shadowgraph.attacks.signals import Signals, Stat
-from shadowgraph.data import columns
-from shadowgraph.data.label_kinds import LabelKind, NoLabel
-from shadowgraph.data.predictions import PredictionTable, finite_numbers, ids_and_membership
+from shadowgraph.data.labels.kinds import LabelKind, NoLabel
+from shadowgraph.data.outputs.predictions import PredictionTable, finite_numbers, ids_and_membership
 from shadowgraph.data.subject import Subject
+from shadowgraph.data.tabular import columns
 from shadowgraph.errors import InputError
 from shadowgraph.metrics.control import Control
 from shadowgraph.progress import log

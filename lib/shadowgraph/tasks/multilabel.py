@@ -19,13 +19,10 @@ import scipy.special
 from numpy.typing import NDArray
 
 from shadowgraph.attacks.signals import Signals, Stat
-from shadowgraph.data import columns
-from shadowgraph.data.classes import check_spelling, coded, number_labels, numbered, positions
-from shadowgraph.data.columns import Label
 from shadowgraph.data.examples import Examples
-from shadowgraph.data.label_kinds import Joined, KnownClasses, LabelKind
-from shadowgraph.data.parts import Part
-from shadowgraph.data.predictions import (
+from shadowgraph.data.labels.classes import check_spelling, coded, number_labels, numbered, positions
+from shadowgraph.data.labels.kinds import Joined, KnownClasses, LabelKind
+from shadowgraph.data.outputs.predictions import (
     PredictionTable,
     as_classes,
     as_matrix,
@@ -33,7 +30,10 @@ from shadowgraph.data.predictions import (
     ids_and_membership,
     stored_class_names,
 )
+from shadowgraph.data.references.source_records import Part
 from shadowgraph.data.subject import Subject
+from shadowgraph.data.tabular import columns
+from shadowgraph.data.tabular.columns import Label
 from shadowgraph.errors import InputError
 from shadowgraph.metrics.sanity import FEWEST_TO_JUDGE, has_learned
 from shadowgraph.progress import log

@@ -10,12 +10,12 @@ import scipy.stats
 from numpy.typing import NDArray
 
 from shadowgraph.attacks.signals import Signals, Stat
-from shadowgraph.data import columns
-from shadowgraph.data.columns import Label
 from shadowgraph.data.examples import Examples
-from shadowgraph.data.label_kinds import LabelKind, Quantity
-from shadowgraph.data.predictions import PredictionTable, as_matrix, finite_numbers, ids_and_membership
+from shadowgraph.data.labels.kinds import LabelKind, Quantity
+from shadowgraph.data.outputs.predictions import PredictionTable, as_matrix, finite_numbers, ids_and_membership
 from shadowgraph.data.subject import Subject
+from shadowgraph.data.tabular import columns
+from shadowgraph.data.tabular.columns import Label
 from shadowgraph.errors import InputError
 from shadowgraph.metrics.sanity import FEWEST_TO_JUDGE, LEAST_GAIN
 from shadowgraph.progress import log

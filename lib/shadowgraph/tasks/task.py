@@ -10,12 +10,12 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from shadowgraph.attacks.signals import Signals
-from shadowgraph.data import predictions, tokens
-from shadowgraph.data.columns import Label
 from shadowgraph.data.examples import Examples
-from shadowgraph.data.label_kinds import LabelKind
-from shadowgraph.data.predictions import PredictionTable
+from shadowgraph.data.labels.kinds import LabelKind
+from shadowgraph.data.outputs import predictions, tokens
+from shadowgraph.data.outputs.predictions import PredictionTable
 from shadowgraph.data.subject import Subject
+from shadowgraph.data.tabular.columns import Label
 from shadowgraph.errors import InputError
 from shadowgraph.inputs import Inputs
 from shadowgraph.metrics.control import Control, run_control

@@ -14,7 +14,7 @@ import torch
 from torch.nn import functional
 
 from shadowgraph.data.examples import Examples
-from shadowgraph.data.reference import Reference
+from shadowgraph.data.references.reference import Reference
 from shadowgraph.errors import InputError
 from shadowgraph.models.engine.hardware import best_device, describe
 from shadowgraph.models.hugging_face import loop

@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from shadowgraph.errors import AuditError, InputError
-from shadowgraph.models.file_reads import digest_of_file
-from shadowgraph.models.source import scratch_folder
 from shadowgraph.progress import log
+from shadowgraph.provenance.file_reads import digest_of_file
+from shadowgraph.provenance.source import scratch_folder
 from shadowgraph.storage.artifacts import digest
 from shadowgraph.storage.locations import File, open_store
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol, Self, runtime_checkable
 
 from shadowgraph.data.examples import Examples
-from shadowgraph.data.tokens import Tokens
+from shadowgraph.data.outputs.tokens import Tokens
 
 ReadTokens = Callable[[Any, Any, list[str]], Tokens]
 """From a language model's weights, its encoder and some records, wherever there is room to read them."""

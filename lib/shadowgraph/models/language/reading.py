@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from shadowgraph.data.tokens import Tokens
+from shadowgraph.data.outputs.tokens import Tokens
 from shadowgraph.models.engine.hardware import best_device
 from shadowgraph.models.language.encoding import Encoder, Window
 from shadowgraph.models.language.weights import Weights

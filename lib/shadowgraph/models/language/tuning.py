@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from shadowgraph.data.examples import Examples
-from shadowgraph.data.reference import Reference
+from shadowgraph.data.references.reference import Reference
 from shadowgraph.errors import InputError
 from shadowgraph.models.hugging_face import loop
 from shadowgraph.models.hugging_face.fine_tuning import PretrainedKind, Tuner

@@ -5,12 +5,11 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from shadowgraph.data.classes import numbered
 from shadowgraph.data.examples import Examples
-from shadowgraph.data.expected import Expected
+from shadowgraph.data.features.expected import Expected
+from shadowgraph.data.labels.classes import numbered
 from shadowgraph.errors import InputError, optional_library
 from shadowgraph.models.estimators import estimator_inputs
-from shadowgraph.models.source import LiveRecipe
 from shadowgraph.models.trained import lightgbm_settings, xgboost_settings
 from shadowgraph.models.trained.clones import identity_of
 from shadowgraph.models.trained.functions import as_predictions
@@ -18,6 +17,7 @@ from shadowgraph.models.trained.known_columns import category_columns, known_cat
 from shadowgraph.models.trained.model import Loading
 from shadowgraph.models.trained.tree_checks import check_lightgbm_text, check_xgboost
 from shadowgraph.models.trained.xgboost_zeros import misreads_zeros
+from shadowgraph.provenance.source import LiveRecipe
 from shadowgraph.records import OutputKind, Predictions
 from shadowgraph.tasks.classifiers import summing_to_one
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from shadowgraph.data.expected import Expected
+from shadowgraph.data.features.expected import Expected
 from shadowgraph.models.trained.wrappers import FittedWith
 
 # CatBoost chooses these from the number of rounds, which early stopping changes, or of records.

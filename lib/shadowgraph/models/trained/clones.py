@@ -12,12 +12,12 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 
-from shadowgraph.models.file_reads import LIBRARY_FOLDERS
-from shadowgraph.models.fingerprints import digest_of_code
-from shadowgraph.models.source import OWN_CODE, LiveRecipe, find_recipe
 from shadowgraph.models.trained import catboost_settings, lightgbm_settings, xgboost_settings
 from shadowgraph.models.trained.decisions import decided, without_aliases
 from shadowgraph.models.trained.parts import visit_parts
+from shadowgraph.provenance.file_reads import LIBRARY_FOLDERS
+from shadowgraph.provenance.fingerprints import digest_of_code
+from shadowgraph.provenance.source import OWN_CODE, LiveRecipe, find_recipe
 
 
 def clone_recipe(fitted: Any) -> LiveRecipe:

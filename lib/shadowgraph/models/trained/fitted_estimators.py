@@ -9,11 +9,10 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from shadowgraph.data.examples import Examples
-from shadowgraph.data.expected import Expected
+from shadowgraph.data.features.expected import Expected
 from shadowgraph.errors import InputError
 from shadowgraph.models.estimators import EstimatorKind, estimator_inputs
 from shadowgraph.models.loss_functions import ANY_OTHER
-from shadowgraph.models.source import LiveRecipe
 from shadowgraph.models.trained.catboost_settings import is_catboost, with_its_columns
 from shadowgraph.models.trained.clones import clone_recipe
 from shadowgraph.models.trained.known_columns import (
@@ -25,6 +24,7 @@ from shadowgraph.models.trained.known_columns import (
 from shadowgraph.models.trained.lightgbm_settings import ONE_AGAINST_ALL, saved_parameters
 from shadowgraph.models.trained.wrappers import OneAgainstAll
 from shadowgraph.models.trained.xgboost_zeros import misreads_zeros
+from shadowgraph.provenance.source import LiveRecipe
 from shadowgraph.records import Predictions
 from shadowgraph.tasks import task_of_estimator, task_of_labels
 

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from shadowgraph.data.columns import Label
 from shadowgraph.data.examples import Examples
-from shadowgraph.data.expected import Expected
+from shadowgraph.data.features.expected import Expected
+from shadowgraph.data.tabular.columns import Label
 from shadowgraph.models.estimators import estimator_inputs
 from shadowgraph.records import OutputKind, Predictions
 from shadowgraph.tasks import task_of_labels

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from shadowgraph.data.categories import LOST, are_text
+from shadowgraph.data.features.categories import LOST, are_text
 
 Categories = dict[str, list[object]]
 

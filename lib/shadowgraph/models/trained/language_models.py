@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Self
 
 from shadowgraph.data.examples import Examples
-from shadowgraph.data.expected import Expected
+from shadowgraph.data.features.expected import Expected
 from shadowgraph.errors import AuditError, InputError
 from shadowgraph.models.hugging_face import lineage
 from shadowgraph.models.hugging_face.folders import ADAPTER, ModelFolder, find_folder
@@ -31,10 +31,10 @@ from shadowgraph.models.language.open_questions import (
 from shadowgraph.models.language.reading import read_with
 from shadowgraph.models.language.tuning import LanguageTuning
 from shadowgraph.models.language.weights import Weights, adapter_config, language_config
-from shadowgraph.models.source import LiveRecipe
 from shadowgraph.models.trained.model import Loading
 from shadowgraph.models.trained.transformer_models import named_base
 from shadowgraph.progress import log
+from shadowgraph.provenance.source import LiveRecipe
 from shadowgraph.records import Predictions
 
 

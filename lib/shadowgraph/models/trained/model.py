@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from shadowgraph.data.expected import Expected
+from shadowgraph.data.features.expected import Expected
 from shadowgraph.models.protocols import Predictor
-from shadowgraph.models.source import LiveRecipe, Options
+from shadowgraph.provenance.source import LiveRecipe, Options
 
 
 class TrainedModel(Predictor, Protocol):

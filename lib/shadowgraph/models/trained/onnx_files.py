@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from shadowgraph.data.expected import TreeShape
+from shadowgraph.data.features.expected import TreeShape
 from shadowgraph.errors import InputError
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from shadowgraph.data.examples import Examples
-from shadowgraph.data.expected import Expected, TreeShape
+from shadowgraph.data.features.expected import Expected, TreeShape
 from shadowgraph.environment import usable_cores
 from shadowgraph.errors import InputError, optional_library
 from shadowgraph.models.trained.functions import as_predictions

@@ -9,7 +9,7 @@ import torch
 import yaml
 
 from shadowgraph.data.examples import Examples
-from shadowgraph.data.expected import Expected
+from shadowgraph.data.features.expected import Expected
 from shadowgraph.errors import AuditError, InputError
 from shadowgraph.inputs import KINDS
 from shadowgraph.models.engine.hardware import best_device
@@ -20,9 +20,9 @@ from shadowgraph.models.hugging_face.library import load_classifier, load_config
 from shadowgraph.models.hugging_face.lineage import ASK_FOR_BASE, check_architecture
 from shadowgraph.models.hugging_face.preprocessing import Preprocessor, ask, has_preprocessor, load_preprocessor
 from shadowgraph.models.hugging_face.readings import Reading, ReadTokens
-from shadowgraph.models.source import LiveRecipe
 from shadowgraph.models.trained.model import Loading
 from shadowgraph.progress import log
+from shadowgraph.provenance.source import LiveRecipe
 from shadowgraph.records import Predictions
 
 _TAKEN_BY_HEAD = {"ForSequenceClassification": "texts", "ForImageClassification": "images"}

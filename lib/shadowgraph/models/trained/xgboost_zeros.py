@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from shadowgraph.data.model_inputs import zeros_as_gaps
+from shadowgraph.data.features.model_inputs import zeros_as_gaps
 from shadowgraph.inputs import Inputs
 from shadowgraph.models.trained.xgboost_settings import saved_learner, trees_of
 from shadowgraph.records import Floats

@@ -1,0 +1,1 @@
+"""Gives a fitted model the features that its own `fit` got."""

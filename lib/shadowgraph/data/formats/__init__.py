@@ -1,0 +1,1 @@
+"""The forms that records come in, as files or from Python."""

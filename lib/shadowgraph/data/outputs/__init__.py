@@ -1,0 +1,1 @@
+"""Tables of a model's outputs."""

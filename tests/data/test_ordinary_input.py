@@ -253,7 +253,7 @@ def test_labels_of_minus_1_and_1_are_two_classes(dataset):
 def test_a_table_is_read_without_importing_the_experiments(tmp_path):
     (tmp_path / "a.csv").write_text("x,label\n1,0\n")
     code = (
-        "import sys; from shadowgraph.data import pipeline\n"
+        "import sys; from shadowgraph.data.references import pipeline\n"
         "part = pipeline.read_dataset(sys.argv[1]).examples\n"
         "print(part.ids, 'shadowgraph.experiments' in sys.modules)"
     )

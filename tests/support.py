@@ -22,7 +22,7 @@ from shadowgraph.practice.model import PracticeModel
 from shadowgraph.records import Predictions
 
 ROOT = Path(__file__).parent.parent
-# Real datasets, which are not part of the project. docs/development.md says what goes there.
+# Real datasets, which are not part of the project. CONTRIBUTING.md says what goes there.
 REAL_DATA = ROOT.parent / "shared" / "data"
 needs_real_data = pytest.mark.skipif(not REAL_DATA.is_dir(), reason="needs the real datasets")
 

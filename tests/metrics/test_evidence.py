@@ -6,6 +6,7 @@ import scipy.special
 
 from shadowgraph.metrics.classes import ClassScores
 from shadowgraph.metrics.kinship import share_of_near_copies
+from shadowgraph.metrics.replicas import Compared, Replication
 from shadowgraph.metrics.roc import Roc
 from shadowgraph.metrics.sanity import has_learned
 from shadowgraph.records import Predictions
@@ -84,3 +85,15 @@ def test_the_usual_number_of_shadows_follows_from_the_records_alone():
     assert [pairs.usual_count(records, is_network=False) for records in (500, 10_000, 10**6)] == [40, 20, 8]
     assert [fifths.usual_count(records, is_network=False) for records in (500, 11_000, 10**6)] == [40, 15, 10]
     assert [each.usual_count(500, is_network=True) for each in (pairs, fifths)] == [4, 10]
+
+
+@pytest.mark.parametrize(("luck", "extra", "least", "most"), [(0.3, 0, 0, 0.1), (0, 0, 0, 0.03), (0, 0.3, 0.95, 1)])
+def test_a_run_that_learned_more_by_luck_is_seldom_taken_for_another_training(luck, extra, least, most):
+    rng, members, accused = np.random.default_rng(0), np.arange(2000) < 1200, 0
+    for _ in range(60):
+        sides_MN = np.vstack([[members] * 3, rng.random((8, 2000)) < 0.6])
+        memory_M = 1 + luck * rng.normal(size=11) + extra * (np.arange(11) == 0)
+        values_MN = 2 * rng.normal(size=2000) + 0.5 * rng.normal(size=(11, 2000)) + memory_M[:, None] * sides_MN
+        compared = Compared(values_MN[:3], values_MN[3:])
+        accused += Replication.of(compared, compared, members, ~members, sides_MN[3:]).fits_more
+    assert least <= accused / 60 <= most

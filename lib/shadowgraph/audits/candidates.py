@@ -50,7 +50,10 @@ def settings_to_try(tunable: Tunable, tries: Tries) -> list[dict[str, Any]]:
     else:
         wanted = tunable.worth_trying()
         if not wanted:
-            raise InputError("No settings are known to matter for this kind of model. Name some with --try.")
+            raise InputError(
+                "No settings are known to matter for this kind of model. Name some with --try. The arguments of a "
+                "function that returns the recipe are settings too."
+            )
     for share in (each[DROP] for each in wanted if DROP in each):
         if not (isinstance(share, int | float) and 0 <= share <= _MOST_DROPPED):
             raise InputError(f"{DROP} is a share of the records, from 0 to {_MOST_DROPPED}, not {share}.")

@@ -1,13 +1,14 @@
 """Whether the shadows' recipe made the target: replicas are that recipe fitted to exactly the target's members."""
 
 import itertools
-from dataclasses import dataclass
+import math
+from dataclasses import astuple, dataclass
 from typing import Self
 
 import numpy as np
 
 from shadowgraph.metrics.intervals import Estimate, Z
-from shadowgraph.records import Flags, Floats
+from shadowgraph.records import Flags, Floats, has_both_sides
 
 _MOST_COMPARED = 8
 _FEWEST_RECORDS = 20
@@ -15,6 +16,15 @@ _ROUNDING, _EXACT = 0.001, 0.005  # Of a rank. Files, devices and solvers round 
 _LEAST_LUCK = 1.1
 _MOST_EXTRA_FIT = 0.04  # Honest fits of forests, boosting and small networks come within 0.03.
 _MOST_OFF_IN_SIZE = 0.25  # Five folds come this near to any target that has at least a fifth of the records.
+
+
+@dataclass(frozen=True)
+class Compared:
+    """One number for each record."""
+
+    models_MN: Floats
+    """The target's, and then each replica's."""
+    shadows_HN: Floats
 
 
 @dataclass(frozen=True)
@@ -63,20 +73,21 @@ class Replication:
         return is_its_recipe and abs(self.shadows_size - 1) <= _MOST_OFF_IN_SIZE
 
     @classmethod
-    def of(
-        cls, outputs_MN: Floats, fit_MN: Floats, members: Flags, others: Flags, shadows_HN: Floats, members_HN: Flags
-    ) -> Self | None:
-        """The first row of `outputs_MN`, and of the confidence `fit_MN`, is the target's. The rest are replicas'."""
+    def of(cls, outputs: Compared, fit: Compared, members: Flags, others: Flags, members_HN: Flags) -> Self | None:
+        """`outputs` are what the attacks model, and `fit` is the confidence."""
+        shadows_HN = outputs.shadows_HN
         pairs = list(itertools.combinations(range(min(len(shadows_HN), _MOST_COMPARED)), 2))
         pairs = [(a, b) for a, b in pairs if (members_HN[a] & members_HN[b]).sum() >= _FEWEST_RECORDS]
         if not pairs or min(members.sum(), others.sum()) < _FEWEST_RECORDS:
             return None
-        (target, *replicas), shadows_HN = _ranks(outputs_MN, shadows_HN), _ranks(shadows_HN, shadows_HN)
+        (target, *replicas), shadows_HN = _ranks(outputs.models_MN, shadows_HN), _ranks(shadows_HN, shadows_HN)
         apart = [_size((shadows_HN[a] - shadows_HN[b])[members_HN[a] & members_HN[b]]) for a, b in pairs]
         distance = min(_size((target - each)[members]) for each in replicas)
         between = _size((replicas[0] - replicas[1])[members]) if len(replicas) > 1 else None
-        own, *theirs = _ranks(fit_MN, fit_MN[1:])
-        extra_fit = _difference((own - np.mean(theirs, axis=0)) / max(apart), members, others)
+        (own, *theirs), fit_HN = (_ranks(each, fit.models_MN[1:]) / max(apart) for each in astuple(fit))
+        lead, variance = _lead(own - np.mean(theirs, axis=0), members, others)
+        reach = Z * math.sqrt(variance + _from_seed_to_seed(fit_HN, members_HN) * (1 + 1 / len(replicas)))
+        extra_fit = Estimate(lead, lead - reach, lead + reach)
         size = float(members_HN.sum(axis=1).mean() / members.sum())
         return cls(len(replicas), distance, between, max(apart), max(apart) / min(apart), size, extra_fit)
 
@@ -91,7 +102,23 @@ def _size(differences: Floats) -> float:
     return max(float(np.sqrt((differences**2).mean())), _ROUNDING)
 
 
-def _difference(values: Floats, members: Flags, others: Flags) -> Estimate:
-    value = float(values[members].mean() - values[others].mean())
-    reach = Z * float(np.sqrt(sum(values[side].var() / side.sum() for side in (members, others))))
-    return Estimate(value, value - reach, value + reach)
+def _lead(values: Floats, members: Flags, others: Flags) -> tuple[float, float]:
+    """Of the members' mean over the others', and its variance from the records being a sample."""
+    variance = sum(values[side].var() / side.sum() for side in (members, others))
+    return float(values[members].mean() - values[others].mean()), float(variance)
+
+
+def _from_seed_to_seed(fit_HN: Floats, members_HN: Flags) -> float:
+    """The variance of that lead among the shadows, beyond sampling. One run of a network learns more than another."""
+    usual_HN = np.zeros_like(fit_HN)
+    for side_HN in (members_HN, ~members_HN):
+        count = side_HN.sum(axis=0)
+        rest_HN = ((fit_HN * side_HN).sum(axis=0) - fit_HN) / np.maximum(count - 1, 1)
+        usual_HN += side_HN * np.where(count > 1, rest_HN, fit_HN)
+    leads = [
+        _lead(own, side, ~side) for own, side in zip(fit_HN - usual_HN, members_HN, strict=True) if has_both_sides(side)
+    ]
+    if len(leads) < 2:
+        return 0.0
+    values, variances = zip(*leads, strict=True)
+    return max(float(np.var(values, ddof=1) - np.mean(variances)), 0.0)

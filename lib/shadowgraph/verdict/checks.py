@@ -48,7 +48,7 @@ def worse_than_chance(findings: Findings) -> str | None:
         return None
     return (
         "Non-members score above members, and an attacker could turn that around. Check whether the membership is "
-        "inverted."
+        "inverted, or the model's outputs are, as a log-likelihood is when it is given as a loss."
     )
 
 

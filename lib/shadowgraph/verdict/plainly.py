@@ -61,7 +61,7 @@ def who_is_exposed(run: RunSummary) -> list[Paragraph]:
 
 
 def _worst_class(run: RunSummary) -> list[Paragraph]:
-    return [Paragraph(f"Above all, the members of {run.worst_class}.")] if exposed_class(run) else []
+    return [Paragraph(f"The members of {run.worst_class} are most at risk.")] if exposed_class(run) else []
 
 
 def _named(band: RiskBand) -> str:

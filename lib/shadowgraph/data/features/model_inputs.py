@@ -119,6 +119,8 @@ def _as_written(found: Sequence[Sheet], expected: Expected, examples_of: Callabl
             causes += _first_cells(found, infinite, "an infinite value")
         if "nan" in str(refusal).lower():
             causes += _first_cells(found, {name: each.isna() for name, each in plain.items()}, "no value")
+        if isinstance(refusal.__cause__, InputError) and not causes:  # It is not the model's, and names its own cause.
+            raise refusal.__cause__ from None
         cause = "".join(f" {each.removesuffix('.')}." for each in causes[:3])
         raise InputError(
             f"The model can't take these records.{cause} Give them as its `fit` got them, after any step that is "
@@ -217,20 +219,21 @@ class _RefusedError(Exception):
 
 def _best(options: Iterator[tuple[Examples, tuple[str, ...]]], loss: Callable[[Examples], float]) -> Examples:
     """The first that the model takes, unless it does clearly better on another. Membership has no part in this."""
-    best, least, refusals = None, math.inf, []
+    best, least, refusals, first_error = None, math.inf, [], None
     for examples, words in options:
         rows = np.union1d(sampled(len(examples), _ROWS_TRIED), _rows_with_gaps(examples.inputs)).astype(np.int64)
         try:
             with warnings.catch_warnings(action="ignore"):
                 value = float(loss(examples.take(rows)))
         except Exception as error:  # The model's own code may raise anything.
+            first_error = first_error or error
             refusals.append(" ".join(str(error).split())[:300] or type(error).__name__)
             continue
         value = value if math.isfinite(value) else math.inf
         if best is None or value + _CLEARLY_BETTER * abs(value) < least:
             best, least = (examples, words), value
     if best is None:
-        raise _RefusedError(" Read another way: ".join(list(dict.fromkeys(refusals))[:3]))
+        raise _RefusedError(" Read another way: ".join(list(dict.fromkeys(refusals))[:3])) from first_error
     if best[1]:
         log.info("Read %s, which suits the model best.", ", and ".join(best[1]))
     return best[0]

@@ -235,7 +235,10 @@ def as_matrix(outputs: Any, records: int) -> NDArray[Any]:
     """What a model returned, with a row for each record."""
     given = np.asarray(outputs.detach().cpu() if hasattr(outputs, "detach") else outputs)
     if given.shape[:1] != (records,):
-        raise InputError(f"The model was given {records:,} records, and its outputs have shape {given.shape}.")
+        raise InputError(
+            f"The model was given {records:,} records, and its outputs have shape {given.shape}. It must give one "
+            "output, or one row of them, for each record."
+        )
     return given.reshape(records, -1)
 
 

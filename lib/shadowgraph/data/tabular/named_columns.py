@@ -93,7 +93,9 @@ class Sheet:
             are_columns([wanted])
             near = difflib.get_close_matches(str(wanted), names, n=1, cutoff=0.75)
             advice = f"Did you mean '{near[0]}'?" if near else f"Its columns are: {', '.join(names[:40])}."
-            if self.is_csv and not near:
+            if all(self.find(each.strip()) is not None for each in str(wanted).split(",")):
+                advice = "To name several columns, repeat the option for each."
+            elif self.is_csv and not near:
                 advice += " The file's first row must name them."
             raise InputError(f"{self.name} has no column '{wanted}', {purpose}. {advice}")
         return found

@@ -3,7 +3,7 @@
     python -m tests.benchmarks.practice DATA KEPT [DRAW ...]
 
 DATA holds adult/ and hospital/. KEPT is a folder for the store and the summaries, so a run that is cut short resumes.
-A DRAW picks the records and the models' seeds. The gate's thresholds were chosen on draw 0, so the default is 1.
+A DRAW picks the records and the models' seeds. The gate's thresholds were chosen on draws 0 and 1, so the default is 2.
 """
 
 import json
@@ -55,7 +55,7 @@ def audits(data, kept, draw):
 
 
 def main():
-    data, kept, draws = sys.argv[1], sys.argv[2], list(map(int, sys.argv[3:])) or [1]
+    data, kept, draws = sys.argv[1], sys.argv[2], list(map(int, sys.argv[3:])) or [2]
     logging.getLogger("shadowgraph").setLevel(logging.ERROR)
     rows, with_enough = defaultdict(Counter), defaultdict(Counter)
     with session.connect():

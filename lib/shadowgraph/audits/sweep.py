@@ -29,6 +29,7 @@ from shadowgraph.report import figures, page
 from shadowgraph.scoring.scored import RunScores
 from shadowgraph.shadows import splits
 from shadowgraph.shadows.chosen import train_together
+from shadowgraph.shadows.count import with_count
 from shadowgraph.shadows.spec import ShadowSpec
 from shadowgraph.shadows.training import read_shadow
 from shadowgraph.storage import parquet
@@ -105,7 +106,7 @@ class _Trials:
         spec, scored = self.current.spec, self.current.scored
         self.subject = self.current.observed.subject  # In the reference's order, as every model's table is.
         assert spec and self.subject.truth
-        self.base = replace(spec, settings=spec.settings.model_copy(update={"count": scored.findings.shadows}))
+        self.base = with_count(spec, scored.findings.shadows)
         self.trained, self._truth = self.current.context.shadows_trained, self.subject.truth
         self._bundles = spec.training.reference.load().bundles
         rows = rows_of(self.subject.predictions.ids, scored.subject.predictions.ids)

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -84,7 +84,8 @@ class Replication:
         apart = [_size((shadows_HN[a] - shadows_HN[b])[members_HN[a] & members_HN[b]]) for a, b in pairs]
         distance = min(_size((target - each)[members]) for each in replicas)
         between = _size((replicas[0] - replicas[1])[members]) if len(replicas) > 1 else None
-        (own, *theirs), fit_HN = (_ranks(each, fit.models_MN[1:]) / max(apart) for each in astuple(fit))
+        own, *theirs = _ranks(fit.models_MN, fit.models_MN[1:]) / max(apart)
+        fit_HN = _ranks(fit.shadows_HN, fit.models_MN[1:]) / max(apart)
         lead, variance = _lead(own - np.mean(theirs, axis=0), members, others)
         reach = Z * math.sqrt(variance + _from_seed_to_seed(fit_HN, members_HN) * (1 + 1 / len(replicas)))
         extra_fit = Estimate(lead, lead - reach, lead + reach)

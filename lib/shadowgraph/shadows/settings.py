@@ -68,9 +68,11 @@ class ShadowSettings(TrainingSettings):
 
         There are at least two rounds, so that a held-out shadow leaves every record a shadow on each side.
         """
-        size, fewest = self.folds or 2, self.in_whole_rounds(1 if is_network else _FEWEST_ESTIMATORS)
-        affordable = 0 if is_network else min(_RECORDS_IN_ALL // records, _MOST_ESTIMATORS)
-        return max(affordable // size * size, fewest, 2 * size)
+        size = self.folds or 2
+        if is_network:
+            return 2 * size
+        affordable = min(_RECORDS_IN_ALL // records, _MOST_ESTIMATORS)
+        return max(affordable // size * size, self.in_whole_rounds(_FEWEST_ESTIMATORS), 2 * size)
 
     def in_whole_rounds(self, count: int) -> int:
         return count + -count % (self.folds or 2)

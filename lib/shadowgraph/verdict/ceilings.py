@@ -78,8 +78,9 @@ def judge_ceiling(ceiling: Ceiling, named: str | None, run: RunSummary) -> GateR
     names = [name for name in (leading, *run.attacks) if name in run.attacks]
     found = {name: each for name in names if (each := ceiling.of_attack(run.attacks[name]))}
     of_shadows = ceiling.of_attack(run.shadows_leak) if run.shadows_leak else None
+    in_shadows = of_shadows.value if of_shadows else None
     for name, each in found.items():
-        if each.low > limit and _counts_against_the_target(of_shadows.value if of_shadows else None, limit, run):
+        if each.low > limit and _counts_against_the_target(in_shadows, limit, run):
             return GateResult("crossed", f"{ceiling.describe(name, each)}, over {ceiling}.")
     classes = [(each, figure) for each in run.class_exposure if (figure := ceiling.of_class(each))]
     for among, figure in sorted(classes, key=lambda pair: -pair[1].found.low):
@@ -96,7 +97,7 @@ def judge_ceiling(ceiling: Ceiling, named: str | None, run: RunSummary) -> GateR
         advice = margins.records_to_add(run, highest, ceiling.chance, limit)
         return GateResult("undecided", f"{ceiling.describe(name, highest)}, which may be over {ceiling}. {advice}")
     own = ceiling.describe(leading, found[leading])
-    if doubt := _over_in_shadows(own, of_shadows.value if of_shadows else None, ceiling, run):
+    if doubt := _over_in_shadows(own, in_shadows, ceiling, run):
         return doubt
     near = _stronger_attack(f"{own}, so near {ceiling}", [found[leading]], ceiling.chance, limit, run)
     if unsettled := _unsettled_class(ceiling, run) or near:
@@ -120,7 +121,8 @@ def _over_in_shadows(own: str, in_shadows: float | None, ceiling: Ceiling, run: 
 
 
 def _unsettled_class(ceiling: Ceiling, run: RunSummary) -> GateResult | None:
-    for among in sorted(run.class_exposure, key=lambda each: each is not run.worst_class):
+    worst = run.worst_class
+    for among in sorted(run.class_exposure, key=lambda each: each is not worst):
         advice = f"Audit more {run.unit} of that class."
         if (figure := ceiling.of_class(among)) is None:
             return GateResult("undecided", f"There is no non-member of {among} to compare its members with. {advice}")

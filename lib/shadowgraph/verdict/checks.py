@@ -54,7 +54,7 @@ def worse_than_chance(findings: Findings) -> str | None:
 
 def why_unlike(findings: Findings) -> str:
     """Advice for shadows that don't behave as the target does."""
-    if findings.replication and findings.replication.is_exact:
+    if is_exact(findings):
         return (
             "Replicas show that they have its recipe, so the cause is their size or chance. Train them on about as "
             "many records as it had, which may need more shadows or a larger test file."
@@ -62,9 +62,8 @@ def why_unlike(findings: Findings) -> str:
     if findings.shadows_are_clones and findings.remarks.takes_sample_weights:
         return (
             "The likely causes are sample weights or repeated rows (give each row once, and its weight or count with "
-            "--weight), a fit on only part of the "
-            "training file (give exactly the rows that it trained on), and a parameter that "
-            "its file doesn't record (give a recipe that has it)."
+            "--weight), a fit on only part of the training file (give exactly the rows that it trained on), and a "
+            "parameter that its file doesn't record (give a recipe that has it)."
         )
     weights = " and any sample weights (--weight)" if findings.remarks.takes_sample_weights else ""
     return (

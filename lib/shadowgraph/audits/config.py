@@ -16,6 +16,7 @@ from shadowgraph.shadows.settings import ShadowSettings
 from shadowgraph.storage.locations import open_file
 from shadowgraph.targets.kinds import TargetSettings
 from shadowgraph.tasks import task_named
+from shadowgraph.verdict.findings import Release
 from shadowgraph.verdict.settings import GateSettings
 
 _SIGN_OFF = {"note", "owner", "auditor", "purpose"}
@@ -43,7 +44,16 @@ class AuditConfig(RunSettings):
             raise ValueError("gate.max_group_tpr needs groups: name their columns in reference.groups, or with --group")
         if self.gate and self.gate.epsilon is not None and not self.shadows_to_train:
             raise ValueError("gate.epsilon is a claim about the shadows' recipe, so the audit needs shadows")
+        if self.release == "file" and not self.target.has_file:
+            raise ValueError(
+                'release = "file" needs the model itself, and this target gives only its answers. Give target.model or '
+                "target.weights, or leave `release` out"
+            )
         return self
+
+    @property
+    def released(self) -> Release:
+        return self.release or ("file" if self.target.has_file else "answers")
 
     @property
     def sign_off(self) -> dict[str, Any]:

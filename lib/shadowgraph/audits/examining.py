@@ -88,7 +88,8 @@ def examine(
     context = replace(_context(config, reference, spec, observed), claim=tested)
     while True:
         scored, trained = _score(observed, task, shadows, config.score, store, spec, workers)
-        scored = replace(scored, findings=replace(scored.findings, people_in_both=reference.people_in_both))
+        findings = replace(scored.findings, people_in_both=reference.people_in_both, release=config.released)
+        scored = replace(scored, findings=findings)
         context = replace(context, shadows_trained=context.shadows_trained + trained)
         if not (spec and (more := _shadows_to_decide(config, spec, scored, context))):
             return TargetAudit(target, observed, spec, scored, context)

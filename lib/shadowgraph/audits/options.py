@@ -20,7 +20,7 @@ SWEEP = (
     | options_of(LoadingSettings, *LoadingSettings.model_fields)
     | options_of(ShadowSettings, "recipe", "options", "epochs", "views", "seed", shadows="count")
     | _OF_ANY_RUN
-    | options_of(RunSettings, "store", "name")
+    | options_of(RunSettings, "release", "store", "name")
 )
 CHECK = (
     SWEEP | options_of(ShadowSettings, "quick") | options_of(GateSettings, "max_rise", "epsilon", "delta", "canaries")

@@ -1,5 +1,7 @@
 """The settings of a run as a whole, which are a config's top-level keys."""
 
+from typing import Literal
+
 from pydantic import NonNegativeFloat
 
 from shadowgraph.settings import Settings, option
@@ -7,6 +9,9 @@ from shadowgraph.storage.locations import DEFAULT_STORE, STORE_PATIENCE_MINUTES
 
 
 class RunSettings(Settings):
+    release: Literal["file", "answers"] | None = option(
+        None, "What others will get of the model. Default: its file, if the audit has that, and else its answers."
+    )
     store: str = option(DEFAULT_STORE, "Where finished work is kept for reuse: a folder, or s3://.", "URI")
     store_patience_minutes: NonNegativeFloat = option(STORE_PATIENCE_MINUTES, "How long to wait out an S3 outage.")
     name: str | None = option(

@@ -55,7 +55,9 @@ def _parameter(option: Option, name: str, has_config: bool) -> inspect.Parameter
     flag = (name.removesuffix("s") if name in _IN_THE_SINGULAR else name).replace("_", "-")
     is_repeated = option.is_repeated or dict in option.types
     kind: Any = list[str] if is_repeated else next((each for each in (bool, int, float) if each in option.types), str)
-    choices = "|".join(get_args(option.field.annotation)) if Literal in option.types else None
+    # A choice that may be left open is a Literal inside a union.
+    named = [each for part in get_args(option.field.annotation) for each in (part, *get_args(part))]
+    choices = "|".join(each for each in named if isinstance(each, str)) if Literal in option.types else None
     declared = typer.Option(
         f"--{flag}/--no-{flag}" if option.default is True else f"--{flag}",
         metavar=option.placeholder or choices,

@@ -11,7 +11,7 @@ from shadowgraph.data.features.expected import TreeShape
 from shadowgraph.data.references.reference import Reference
 from shadowgraph.data.subject import Subject
 from shadowgraph.errors import InputError
-from shadowgraph.models.trained.model import Loading, TrainedModel
+from shadowgraph.models.trained.model import Contents, Loading, TrainedModel, contents_of
 from shadowgraph.provenance.source import LiveRecipe, find_recipe
 from shadowgraph.settings import option
 from shadowgraph.shadows.settings import AUTO, ShadowSettings
@@ -56,6 +56,13 @@ class ModelSettings(FileSettings, LoadingSettings):
 
     def trained_model(self) -> TrainedModel:
         return self._load()[0]
+
+    @property
+    def has_file(self) -> bool:
+        return True
+
+    def contents(self) -> Contents | None:
+        return contents_of(self.trained_model())
 
     def open(self, shadows: ShadowSettings | None, store: Store, runner: Runner) -> Target:
         model, source = self._load(shadows)

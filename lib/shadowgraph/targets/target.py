@@ -10,7 +10,7 @@ from shadowgraph.data.outputs.tokens import Tokens
 from shadowgraph.data.references.reference import Reference
 from shadowgraph.data.subject import Subject
 from shadowgraph.errors import InputError
-from shadowgraph.models.trained.model import TrainedModel
+from shadowgraph.models.trained.model import Contents, TrainedModel
 from shadowgraph.provenance.source import LiveRecipe
 from shadowgraph.records import Predictions, Rows
 from shadowgraph.remote.jobs import RunScrape, Scraped
@@ -91,6 +91,15 @@ class KindSettings(Settings):
 
     def trained_model(self) -> TrainedModel | None:
         """Where the target is a model that can say what it takes, and perhaps how it was trained."""
+        return None
+
+    @property
+    def has_file(self) -> bool:
+        """Whether the audit has the model itself, and not only its answers."""
+        return False
+
+    def contents(self) -> Contents | None:
+        """What someone who gets the model's file gets. None if there is no file, or if it can't be seen into."""
         return None
 
     def views_to_ask(self, shadows: ShadowSettings | None, reference: Reference) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from pydantic import PositiveInt, PrivateAttr
 
 from shadowgraph.data.references.reference import Reference
 from shadowgraph.errors import InputError
+from shadowgraph.models.trained.model import Contents
 from shadowgraph.models.training import RecipeOptions, TrainingSettings, load_recipe, specify_training
 from shadowgraph.provenance.source import LiveRecipe, find_recipe
 from shadowgraph.settings import option
@@ -38,6 +39,15 @@ class WeightsSettings(FileSettings):
     @property
     def input_files(self) -> list[str]:
         return [self.weights]
+
+    @property
+    def has_file(self) -> bool:
+        return True
+
+    def contents(self) -> Contents:
+        from shadowgraph.models.networks.weights import load_weights  # Here, as it imports torch.
+
+        return Contents(load_weights(open_file(self.weights).read(), self.weights), is_network=True)
 
     def open(self, shadows: ShadowSettings | None, store: Store, runner: Runner) -> Target:
         training = self.training(shadows)

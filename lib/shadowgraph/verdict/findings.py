@@ -16,6 +16,7 @@ from shadowgraph.tasks.task import Remarks
 from shadowgraph.verdict.exposure import ClassExposure, GroupLeakage, RiskSpread
 
 Basis = Literal["true_membership", "held_out_shadows", "none"]
+Release = Literal["file", "answers"]
 
 BASIS_IN_WORDS: dict[Basis, str] = {
     "true_membership": "The figures are measured against the target's true membership.",
@@ -71,6 +72,8 @@ class Findings:
     """Stored runs must stay readable, so a field that is added has a default."""
 
     task: str = "classification"
+    release: Release = "answers"
+    """What others will get of the model, and so what the verdict and the gate cover."""
     basis: Basis
     records: int
     people: int | None = None

@@ -14,7 +14,7 @@ from shadowgraph.models.trained import lightgbm_settings, xgboost_settings
 from shadowgraph.models.trained.clones import identity_of
 from shadowgraph.models.trained.functions import as_predictions
 from shadowgraph.models.trained.known_columns import category_columns, known_categories
-from shadowgraph.models.trained.model import Loading
+from shadowgraph.models.trained.model import Contents, Loading
 from shadowgraph.models.trained.tree_checks import check_lightgbm_text, check_xgboost
 from shadowgraph.models.trained.xgboost_zeros import misreads_zeros
 from shadowgraph.provenance.source import LiveRecipe
@@ -26,6 +26,7 @@ from shadowgraph.tasks.classifiers import summing_to_one
 class Booster:
     """Its classes are numbered from 0, in the sorted order of their names."""
 
+    booster: Any
     ask: Callable[[Any], Any]
     expected: Expected
     estimator: Any
@@ -39,6 +40,9 @@ class Booster:
 
     def predict(self, examples: Examples) -> Predictions:
         return as_predictions(examples, self.ask(estimator_inputs(examples.inputs)), kind=self.kind)
+
+    def contents(self) -> Contents:
+        return Contents(self.booster)
 
     def own_recipe(self) -> LiveRecipe | None:
         return None if self.estimator is None else LiveRecipe(self.estimator, identity=identity_of(self.estimator))
@@ -81,7 +85,8 @@ def _of_lightgbm(booster: Any) -> Booster:
         return summing_to_one(outputs) if saved["objective"] == lightgbm_settings.ONE_AGAINST_ALL else outputs
 
     expected = _expected(booster, booster.feature_name(), booster.num_feature(), classes)
-    return Booster(ask, expected, lightgbm_settings.estimator_like(booster), "probabilities" if classes else None)
+    like = lightgbm_settings.estimator_like(booster)
+    return Booster(booster, ask, expected, like, "probabilities" if classes else None)
 
 
 def _of_xgboost(booster: Any, rounds: int | None = None) -> Booster:
@@ -97,4 +102,5 @@ def _of_xgboost(booster: Any, rounds: int | None = None) -> Booster:
 
     expected = _expected(booster, booster.feature_names, booster.num_features(), classes)
     expected = replace(expected, misreads_zeros=partial(misreads_zeros, booster))
-    return Booster(ask, expected, xgboost_settings.estimator_like(booster, rounds), "logits" if classes else None)
+    like = xgboost_settings.estimator_like(booster, rounds)
+    return Booster(booster, ask, expected, like, "logits" if classes else None)

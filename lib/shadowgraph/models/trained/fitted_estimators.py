@@ -22,6 +22,7 @@ from shadowgraph.models.trained.known_columns import (
     possible_categories,
 )
 from shadowgraph.models.trained.lightgbm_settings import ONE_AGAINST_ALL, saved_parameters
+from shadowgraph.models.trained.model import Contents
 from shadowgraph.models.trained.wrappers import OneAgainstAll
 from shadowgraph.models.trained.xgboost_zeros import misreads_zeros
 from shadowgraph.provenance.source import LiveRecipe
@@ -32,10 +33,12 @@ from shadowgraph.tasks import task_of_estimator, task_of_labels
 @dataclass(frozen=True)
 class FittedEstimator:
     estimator: Any
+    given: Any = None
+    """As the user has it, with any search around it."""
 
     @classmethod
     def of(cls, estimator: Any, where: str) -> Self:
-        estimator = getattr(estimator, "best_estimator_", estimator)
+        given, estimator = estimator, getattr(estimator, "best_estimator_", estimator)
         try:
             check_is_fitted(estimator)
         except NotFittedError:
@@ -45,7 +48,7 @@ class FittedEstimator:
         pairwise = {
             path: "ovr" for path, value in estimator.get_params().items() if isinstance(value, str) and value == "ovo"
         }
-        return cls(copy.deepcopy(estimator).set_params(**pairwise) if pairwise else estimator)
+        return cls(copy.deepcopy(estimator).set_params(**pairwise) if pairwise else estimator, given)
 
     @property
     def task(self) -> str:
@@ -83,6 +86,9 @@ class FittedEstimator:
             model = OneAgainstAll.around(model)
         outputs = task_of_labels(examples).ask(model, inputs, examples.class_names, None)
         return Predictions(examples.ids, examples.labels, *outputs)
+
+    def contents(self) -> Contents:
+        return Contents(self.estimator if self.given is None else self.given)
 
     def own_recipe(self) -> LiveRecipe:
         return clone_recipe(self.estimator)

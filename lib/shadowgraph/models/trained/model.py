@@ -1,7 +1,7 @@
 """What an audit needs of a trained model."""
 
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Protocol, runtime_checkable
 
 from shadowgraph.data.features.expected import Expected
 from shadowgraph.models.protocols import Predictor
@@ -9,6 +9,8 @@ from shadowgraph.provenance.source import LiveRecipe, Options
 
 
 class TrainedModel(Predictor, Protocol):
+    """To pass as a file, it must be a `ShowsContents` too."""
+
     @property
     def task(self) -> str | None:
         """None if it can't say."""
@@ -19,6 +21,26 @@ class TrainedModel(Predictor, Protocol):
 
     def own_recipe(self) -> LiveRecipe | None:
         """How to train another like it, if it says."""
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What someone who gets a model's file gets."""
+
+    held: Any
+    """All of it: the fitted object, a booster, an ONNX `ModelProto`, or arrays and texts in plain containers."""
+    is_network: bool = False
+    """Whether it is a neural network, whose weights are searched for records but not attacked."""
+
+
+@runtime_checkable
+class ShowsContents(Protocol):
+    def contents(self) -> Contents | None:
+        """None if it can't be seen into."""
+
+
+def contents_of(model: TrainedModel) -> Contents | None:
+    return model.contents() if isinstance(model, ShowsContents) else None
 
 
 @dataclass(frozen=True)

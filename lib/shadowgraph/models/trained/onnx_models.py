@@ -12,7 +12,7 @@ from shadowgraph.data.features.expected import Expected, TreeShape
 from shadowgraph.environment import usable_cores
 from shadowgraph.errors import InputError, optional_library
 from shadowgraph.models.trained.functions import as_predictions
-from shadowgraph.models.trained.model import Loading
+from shadowgraph.models.trained.model import Contents, Loading
 from shadowgraph.models.trained.onnx_files import external_files, tree_shape
 from shadowgraph.progress import log
 from shadowgraph.records import Floats, Predictions, sampled
@@ -42,6 +42,8 @@ class OnnxModel:
     digests_beside: list[str]
     """Of the files that hold its weights, if it does not hold them itself."""
     trees: TreeShape | None
+    proto: Any
+    """The `ModelProto`, with any weights that are kept beside it."""
 
     @property
     def _scores(self) -> Any:
@@ -139,6 +141,9 @@ class OnnxModel:
             return {each.name: _typed(data[each.name], each) for each in inputs}
         return {first.name: _typed(data.toarray() if hasattr(data, "toarray") else data, first)}
 
+    def contents(self) -> Contents:
+        return Contents(self.proto)
+
     def own_recipe(self) -> None:
         return None
 
@@ -185,4 +190,5 @@ def load(data: bytes, where: str, loading: Loading) -> OnnxModel:
             digests.append(digest(weights))
         copies.put(own.key, data)
         session = runtime.InferenceSession(copies.uri(own.key), options, providers=["CPUExecutionProvider"])
-    return OnnxModel(session, digests, tree_shape(model))
+        onnx.load_external_data_for_model(model, folder)
+    return OnnxModel(session, digests, tree_shape(model), model)

@@ -13,6 +13,7 @@ from shadowgraph.records import TruthMatch
 from shadowgraph.tasks import TASKS
 from shadowgraph.tasks.language_findings import LanguageFindings
 from shadowgraph.tasks.task import Remarks
+from shadowgraph.verdict.attributes import AttributeLeak
 from shadowgraph.verdict.exposure import ClassExposure, GroupLeakage, RiskSpread
 
 Basis = Literal["true_membership", "held_out_shadows", "none"]
@@ -122,6 +123,8 @@ class Findings:
     by_class: list[ClassLeakage]
     group_columns: list[str] = field(default_factory=list)
     by_group: list[GroupLeakage] = field(default_factory=list)
+    attributes: list[AttributeLeak] = field(default_factory=list)
+    """One for each column that was named as sensitive."""
     risk: RiskSpread | None = None
     what_if: list[WhatIf]
     control: Control | None

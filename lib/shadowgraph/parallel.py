@@ -1,7 +1,8 @@
 """Independent jobs, side by side. The caller says where they run: on Ray's workers, or on this process's threads."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Sized
 from concurrent.futures import ThreadPoolExecutor
+from multiprocessing.pool import ThreadPool
 from typing import Any, Protocol, TypeVar
 
 from threadpoolctl import threadpool_limits
@@ -9,8 +10,10 @@ from threadpoolctl import threadpool_limits
 from shadowgraph.environment import usable_cores
 
 Result = TypeVar("Result")
+Column = TypeVar("Column", bound=Sized)
 
 _MOST_THREADS = 8  # More would only queue for Python's lock, each holding a job's arrays.
+_CELLS_WORTH_THREADS = 100_000  # Fewer take about a millisecond, as starting the threads does.
 
 
 class Starmap(Protocol):
@@ -26,3 +29,11 @@ def on_threads(function: Callable[..., Result], jobs: Sequence[tuple[Any, ...]])
             yield from threads.map(lambda job: function(*job), jobs)
         finally:
             threads.shutdown(cancel_futures=True)
+
+
+def each_column(function: Callable[[Column], Result], columns: Sequence[Column]) -> list[Result]:
+    """For Arrow's kernels, which work on one column at a time, and without Python's lock."""
+    if sum(map(len, columns)) < _CELLS_WORTH_THREADS:
+        return list(map(function, columns))
+    with ThreadPool(min(usable_cores(), _MOST_THREADS)) as threads:  # It hands out many narrow columns in batches.
+        return threads.map(function, columns)

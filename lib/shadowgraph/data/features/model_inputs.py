@@ -60,7 +60,7 @@ def without_a_model(found: Sequence[Sheet]) -> Inputs:
                 return Numbers(values)
     frame = named_columns.usual_frame(found)
     if all(dtype.kind in "iuf" for dtype in frame.dtypes):
-        values = frame.to_numpy(np.float64, na_value=np.nan)
+        values = np.stack([each.to_numpy(np.float64, na_value=np.nan) for _, each in frame.items()]).T
         return Frame(frame) if np.isnan(values).any() else Numbers(values)
     return Frame(frame)
 

@@ -15,6 +15,7 @@ import pyarrow.csv
 
 from shadowgraph.data.discretion import are_columns
 from shadowgraph.errors import InputError
+from shadowgraph.parallel import each_column
 from shadowgraph.storage import parquet
 from shadowgraph.storage.locations import MAX_FILE_BYTES
 
@@ -39,7 +40,7 @@ def parse_table(data: bytes, name: str) -> pa.Table:
     if is_parquet(data, name):
         return tidy(parquet.from_bytes(data, name), name)
     table = read_csv(data, name)
-    return tidy(pa.table(list(map(trimmed, table.columns)), table.column_names), name)
+    return tidy(pa.table(each_column(trimmed, table.columns), table.column_names), name)
 
 
 def read_csv(data: bytes, name: str) -> pa.Table:
@@ -53,24 +54,30 @@ def read_csv(data: bytes, name: str) -> pa.Table:
     delimiter = ","
     with suppress(csv.Error):  # A lone column has none.
         delimiter = csv.Sniffer().sniff(header, ",;\t|").delimiter
+    all_text = {f"f{n}": pa.string() for n in range(header.count(delimiter) + 1)}
     ragged: list[pyarrow.csv.InvalidRow] = []
 
     def skip_if_blank(row: pyarrow.csv.InvalidRow) -> str:
+        if not row.text.strip(' \t"' + delimiter):
+            return "skip"
         ragged.append(row)
-        return "error" if row.text.strip(' \t"' + delimiter) else "skip"
+        return "error"
 
     try:
         table = pyarrow.csv.read_csv(
             pa.BufferReader(data if data.endswith(b"\n") else data + b"\n"),
-            pyarrow.csv.ReadOptions(autogenerate_column_names=True, use_threads=False, block_size=_BLOCK_BYTES),
-            pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=True, invalid_row_handler=skip_if_blank),
-            pyarrow.csv.ConvertOptions(column_types={f"f{n}": pa.string() for n in range(header.count(delimiter) + 1)}),
+            pyarrow.csv.ReadOptions(autogenerate_column_names=True, block_size=_BLOCK_BYTES),
+            # Only a quoted cell can hold a line break. Looking for them takes one thread through the whole file.
+            pyarrow.csv.ParseOptions(
+                delimiter=delimiter, newlines_in_values=b'"' in data, invalid_row_handler=skip_if_blank
+            ),
+            pyarrow.csv.ConvertOptions(check_utf8=False, column_types=all_text),
         )
     except pa.ArrowException as error:
         if not ragged:
             cause = f"is not a readable CSV file: {error}" if header else "is empty."
             raise InputError(f"{name} {cause}") from None
-        row = ragged[-1]
+        row = ragged[0]
         raise InputError(
             f"{name}: a row has {row.actual_columns} cells, but the first row has {row.expected_columns}: "
             f"{row.text[:80]!r}. {_HEADER_FIRST} Put a cell that holds the separator in double quotes."

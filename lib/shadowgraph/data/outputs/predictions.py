@@ -267,14 +267,15 @@ def as_classes(outputs_NC: Floats, kind: OutputKind) -> Floats:
 def check_outputs(predictions: Predictions, where: str, rows_per_record: int = 1) -> None:
     outputs_NC = predictions.outputs_NC
 
-    def refuse(wrong: Flags | np.bool_, cause: str) -> None:
+    def refuse(wrong: Flags, cause: str) -> None:
+        """`wrong` is of each row, or of each output."""
         if wrong.any():
-            row = int(np.argmax(wrong))
+            row = int(np.argwhere(wrong)[0, 0])
             total = f"{outputs_NC[row].sum():.4g}" if "{total}" in cause else ""
             place = f"row {row // rows_per_record + 1} (id '{predictions.ids[row]}')"
             raise InputError(f"{where}: {place} {cause.format(total=total)}.")
 
-    refuse(np.isnan(outputs_NC).any(axis=1), "has an output that is empty or NaN")
+    refuse(np.isnan(outputs_NC), "has an output that is empty or NaN")
     if predictions.kind == "logits":  # Minus infinity is the log of a probability of 0.
         refuse(~(np.abs(outputs_NC.max(axis=1)) < _LARGEST_LOGIT), "has an infinite logit")
         if _look_like_probabilities(outputs_NC):
@@ -283,9 +284,12 @@ def check_outputs(predictions: Predictions, where: str, rows_per_record: int = 1
             )
         return
     refuse(
-        ((outputs_NC < 0) | (outputs_NC > 1 + 1e-6)).any(axis=1),
+        (outputs_NC < 0) | (outputs_NC > 1 + 1e-6),
         "has a probability outside 0 to 1. If these are logits, say so; if percentages, divide by 100",
     )
+    totals = np.einsum("nc->n", outputs_NC, dtype=np.float64)
+    if (np.abs(totals - 1) <= _SUM_TOLERANCE).all():
+        return
     shown = outputs_NC > 0
     decimals = decimals_of(outputs_NC)
     step = 0.5 * 10.0**-decimals if decimals else 0.0
@@ -293,7 +297,6 @@ def check_outputs(predictions: Predictions, where: str, rows_per_record: int = 1
     # A class that a top-k API left out weighs no more than the smallest one shown.
     smallest = np.where(shown.any(axis=1), outputs_NC.min(axis=1, where=shown, initial=1), 0)
     hidden = (~shown).sum(axis=1) * (smallest + step)
-    totals = outputs_NC.sum(axis=1, dtype=np.float64)
     refuse((totals > 1 + slack) | (totals + hidden < 1 - slack), "has probabilities that sum to {total}, not 1")
 
 

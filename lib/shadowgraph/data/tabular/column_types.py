@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ import pyarrow.compute as pc
 from shadowgraph.data.formats import table_files
 from shadowgraph.data.tabular import columns
 from shadowgraph.errors import InputError
+from shadowgraph.parallel import each_column
 
 EMPTY = (
     *("", "#N/A", "#N/A N/A", "#NA", "-1.#IND", "-1.#QNAN", "-NaN", "-nan", "1.#IND", "1.#QNAN", "<NA>", "N/A"),
@@ -50,28 +52,39 @@ def as_text(cells: pa.ChunkedArray, empty: tuple[str, ...] = EMPTY) -> pd.Series
 
 def quantities(found: Mapping[str, pa.ChunkedArray], where: str) -> dict[str, pd.Series]:
     """Those of a file's columns that hold only numbers, or only true and false. They share one decimal mark."""
-    typed, numeric, are_plain = {}, {}, True
-    for name, column in found.items():
-        if _is_a_word(column[0].as_py().strip()):
-            continue
-        if (values := _plain_numbers(cells := table_files.trimmed(column))) is None:
-            values = _plain_numbers(cells := _emptied(cells, EMPTY + PLACEHOLDERS))
-        tried = () if values is not None else (cells.drop_null()[:_FIRST_TRIED], cells)
-        if cells.null_count == len(cells):
-            if _emptied(column, EMPTY).null_count == len(column):
-                typed[name] = pd.Series(np.full(len(cells), np.nan))
-        elif values is not None:
-            numeric[name], typed[name] = cells, pd.Series(values, copy=False)
-        elif all(pc.all(pc.is_in(pc.utf8_lower(each.drop_null()), _FLAGS)).as_py() for each in tried):
-            flags = pc.equal(pc.utf8_lower(cells), "true").to_pandas()
-            typed[name] = flags.where(flags.notna(), np.nan)
-        elif all(pc.all(columns.are_numbers(each)).as_py() for each in tried):
-            numeric[name], are_plain = cells, False
-    if are_plain:
+    read = {name: each for name, each in zip(found, each_column(_typed, [*found.values()]), strict=True) if each}
+    typed = {name: each.values for name, each in read.items() if each.values is not None}
+    if len(typed) == len(read):
         return typed
+    numeric = {name: each.numbers for name, each in read.items() if each.numbers is not None}
     # Beside a decimal comma, even 1.200 is not what it seems.
     values_NF = columns.numbers(pa.table({n: cells.fill_null("0") for n, cells in numeric.items()}), [*numeric], where)
     return typed | {name: pd.Series(_as_written(numeric[name], values_NF[:, n])) for n, name in enumerate(numeric)}
+
+
+class _Typed(NamedTuple):
+    values: pd.Series | None
+    """None for numbers whose decimal mark is still to be settled."""
+    numbers: pa.ChunkedArray | None = None
+    """The cells, if they are numbers."""
+
+
+def _typed(column: pa.ChunkedArray) -> _Typed | None:
+    """None for text."""
+    if _is_a_word(column[0].as_py().strip()):
+        return None
+    if (values := _plain_numbers(cells := table_files.trimmed(column))) is None:
+        values = _plain_numbers(cells := _emptied(cells, EMPTY + PLACEHOLDERS))
+    if cells.null_count == len(cells):
+        is_empty = _emptied(column, EMPTY).null_count == len(column)
+        return _Typed(pd.Series(np.full(len(cells), np.nan))) if is_empty else None
+    if values is not None:
+        return _Typed(pd.Series(values, copy=False), cells)
+    tried = cells.drop_null()[:_FIRST_TRIED], cells
+    if all(pc.all(pc.is_in(pc.utf8_lower(each.drop_null()), _FLAGS)).as_py() for each in tried):
+        flags = pc.equal(pc.utf8_lower(cells), "true").to_pandas()
+        return _Typed(flags.where(flags.notna(), np.nan))
+    return _Typed(None, cells) if all(pc.all(columns.are_numbers(each)).as_py() for each in tried) else None
 
 
 def _is_a_word(cell: str) -> bool:

@@ -19,7 +19,7 @@ from shadowgraph.errors import InputError
 from shadowgraph.metrics.sanity import Accuracy, check_accuracy, has_learned
 from shadowgraph.progress import log
 from shadowgraph.records import Flags, Predictions, Rows
-from shadowgraph.tasks import classifiers
+from shadowgraph.tasks import classifiers, scorers
 from shadowgraph.tasks.output_formats import FULL_PRECISION, WHAT_IFS, OutputFormat, recognise
 from shadowgraph.tasks.task import Task
 
@@ -69,6 +69,10 @@ class Classification(Task):
     @staticmethod
     def each_quality(model: Predictions) -> Flags:
         return np.asarray(model.outputs_NC.argmax(axis=1) == model.labels)
+
+    @classmethod
+    def scorer(cls, examples: Examples, named: str | None) -> scorers.Scorer:
+        return scorers.of_classes(super().scorer(examples, None), examples.labels, examples.class_names, named)
 
     @classmethod
     def mean_loss(cls, model: Predictions) -> float:

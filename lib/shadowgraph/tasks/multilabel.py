@@ -38,6 +38,7 @@ from shadowgraph.errors import InputError
 from shadowgraph.metrics.sanity import FEWEST_TO_JUDGE, has_learned
 from shadowgraph.progress import log
 from shadowgraph.records import Flags, Floats, OutputKind, Predictions, Rows
+from shadowgraph.tasks import scorers
 from shadowgraph.tasks.classifiers import class_name, has_a_raw_objective
 from shadowgraph.tasks.output_formats import FULL_PRECISION, WHAT_IFS, OutputFormat, recognise
 from shadowgraph.tasks.task import Task
@@ -181,6 +182,10 @@ class Multilabel(Task):
     def each_quality(model: Predictions) -> Floats:
         stacked = _stacked(model)
         return np.asarray((stacked.outputs_NC.argmax(axis=1) == stacked.labels).reshape(len(model), -1).mean(axis=1))
+
+    @classmethod
+    def scorer(cls, examples: Examples, named: str | None) -> scorers.Scorer:
+        return scorers.of_classes(super().scorer(examples, None), examples.labels, examples.class_names, named)
 
     @classmethod
     def mean_loss(cls, model: Predictions) -> float:

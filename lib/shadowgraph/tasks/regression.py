@@ -20,6 +20,7 @@ from shadowgraph.errors import InputError
 from shadowgraph.metrics.sanity import FEWEST_TO_JUDGE, LEAST_GAIN
 from shadowgraph.progress import log
 from shadowgraph.records import Flags, Floats, OutputKind, Predictions, Rows
+from shadowgraph.tasks import scorers
 from shadowgraph.tasks.task import Task
 
 _SMALLEST_ERROR = 1e-3  # In label spreads. An exact answer must have a finite confidence.
@@ -77,6 +78,10 @@ class Regression(Task):
     @staticmethod
     def each_quality(model: Predictions) -> Floats:
         return np.asarray(1 - (model.outputs_NC[:, 0] - model.labels) ** 2 / (model.labels.var() or 1))
+
+    @classmethod
+    def scorer(cls, examples: Examples, named: str | None) -> scorers.Scorer:
+        return scorers.of_quantities(cls.quality_name, named)
 
     @classmethod
     def mean_loss(cls, model: Predictions) -> float:

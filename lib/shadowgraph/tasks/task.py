@@ -23,6 +23,7 @@ from shadowgraph.metrics.intervals import Estimate, proportion
 from shadowgraph.metrics.kinship import share_of_near_copies
 from shadowgraph.metrics.sanity import Accuracy
 from shadowgraph.records import Flags, Floats, OutputKind, Predictions, Rows
+from shadowgraph.tasks import scorers
 
 
 @dataclass(frozen=True)
@@ -162,6 +163,13 @@ class Task(Protocol):
     @staticmethod
     def each_quality(model: Predictions) -> Floats | Flags:
         """Its mean over the records is the test score."""
+
+    @classmethod
+    def scorer(cls, examples: Examples, named: str | None) -> scorers.Scorer:
+        """What a sweep compares models of these records by. `named` is one of scikit-learn's scorers."""
+        if named:
+            raise InputError(f"A {cls.title} is judged by its {cls.quality_name}. Leave `scorer` out.")
+        return scorers.of_each_record(cls.quality_name, cls.each_quality)
 
     @classmethod
     def mean_loss(cls, model: Predictions) -> float:

@@ -1,11 +1,14 @@
 """The whole audit. Start reading here."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache, partial
 
 from shadowgraph.audits.config import AuditConfig
 from shadowgraph.audits.examining import TargetAudit, examine
 from shadowgraph.audits.history import run_folder, set_baseline
+from shadowgraph.audits.mlflow_logging import MlflowRun
 from shadowgraph.audits.preparation import InMemory
 from shadowgraph.audits.readings import under_each_reading
 from shadowgraph.audits.reruns import Past
@@ -34,6 +37,7 @@ def audit(
         more = [PREDICTIONS, *[SUBMISSION] * bool(config.submission), *[PEOPLE] * bool(config.reference.person)]
         check_run_folder(copy_to, config.input_files(), more)
     given = given or InMemory()
+    tracked = MlflowRun.of(config, given.recipe) if config.log_to_mlflow else None
 
     @cache
     def past(target: str) -> Past:
@@ -63,6 +67,9 @@ def audit(
         scraped.snapshot.close(f"run {summary.run_id} finished")
     if config.submission and (judge := config.submission.post_to):
         _post(run, judge, found.target.headers_for(judge), store, folders)
+    if tracked:
+        with _after_the_gate(run):
+            tracked.log(run)
     return run, folders[-1]
 
 
@@ -83,8 +90,16 @@ def _set_baseline(store: Store, run: RunSummary) -> None:
 
 
 def _post(run: Run, judge: str, headers: dict[str, str], store: Store, folders: list[Store]) -> None:
-    try:
+    with _after_the_gate(run):
         run.files[JUDGE] = json.dumps(submit(store, run.files[SUBMISSION], judge, headers)).encode()
+    for folder in folders:
+        run.write(folder)
+
+
+@contextmanager
+def _after_the_gate(run: Run) -> Iterator[None]:
+    try:
+        yield
     except AuditError as error:
         if (gate := run.summary.gate) is None:
             raise
@@ -92,5 +107,3 @@ def _post(run: Run, judge: str, headers: dict[str, str], store: Store, folders: 
         log.error("%s", error)
         gate.enforce()
         raise type(error)(f"{error}\n{gate}") from None
-    for folder in folders:
-        run.write(folder)

@@ -3,7 +3,7 @@
 import tomllib
 from typing import Any, Self
 
-from pydantic import ValidationError, model_validator
+from pydantic import Field, ValidationError, ValidationInfo, field_validator, model_validator
 
 from shadowgraph.audits.settings import RunSettings
 from shadowgraph.data.settings import ReferenceSettings
@@ -26,7 +26,7 @@ class AuditConfig(RunSettings):
     reference: ReferenceSettings
     target: TargetSettings
     shadows: ShadowSettings | None = None
-    score: ScoreSettings = ScoreSettings()
+    score: ScoreSettings = Field(ScoreSettings(), validate_default=True)
     gate: GateSettings | None = None
     submission: SubmissionSettings | None = None
 
@@ -54,6 +54,12 @@ class AuditConfig(RunSettings):
     @property
     def released(self) -> Release:
         return self.release or ("file" if self.target.has_file else "answers")
+
+    @field_validator("score")
+    @classmethod
+    def _names_no_record_in_mlflow(cls, score: ScoreSettings, given: ValidationInfo) -> ScoreSettings:
+        """A tracking server is open to many who may not see the training data."""
+        return score.model_copy(update={"summary_only": True}) if given.data.get("log_to_mlflow") else score
 
     @property
     def sign_off(self) -> dict[str, Any]:

@@ -23,5 +23,8 @@ SWEEP = (
     | options_of(RunSettings, "release", "store", "name")
 )
 CHECK = (
-    SWEEP | options_of(ShadowSettings, "quick") | options_of(GateSettings, "max_rise", "epsilon", "delta", "canaries")
+    SWEEP
+    | options_of(ShadowSettings, "quick")
+    | options_of(GateSettings, "max_rise", "epsilon", "delta", "canaries")
+    | options_of(RunSettings, "log_to_mlflow")
 )

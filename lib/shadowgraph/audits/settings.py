@@ -17,6 +17,7 @@ class RunSettings(Settings):
     name: str | None = option(
         None, "Runs of one name are compared with each other. Default: the target's address or file.", min_length=1
     )
+    log_to_mlflow: bool = option(False, "Log the summary and the report to the model's MLflow run, as summary-only.")
     note: str | None = option(None, "A sentence to show in the report.")
     owner: str | None = option(None, "Who owns the model, for the report's first page.")
     auditor: str | None = option(None, "Who ran the audit, for the same page.")

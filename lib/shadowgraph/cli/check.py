@@ -12,7 +12,10 @@ from shadowgraph.errors import InputError
 from shadowgraph.options import Chosen
 from shadowgraph.storage.locations import open_store
 
-_MODELS = "A skops, ONNX, joblib, pickle, XGBoost or LightGBM file, torch weights, or a Hugging Face folder or name."
+_MODELS = (
+    "A skops, ONNX, joblib, pickle, XGBoost, LightGBM, CatBoost or Keras file, torch weights, an MLflow folder or URI, "
+    "or a Hugging Face folder or name."
+)
 
 Model = Annotated[str, Argument(metavar="MODEL", help=_MODELS)]
 Train = Annotated[str, Option(metavar="FILE", help="The records that the model trained on.")]

@@ -11,6 +11,7 @@ from shadowgraph.data.features.expected import TreeShape
 from shadowgraph.data.references.reference import Reference
 from shadowgraph.data.subject import Subject
 from shadowgraph.errors import InputError
+from shadowgraph.models.trained.mlflow_registry import is_mlflow_uri
 from shadowgraph.models.trained.model import Contents, Loading, TrainedModel, contents_of
 from shadowgraph.provenance.source import LiveRecipe, find_recipe
 from shadowgraph.settings import option
@@ -34,7 +35,9 @@ _ZEROS = {
 
 
 class ModelSettings(FileSettings, LoadingSettings):
-    model: str = option(..., "A trained model's file or folder. PyTorch weights go under `weights`.", min_length=1)
+    model: str = option(
+        ..., "A trained model's file, folder or MLflow URI. Torch weights go under `weights`.", min_length=1
+    )
 
     _loaded: tuple[TrainedModel, str] | None = PrivateAttr(None)
     _object: Any = PrivateAttr(None)
@@ -48,7 +51,7 @@ class ModelSettings(FileSettings, LoadingSettings):
 
     @property
     def input_files(self) -> list[str]:
-        return [self.model] if self._object is None else []
+        return [self.model] if self._object is None and not is_mlflow_uri(self.model) else []
 
     def note_recipe(self, shadows: ShadowSettings | None, live: LiveRecipe | None) -> None:
         if self._loaded is None and shadows and (live or shadows.recipe != AUTO):
@@ -105,7 +108,8 @@ class ModelTarget(FileTarget):
         return Forecast([f"Target: read {location}. No requests."], 0.0)
 
     def observe(self, reference: Reference) -> TargetAnswers:
-        records, name = reference.load().examples, self.location.rstrip("/").rpartition("/")[2]
+        records = reference.load().examples
+        name = self.location if is_mlflow_uri(self.location) else self.location.rstrip("/").rpartition("/")[2]
         try:
             given = self.model.predict(records)
         except InputError:

@@ -2,16 +2,18 @@
 
 import io
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from shadowgraph.errors import InputError, optional_library
+from shadowgraph.errors import AuditError, InputError, optional_library
 from shadowgraph.models.hugging_face.folders import ADAPTER, CONFIG, ModelFolder, find_folder
 from shadowgraph.models.loss_functions import ANY_OTHER, LossRecipe, ModelWithLoss
-from shadowgraph.models.trained import boosters, onnx_models
+from shadowgraph.models.trained import boosters, catboost_files, mlflow_models, onnx_models
 from shadowgraph.models.trained.fitted_estimators import FittedEstimator
 from shadowgraph.models.trained.functions import PlainFunction
+from shadowgraph.models.trained.mlflow_folders import is_mlflow_model
 from shadowgraph.models.trained.model import Loading, TrainedModel
 from shadowgraph.models.trained.tree_checks import check_skops_texts, check_trees
 from shadowgraph.storage.artifacts import digest
@@ -37,7 +39,7 @@ def from_object(model: Any, where: str = "The model", recipe: object = None) -> 
     if booster := boosters.from_object(model):
         return booster
     if hasattr(model, "get_params") and hasattr(model, "fit"):
-        return FittedEstimator.of(model, where)
+        return FittedEstimator.of(catboost_files.as_estimator(model, where), where)
     if hasattr(model, "save_pretrained"):
         raise InputError(f"{where} is a Hugging Face model. Save it and its tokeniser to a folder, and give that.")
     if hasattr(model, "state_dict"):
@@ -48,11 +50,10 @@ def from_object(model: Any, where: str = "The model", recipe: object = None) -> 
 
 
 def _from_pickle(data: bytes, where: str, loading: Loading) -> TrainedModel:
-    if not loading.trust_pickle:
-        raise InputError(
-            f"{where} is a pickle, which can run any code when it is loaded. If you trust whoever made it, give "
-            "--trust-pickle (in a config, trust_pickle = true). Otherwise ask for it as a skops or ONNX file."
-        )
+    loading.need_trust(
+        f"{where} is a pickle, which can run any code when it is loaded.",
+        "Otherwise ask for it as a skops or ONNX file.",
+    )
     import joblib
 
     _import_from_working_directory()
@@ -65,15 +66,16 @@ def _from_skops(data: bytes, where: str, loading: Loading) -> TrainedModel:
     if loading.trust_pickle:
         _import_from_working_directory()
     elif foreign := [name for name in named if not _is_a_model_class(name)]:
-        raise InputError(
-            f"{where} would run code that is not a model library's own: {', '.join(foreign)}. If you trust whoever "
-            "made it, give --trust-pickle (in a config, trust_pickle = true)."
-        )
+        loading.need_trust(f"{where} would run code that is not a model library's own: {', '.join(foreign)}.")
     check_skops_texts(data)
     model = skops.loads(data, trusted=named)
     if not loading.trust_pickle:
         check_trees(model)
     return from_object(model, where, loading.recipe)
+
+
+def _from_catboost(data: bytes, where: str, loading: Loading) -> TrainedModel:
+    return from_object(catboost_files.read(data, where), where, loading.recipe)
 
 
 def _is_a_model_class(name: str) -> bool:
@@ -99,6 +101,7 @@ FILES: dict[tuple[str, ...], Callable[[bytes, str, Loading], TrainedModel]] = {
     (".joblib", ".pkl", ".pickle", ".sav", ".joblib.gz", ".pkl.gz"): _from_pickle,
     (".onnx",): onnx_models.load,
     (".json", ".ubj", ".txt", ".model", ".bst", ".xgb", ".lgb"): boosters.load,
+    (".cbm", ".cb"): _from_catboost,
 }
 
 
@@ -123,19 +126,37 @@ def _is_a_language_model(folder: ModelFolder) -> bool:
 
 def from_location(location: str, loading: Loading) -> tuple[TrainedModel, str]:
     """Also returns what pins the model down: the SHA-256 of its file, or of all of them if it has several."""
+    is_a_remote_file = "://" in location and _loader_of(location)  # A bucket's policy may forbid looking below it.
+    if not is_a_remote_file and is_mlflow_model(location):
+        with _blamed_on(location):
+            return mlflow_models.load(location, loading, _from_file)
     file = open_file(location)
-    load = next((load for suffixes, load in FILES.items() if file.key.lower().endswith(suffixes)), None)
-    if Path(location).expanduser().is_dir() or (load is None and not (file.key and file.store.exists(file.key))):
+    is_missing = not (_loader_of(location) or (file.key and file.store.exists(file.key)))
+    if Path(location).expanduser().is_dir() or is_missing:
         return _from_hugging_face(location, loading)
-    if load is None:
+    return _from_file(location, loading)
+
+
+def _loader_of(location: str) -> Callable[[bytes, str, Loading], TrainedModel] | None:
+    return next((load for suffixes, load in FILES.items() if location.lower().endswith(suffixes)), None)
+
+
+def _from_file(location: str, loading: Loading) -> tuple[TrainedModel, str]:
+    if (load := _loader_of(location)) is None:
         known = ", ".join(suffix for suffixes in (*FILES, WEIGHTS_SUFFIXES) for suffix in suffixes)
         raise InputError(f"{location} is not a known kind of model. Its name must end in one of: {known}.")
-    data = file.read()
-    try:
+    data = open_file(location).read()
+    with _blamed_on(location):
         model = load(data, location, loading)
-        beside = model.digests_beside if isinstance(model, onnx_models.OnnxModel) else []
-        return model, f"sha256:{digest(data + ''.join(beside).encode())}"
-    except InputError:
+    beside = model.digests_beside if isinstance(model, onnx_models.OnnxModel) else []
+    return model, f"sha256:{digest(data + ''.join(beside).encode())}"
+
+
+@contextmanager
+def _blamed_on(location: str) -> Iterator[None]:
+    try:
+        yield
+    except AuditError:
         raise
     except Exception as error:  # Each library has errors of its own, and a pickle may raise anything.
         advice = (

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol, runtime_checkable
 
 from shadowgraph.data.features.expected import Expected
+from shadowgraph.errors import InputError
 from shadowgraph.models.protocols import Predictor
 from shadowgraph.provenance.source import LiveRecipe, Options
 
@@ -55,3 +56,9 @@ class Loading:
     trust_remote_code: bool = False
     recipe: object = None
     """The shadows', if the user gave one. It may be the only way to ask the model."""
+
+    def need_trust(self, danger: str, otherwise: str = "") -> None:
+        """Call it before anything is loaded."""
+        if not self.trust_pickle:
+            advice = "If you trust whoever made it, give --trust-pickle (in a config, trust_pickle = true)."
+            raise InputError(f"{danger} {advice} {otherwise}".strip())

@@ -10,7 +10,7 @@ from shadowgraph.records import Floats
 from shadowgraph.tasks.classifiers import summing_to_one
 
 
-class _Wrapper(MetaEstimatorMixin, BaseEstimator):
+class Wrapper(MetaEstimatorMixin, BaseEstimator):
     def __init__(
         self, estimator: Any, fit_arguments: dict[str, Any] | None = None, late_parameters: dict[str, Any] | None = None
     ) -> None:
@@ -25,6 +25,10 @@ class _Wrapper(MetaEstimatorMixin, BaseEstimator):
         self.estimator_.fit(X, y, sample_weight=sample_weight, **self.fit_arguments or {})
         return self
 
+    def unwrapped(self) -> Any:
+        """The library's own estimator, fitted if this is."""
+        return getattr(self, "estimator_", self.estimator)
+
     @property
     def classes_(self) -> Any:
         return self.estimator_.classes_
@@ -33,13 +37,13 @@ class _Wrapper(MetaEstimatorMixin, BaseEstimator):
         return self.estimator_.predict(X)
 
 
-class FittedWith(_Wrapper):
+class FittedWith(Wrapper):
     @available_if(lambda self: hasattr(self.estimator, "predict_proba"))
     def predict_proba(self, X: Any) -> Any:
         return self.estimator_.predict_proba(X)
 
 
-class OneAgainstAll(_Wrapper):
+class OneAgainstAll(Wrapper):
     """For a classifier with a sigmoid for each class."""
 
     @classmethod
@@ -52,7 +56,7 @@ class OneAgainstAll(_Wrapper):
         return summing_to_one(self.estimator_.predict_proba(X))
 
 
-class ByMargin(_Wrapper):
+class ByMargin(Wrapper):
     """For an XGBoost classifier whose objective gives no probabilities."""
 
     def decision_function(self, X: Any) -> Any:

@@ -51,6 +51,20 @@ class AuditConfig(RunSettings):
             )
         return self
 
+    @model_validator(mode="after")
+    def _attributes_can_be_inferred(self) -> Self:
+        if not self.score.sensitive:
+            if self.gate and self.gate.max_attribute_gain is not None:
+                raise ValueError("gate.max_attribute_gain needs a column, in score.sensitive or with --sensitive")
+        elif not self.target.has_file:
+            raise ValueError(
+                "score.sensitive asks the model about many changed records, which a table of predictions can't answer "
+                "and a server is not sent. Give the model itself, as target.model or target.weights"
+            )
+        elif not (shadows := self.shadows_to_train) or shadows.pool:
+            raise ValueError("score.sensitive learns its attack from shadows, so it needs some, and with no pool")
+        return self
+
     @property
     def released(self) -> Release:
         return self.release or ("file" if self.target.has_file else "answers")

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 from shadowgraph.audits.claim import try_claim
 from shadowgraph.audits.config import AuditConfig
@@ -33,6 +34,9 @@ from shadowgraph.tasks import TASKS, Task
 from shadowgraph.verdict.margins import ENOUGH_SHADOWS
 from shadowgraph.verdict.summary import RunContext
 
+if TYPE_CHECKING:
+    from shadowgraph.audits.attributes import AttributeAttack
+
 
 @dataclass(frozen=True)
 class TargetAudit:
@@ -61,6 +65,7 @@ def examine(
         check_recipe(wanted)
     check_writable(store)
     reference = read_reference(store, config.reference, model, given)
+    inference = _attribute_attack(config.score.sensitive, reference)
     choice = ShadowChoice.of(config, store, reference, truth)
     spec = choice.in_advance(model, given) if choice else None
     if config.gate and target.is_remote and not (choice or truth or reference.membership()):
@@ -80,6 +85,7 @@ def examine(
     if choice and not spec:
         spec = choice.from_answers(observed.subject, task)
     shadows = Shadows([], trained=0)
+    attributes = inference.carry_out(target, observed.subject, task, store, spec, workers) if inference and spec else []
     if spec:
         spec = spec if config.reference.sample else with_replicas(spec, observed.subject)
         train = partial(train_shadows, store, run=workers.train, verify=False)  # Scoring checks each table it reads.
@@ -89,13 +95,21 @@ def examine(
     while True:
         scored, trained = _score(observed, task, shadows, config.score, store, spec, workers)
         findings = replace(scored.findings, people_in_both=reference.people_in_both, release=config.released)
-        scored = replace(scored, findings=findings)
+        scored = replace(scored, findings=replace(findings, attributes=attributes))
         context = replace(context, shadows_trained=context.shadows_trained + trained)
         if not (spec and (more := _shadows_to_decide(config, spec, scored, context))):
             return TargetAudit(target, observed, spec, scored, context)
         log.info("The gate can't be judged with %d shadows, so the audit goes on to %d.", len(shadows.artifacts), more)
         spec = with_count(spec, more)
         shadows = train(spec)
+
+
+def _attribute_attack(columns: Sequence[str], reference: Reference) -> "AttributeAttack | None":
+    if not columns:
+        return None
+    from shadowgraph.audits.attributes import AttributeAttack  # It imports much of scikit-learn.
+
+    return AttributeAttack.on(columns, reference)
 
 
 def _shadows_to_decide(config: AuditConfig, spec: ShadowSpec, scored: RunScores, context: RunContext) -> int | None:

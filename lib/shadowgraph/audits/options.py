@@ -20,11 +20,12 @@ SWEEP = (
     | options_of(LoadingSettings, *LoadingSettings.model_fields)
     | options_of(ShadowSettings, "recipe", "options", "epochs", "views", "seed", shadows="count")
     | _OF_ANY_RUN
+    | options_of(ScoreSettings, "sensitive")
     | options_of(RunSettings, "release", "store", "name")
 )
 CHECK = (
     SWEEP
     | options_of(ShadowSettings, "quick")
-    | options_of(GateSettings, "max_rise", "epsilon", "delta", "canaries")
+    | options_of(GateSettings, "max_attribute_gain", "max_rise", "epsilon", "delta", "canaries")
     | options_of(RunSettings, "log_to_mlflow")
 )

@@ -52,6 +52,19 @@ class Frame(Inputs):
     def column_names(self) -> list[str]:
         return [str(name) for name in self.frame.columns]
 
+    @property
+    def column_count(self) -> int:
+        return int(self.frame.shape[1])
+
+    def column(self, place: int) -> "pd.Series":
+        return self.frame.iloc[:, place]
+
+    def with_cells_of(self, rows: Rows, donors: Rows, places: Sequence[int]) -> Self:
+        changed = self.take(rows)
+        for place in places:
+            changed.frame.isetitem(place, self.column(place).iloc[donors].reset_index(drop=True))
+        return changed
+
     def take(self, rows: Rows) -> Self:
         return type(self)(self.frame.iloc[rows])
 

@@ -42,6 +42,18 @@ class Numbers(Inputs):
     def width(self) -> int:
         return math.prod(self.values.shape[1:])
 
+    @property
+    def column_count(self) -> int:
+        return self.width
+
+    def column(self, place: int) -> Floats:
+        return self._flat()[:, place]
+
+    def with_cells_of(self, rows: Rows, donors: Rows, places: Sequence[int]) -> Self:
+        changed = self._flat()[rows]
+        changed[:, places] = self._flat()[np.ix_(donors, places)]
+        return type(self)(changed.reshape(len(rows), *self.values.shape[1:]))
+
     def take(self, rows: Rows) -> Self:
         return type(self)(self.values[rows])
 

@@ -51,6 +51,19 @@ class Sparse(Inputs):
     def width(self) -> int:
         return int(self.matrix.shape[1])
 
+    @property
+    def column_count(self) -> int:
+        return self.width
+
+    def column(self, place: int) -> Floats:
+        return np.asarray(self.matrix[:, place].toarray()[:, 0])
+
+    def with_cells_of(self, rows: Rows, donors: Rows, places: Sequence[int]) -> Self:
+        own, given = self.matrix[rows], self.matrix[donors]
+        own.data[np.isin(own.indices, places)] = 0
+        given.data[~np.isin(given.indices, places)] = 0
+        return type(self)(own + given)
+
     def take(self, rows: Rows) -> Self:
         return type(self)(self.matrix[rows])
 

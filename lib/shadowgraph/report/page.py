@@ -12,7 +12,7 @@ import jinja2
 from shadowgraph import images
 from shadowgraph.attacks.table import title_of
 from shadowgraph.inputs.kind import Preview
-from shadowgraph.verdict import plainly
+from shadowgraph.verdict import attributes, plainly
 from shadowgraph.verdict.checks import percent
 from shadowgraph.verdict.exposure import SMALLEST_GROUP
 from shadowgraph.verdict.findings import ClassLeakage
@@ -79,5 +79,5 @@ def render_page(template: str, **values: Any) -> str:
         png=_png_uri,
         as_json=partial(json.dumps, indent=2, ensure_ascii=False),
     )
-    environment.globals.update(plainly=plainly)
+    environment.globals.update(attribute_in_words=attributes.in_words, plainly=plainly)
     return environment.get_template(template).render(**values)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from shadowgraph.attacks.table import title_of
-from shadowgraph.verdict import plainly
+from shadowgraph.verdict import attributes, plainly
 from shadowgraph.verdict.checks import percent
 from shadowgraph.verdict.summary import RunSummary
 from shadowgraph.verdict.sweep import Sweep
@@ -19,6 +19,7 @@ def terminal_lines(run: RunSummary) -> list[str]:
     if run.verdict.level in ("serious", "leak") and (run.risk or run.by_group):
         for each in plainly.who_is_exposed(run):
             lines += [each.text, *(f"  - {' '.join(item.split())}" for item in each.items)]
+    lines += map(attributes.in_words, run.attributes)
     if run.shadow_recipe:
         lines.append(f"The {run.shadows} shadows are trained as: {run.shadow_recipe}.")
     if run.records_in_both:
@@ -56,7 +57,8 @@ def markdown(run: RunSummary) -> str:
     table = ["| Figure | Value |", "|---|---|", *(f"| {name} | {value} |" for name, value in rows.items())]
     headline, *details = terminal_lines(replace(run, shadow_recipe=None, risk=None, by_group=[]))
     reason = run.gate.reason if run.gate else ""
-    named = [*run.by_group, *(each for each in run.class_exposure if each.name is not None)]
+    named = [*run.by_group, *(f"'{each.column}'" for each in run.attributes)]
+    named += [each for each in run.class_exposure if each.name is not None]
     reason, detail = (_with_code(text, map(str, named)) for text in (reason, " ".join(details)))
     paragraphs = [
         f"## Membership audit of {_as_code(run.target)}",
@@ -69,8 +71,8 @@ def markdown(run: RunSummary) -> str:
 
 
 def _with_code(text: str, users_words: Iterable[str]) -> str:
-    longest = max((each for each in users_words if each in text), key=len, default=None)
-    return text.replace(longest, _as_code(longest)) if longest else text
+    longest_first = "|".join(map(re.escape, sorted(filter(None, users_words), key=len, reverse=True)))
+    return re.sub(longest_first, lambda found: _as_code(found[0]), text) if longest_first else text
 
 
 def _as_code(text: str) -> str:

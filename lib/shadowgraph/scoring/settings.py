@@ -1,6 +1,6 @@
 """How the attacks are measured and reported."""
 
-from shadowgraph.settings import Settings, option
+from shadowgraph.settings import Names, Settings, option
 
 _ALWAYS_REPORTED_FPRS = (0.001, 0.01)
 
@@ -14,6 +14,7 @@ class ScoreSettings(Settings):
     set_aside: float = option(
         0, "The share of known non-members that fix the flags' threshold, and are left out of the figures.", ge=0, lt=1
     )
+    sensitive: Names = option([], "Measure how much the model helps someone to guess this feature.", "COLUMN")
 
     @property
     def rates(self) -> list[float]:

@@ -27,8 +27,11 @@ class ChosenSplits(ShadowSpec):
     canaries: Canaries | None = None
 
     @classmethod
-    def like(cls, spec: ShadowSpec, store: Store, jobs: Sequence[Job], canaries: Canaries | None = None) -> Self:
-        chosen = cls(spec.training, spec.settings.model_copy(update={"count": len(jobs)}), None, jobs, canaries)
+    def like(
+        cls, spec: ShadowSpec, store: Store, jobs: Sequence[Job], canaries: Canaries | None = None, **own: Any
+    ) -> Self:
+        """`own` are a subclass's fields."""
+        chosen = cls(spec.training, spec.settings.model_copy(update={"count": len(jobs)}), None, jobs, canaries, **own)
         key = current_key(store, chosen.key(0), spec.training.files)
         return replace(chosen, training=spec.training.under(key))
 

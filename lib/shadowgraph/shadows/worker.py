@@ -21,7 +21,6 @@ from shadowgraph.provenance.dependencies import Dependencies, add_to_note
 from shadowgraph.provenance.file_reads import LIBRARY_FOLDERS, Watch
 from shadowgraph.records import Flags, Predictions
 from shadowgraph.shadows.learning import what_it_learned
-from shadowgraph.shadows.replicas import WithReplicas
 from shadowgraph.shadows.shadow_set import NEAR_COPIES_IN_METADATA
 from shadowgraph.shadows.spec import ShadowSpec, shadow_name
 from shadowgraph.storage import artifacts, parquet
@@ -108,7 +107,7 @@ class ShadowWorker:
     def _near_copies(self, model: Predictions, members: Flags) -> Estimate | None:
         """For `score`, which has no inputs to find them by. `check` has, and looks for itself."""
         reference, rows = self._training.reference, np.arange(len(model))
-        if self._spec.pool or isinstance(self._spec, WithReplicas):
+        if self._spec.pool or type(self._spec) is not ShadowSpec:
             return None
         subject = Subject(model, self._class_names, self._ids, inputs=self._inputs)
         return TASKS[reference.task].near_copies(KnownRecords(subject, rows, members, rows))

@@ -107,6 +107,9 @@ class ModelTarget(FileTarget):
     def forecast(location: str) -> Forecast:
         return Forecast([f"Target: read {location}. No requests."], 0.0)
 
+    def predictor(self, reference: Reference) -> TrainedModel:
+        return self.model
+
     def observe(self, reference: Reference) -> TargetAnswers:
         records = reference.load().examples
         name = self.location if is_mlflow_uri(self.location) else self.location.rstrip("/").rpartition("/")[2]

@@ -3,13 +3,14 @@
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 from shadowgraph.data.examples import Examples
 from shadowgraph.data.outputs.tokens import Tokens
 from shadowgraph.data.references.reference import Reference
 from shadowgraph.data.subject import Subject
 from shadowgraph.errors import InputError
+from shadowgraph.models.protocols import Predictor
 from shadowgraph.models.trained.model import Contents, TrainedModel
 from shadowgraph.provenance.source import LiveRecipe
 from shadowgraph.records import Predictions, Rows
@@ -69,6 +70,13 @@ class Target(Protocol):
         """The headers of a request to this address. Only the target's own host gets its credentials."""
 
     def observe(self, reference: Reference) -> TargetAnswers: ...
+
+
+@runtime_checkable
+class AnswersAnything(Protocol):
+    """A `Target` that can be asked about any number of made-up records, at no cost but time."""
+
+    def predictor(self, reference: Reference) -> Predictor: ...
 
 
 class KindSettings(Settings):

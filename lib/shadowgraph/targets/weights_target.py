@@ -8,6 +8,7 @@ from pydantic import PositiveInt, PrivateAttr
 
 from shadowgraph.data.references.reference import Reference
 from shadowgraph.errors import InputError
+from shadowgraph.models.protocols import Predictor
 from shadowgraph.models.trained.model import Contents
 from shadowgraph.models.training import RecipeOptions, TrainingSettings, load_recipe, specify_training
 from shadowgraph.provenance.source import LiveRecipe, find_recipe
@@ -91,13 +92,20 @@ class WeightsTarget(FileTarget):
     training: TrainingSettings
     live: LiveRecipe | None = None
 
+    def predictor(self, reference: Reference) -> Predictor:
+        return self._load(reference)[0]
+
     def observe(self, reference: Reference) -> TargetAnswers:
+        (predictor, source), records = self._load(reference), reference.load().examples
+        target = TASKS[reference.task].checked(predictor.predict(records), "The target's answers")
+        subject = subject_of(target, reference, records, np.arange(len(records)))
+        return TargetAnswers(open_file(self.location).key, source, subject)
+
+    def _load(self, reference: Reference) -> tuple[Predictor, str]:
         from shadowgraph.models.networks.weights import load_weights  # Here, as it imports torch.
 
-        file, records = open_file(self.location), reference.load().examples
+        file = open_file(self.location)
         data = file.read()
         training = self.training.model_copy(update={"views": _views(self.training, reference, self.live)})
         predictor = specify_training(reference, training, self.live).predictor(load_weights(data, str(file)))
-        target = TASKS[reference.task].checked(predictor.predict(records), "The target's answers")
-        subject = subject_of(target, reference, records, np.arange(len(records)))
-        return TargetAnswers(file.key, f"sha256:{digest(data)}", subject)
+        return predictor, f"sha256:{digest(data)}"

@@ -1,6 +1,7 @@
 """Limits on leakage, for pipelines that must stop on it. docs/gate.md gives the rules."""
 
 from shadowgraph.verdict import checks
+from shadowgraph.verdict.attribute_ceiling import judge_attribute
 from shadowgraph.verdict.ceilings import ceilings, judge_ceiling, judge_groups, lack_of_evidence
 from shadowgraph.verdict.settings import GateSettings
 from shadowgraph.verdict.summary import ClaimTest, GateResult, RunSummary
@@ -14,6 +15,8 @@ def judge_gate(settings: GateSettings, run: RunSummary, sets_baseline: bool = Fa
     results = [judge_ceiling(each, settings.attack, run) for each in ceilings(settings.max_tpr, settings.max_auc, run)]
     if settings.max_group_tpr is not None:
         results.append(judge_groups(settings.max_group_tpr, settings.attack, run))
+    if settings.max_attribute_gain is not None:
+        results += [judge_attribute(settings.max_attribute_gain, each, run) for each in run.attributes]
     if run.claim:
         results.append(_judge_claim(run.claim, run))
     if settings.max_rise is not None:

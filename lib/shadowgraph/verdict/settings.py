@@ -15,6 +15,9 @@ class GateSettings(Settings):
     max_rise: float | None = option(
         None, "A gate: how far a figure may rise since the baseline, if beyond noise. It needs a name.", ge=0, le=1
     )
+    max_attribute_gain: float | None = option(
+        None, "A gate: the most that the model may add to the share of a sensitive column guessed right.", gt=0, le=1
+    )
     attack: str | None = option(None, "An attack that must have run, and that a limit on a rise follows.", "NAME")
     epsilon: float | None = option(None, "A gate: test this claim of differential privacy for the recipe.", ge=0)
     delta: float = option(1e-5, "The claim's delta.", ge=0, lt=1)
@@ -33,6 +36,7 @@ class GateSettings(Settings):
     def _sets_a_limit(self) -> Self:
         if self.epsilon is None and (self.canaries or "delta" in self.model_fields_set):
             raise ValueError("delta and canaries are for testing a claim, so set its epsilon too")
-        if {self.max_auc, self.max_tpr, self.max_rise, self.max_group_tpr, self.epsilon} == {None}:
-            raise ValueError("set max_auc, max_tpr, max_rise, max_group_tpr or epsilon")
+        limits = self.max_auc, self.max_tpr, self.max_rise, self.max_group_tpr, self.max_attribute_gain, self.epsilon
+        if set(limits) == {None}:
+            raise ValueError("set max_auc, max_tpr, max_rise, max_group_tpr, max_attribute_gain or epsilon")
         return self

@@ -20,6 +20,7 @@ CHAT = [{"role": "user", "content": "Where is it?"}, {"role": "assistant", "cont
 CALL = {
     "role": "assistant",
     "reasoning_content": "Hm.",
+    "content": None,  # Parquet has no way to leave it out, and TRL hands the null to the template.
     "tool_calls": [{"name": "find", "arguments": {"z": 1, "a": 2}}],
 }
 TOOLS = {"tools": [{"name": "find"}], "chat_template_kwargs": {"thinks": True}}

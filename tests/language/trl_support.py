@@ -35,16 +35,18 @@ def save_byte_base(folder, template=None):
     return folder
 
 
-def sft_trainer(base, folder, rows, peft_config=None, optimizer=None, **arguments):
+def sft_trainer(base, folder, rows, peft_config=None, optimizer=None, callbacks=None, kind="SFT", **arguments):
     """`optimizer` makes one from the model's weights."""
+    rows = datasets.Dataset.from_list(rows, on_mixed_types="use_json") if isinstance(rows, list) else rows
     quiet = {"report_to": "none", "disable_tqdm": True, "save_strategy": "no"}
     model = transformers.AutoModelForCausalLM.from_pretrained(base)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(huggingface_hub.constants, "HF_HUB_DISABLE_TELEMETRY", True)  # Or TRL would call the hub.
-        return trl.SFTTrainer(
+        return getattr(trl, f"{kind}Trainer")(
             model,
-            trl.SFTConfig(str(folder), use_cpu=True, bf16=False, **quiet | arguments),
-            train_dataset=datasets.Dataset.from_list(rows, on_mixed_types="use_json"),
+            args=getattr(trl, f"{kind}Config")(str(folder), use_cpu=True, bf16=False, **quiet | arguments),
+            train_dataset=rows,
+            callbacks=callbacks,
             processing_class=transformers.AutoTokenizer.from_pretrained(base),
             peft_config=peft_config,
             optimizers=(optimizer and optimizer(model.parameters()), None),

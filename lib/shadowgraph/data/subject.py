@@ -21,6 +21,9 @@ class Spelling(Protocol):
     def spell(self, record: str) -> list[tuple[str, bool]]:
         """Each token's text, and whether it is scored."""
 
+    def rejected_tokens(self, record: str) -> int:
+        """How many of its last scored tokens are a preference pair's rejected answer."""
+
     def left_out(self, records: Iterable[str]) -> list[str]:
         """A sentence on each part of these records that is not scored."""
 

@@ -15,21 +15,35 @@ from shadowgraph.records import Flags, Floats
 Passage = dict[str, Any]
 """It has `text`, or `prompt` and `completion`, or `messages`. A chat may have `context`, the number of its first
 messages that were given as a prompt, and the `tools` and `chat_template_kwargs` that its template takes. If any of its
-speakers was renamed, `roles` has each message's as it was written."""
+speakers was renamed, `roles` has each message's as it was written. A preference pair is its prompt and its chosen
+answer, with `rejected`: another completion, or other messages to follow the `context`."""
 
 _REASONING = ("reasoning_content", "reasoning", "thinking")
 
 
 def words_of(passage: Passage) -> str:
     if "messages" in passage:
-        return "\n".join(_said(message) for message in passage["messages"])
-    return str(passage["text"] if "text" in passage else passage["prompt"] + passage["completion"])
+        return "\n".join(_said(message) for message in [*passage["messages"], *passage.get("rejected", ())])
+    words = passage["text"] if "text" in passage else passage["prompt"] + passage["completion"]
+    return f"{words}\n{passage['rejected']}" if "rejected" in passage else str(words)
+
+
+def sides_of(passage: Passage) -> list[Passage]:
+    """A preference pair's prompt with its chosen answer, and then with its rejected one. Any other has one side."""
+    if "rejected" not in passage:
+        return [passage]
+    chosen = {name: value for name, value in passage.items() if name != "rejected"}
+    if "messages" not in passage:
+        return [chosen, chosen | {"completion": passage["rejected"]}]
+    return [chosen, chosen | {"messages": passage["messages"][: passage["context"]] + passage["rejected"]}]
 
 
 def _said(message: dict[str, Any]) -> str:
     reasoning = [str(message[name]) for name in _REASONING if message.get(name)]
     calls = [json.dumps(call, ensure_ascii=False) for call in message.get("tool_calls", ())]
-    return "\n".join(filter(None, [*reasoning, message.get("content"), *calls]))
+    content = message.get("content")
+    content = content if isinstance(content, str | None) else json.dumps(content, ensure_ascii=False)
+    return "\n".join(filter(None, [*reasoning, content, *calls]))
 
 
 def _in_order(passage: Passage) -> Passage:

@@ -1,10 +1,11 @@
 """A causal language model. Its outputs are a log-probability for each token, and the text is its own label."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
+import scipy.special
 
 from shadowgraph.attacks import token_scores
 from shadowgraph.attacks.signals import Signals, TokenSignals, TokenStat
@@ -32,6 +33,8 @@ class NotAsTrainedError(InputError):
 @dataclass(frozen=True)
 class Language(Task):
     base: Predictions | None
+    rejected: dict[str, int] = field(default_factory=dict)
+    """Of each preference pair, how many of its last tokens are the rejected answer's. Training lowers those."""
 
     name: ClassVar[str] = "language"
     title: ClassVar[str] = "language model"
@@ -66,7 +69,7 @@ class Language(Task):
 
     @classmethod
     def of(cls, subject: Subject) -> Self:
-        task, target = cls(subject.base), subject.predictions
+        task, target = cls(subject.base, _rejected_tokens(subject)), subject.predictions
         if 2 * (empty := int((tokens_of(target).lengths == 0).sum())) > len(target):
             raise NotAsTrainedError(
                 f"{empty:,} of the {len(target):,} records have no token to score, so an audit would miss any leak. "
@@ -79,7 +82,8 @@ class Language(Task):
             check_lengths(target, base, "the base")
             if not subject.base_is_proven:
                 check_against_base(target, base)
-            gains = (target.outputs_NC - base.outputs_NC)[:, 0]
+            own = tokens_of(target)
+            gains = own.mean((own.own_T - tokens_of(base).own_T) * task._directions(target))
             if len(target) >= FEWEST_TO_JUDGE and np.quantile(gains, 0.99) < _WORSE_BEYOND_ROUNDING:
                 raise NotAsTrainedError(
                     "The target fits nearly every record worse than its base does, so an audit would miss any leak. "
@@ -113,14 +117,26 @@ class Language(Task):
 
     def signals(self, model: Predictions) -> Signals:
         own, mean = tokens_of(model), model.outputs_NC[:, 0]
-        stats = [mean, np.exp(mean), mean, token_scores.min_k(own)]
+        direction_T = self._directions(model)
+        # A pair's confidence is its chosen answer's lead over its rejected one.
+        confidence = own.mean(own.own_T * direction_T) if self.rejected else mean
+        log_likelihood = scipy.special.log_expit(confidence) if self.rejected else mean
+        stats = [confidence, np.exp(log_likelihood), mean, token_scores.min_k(own)]
         if (given := self._base_for(model)) is None:
-            return Signals(np.stack(stats, axis=1), mean, tokens=TokenSignals(own, None))
+            return Signals(np.stack(stats, axis=1), log_likelihood, tokens=TokenSignals(own, None))
         check_lengths(model, given, "the base")
         base = tokens_of(given)
-        gain_T = own.own_T - base.own_T
+        gain_T = (own.own_T - base.own_T) * direction_T
         stats += [own.mean(gain_T), token_scores.ez_mia(own, gain_T), token_scores.windows(own, gain_T)]
-        return Signals(np.stack(stats, axis=1), mean, TokenStat.GAIN, tokens=TokenSignals(own, base))
+        return Signals(np.stack(stats, axis=1), log_likelihood, TokenStat.GAIN, tokens=TokenSignals(own, base))
+
+    def _directions(self, model: Predictions) -> Floats | int:
+        """1 for each token that training would make likelier, and -1 for each of a rejected answer."""
+        if not self.rejected:
+            return 1
+        own = tokens_of(model)
+        chosen = own.lengths - [self.rejected.get(id_, 0) for id_ in model.ids]
+        return np.where(own.place_T < chosen[own.record_T], 1.0, -1.0)
 
     def _base_for(self, model: Predictions) -> Predictions | None:
         if self.base is None:
@@ -132,3 +148,10 @@ class Language(Task):
                 f"Its own ids look like '{self.base.ids[0]}'."
             )
         return self.base.take(rows)
+
+
+def _rejected_tokens(subject: Subject) -> dict[str, int]:
+    if not (subject.spelling and subject.inputs):
+        return {}
+    counts = (subject.spelling.rejected_tokens(subject.inputs[row]) for row in range(len(subject.inputs)))
+    return {id_: count for id_, count in zip(subject.predictions.ids, counts, strict=True) if count}

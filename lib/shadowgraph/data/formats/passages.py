@@ -1,4 +1,4 @@
-"""A language model's records: plain texts, prompts with their completions, or chats."""
+"""A language model's records: plain texts, prompts with their completions, chats, or preference pairs."""
 
 import json
 import re
@@ -17,8 +17,9 @@ from shadowgraph.progress import log
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json", ".jsonl.gz", ".json.gz")
 _NOT_SPACE = re.compile(r"[^ \t\r\n\ufeff]")
 _CHATS = ("messages", "conversations")
-_USUAL_COLUMNS = ("text", "completion", *_CHATS)
+_FORMS = ("rejected", "completion", "messages", "text")  # The first that a passage has names its form.
 _FOR_THE_TEMPLATE = {"tools": list, "chat_template_kwargs": dict}
+_TOOLS = ("tool", "ipython", "function")
 _ROLES = {"human": "user", "gpt": "assistant", "model": "assistant"}  # As ShareGPT and Gemini name them.
 
 
@@ -42,14 +43,15 @@ def sheet_of(rows: list[Any], name: str, text: str | None) -> Sheet:
 
 def check_one_form(sides: list[list[Part]]) -> None:
     first, *others = (
-        sorted(
-            {min(json.loads(each).keys() & set(_USUAL_COLUMNS)) for part in side for each in part.inputs.as_array(())}
-        )
-        for side in sides
+        sorted({_form(json.loads(each)) for part in side for each in part.inputs.as_array(())}) for side in sides
     )
     for other in (other for other in others if other != first):
         train, test = (" and ".join(map(repr, each)) for each in (first, other))
         raise InputError(f"The training records have {train}, and the test records {test}. Give both in one form.")
+
+
+def _form(passage: Passage) -> str:
+    return next(name for name in _FORMS if name in passage)
 
 
 def without_blanks(part: Part) -> Part:
@@ -65,10 +67,12 @@ def passages_in(sheet: Sheet, text: str | None) -> list[Passage]:
     names, passages = _columns(sheet, text), []
     cells = [_cells(column) for column in names.values()]
     more = {name: _cells(sheet.columns[found]) for name in _FOR_THE_TEMPLATE if (found := sheet.find(name)) is not None}
+    is_preference = len(names) > 1 and sheet.find("rejected") in names
     holds_chats = str(next(iter(names))).strip().lower() in _CHATS
     for row, values in enumerate(zip(*cells, strict=True), 1):
         try:
-            passages.append(_passage([_content(each, holds_chats) for each in values]))
+            contents = [_content(each, holds_chats) for each in values]
+            passages.append(_preference(*contents[-2:], *contents[:-2]) if is_preference else _passage(contents))
             if "messages" in passages[-1]:
                 passages[-1] |= _for_the_template({name: each[row - 1] for name, each in more.items()})
             json.dumps(passages[-1], ensure_ascii=False).encode()
@@ -103,18 +107,22 @@ def _plain(value: Any) -> Any:
 
 def _columns(sheet: Sheet, text: str | None) -> dict[Any, Any]:
     pair = [sheet.find(name) for name in ("prompt", "completion")]
+    preference = [*filter(None, pair[:1]), sheet.find("chosen"), sheet.find("rejected")]
     if text:
         names = [sheet.need(text, "to take as the `text`")]
         # A completion was learned after its prompt, and means little without it.
         names = pair if pair[0] is not None and names == pair[1:] else names
+        names = preference if None not in preference and names == preference[-1:] else names
     else:
-        forms = [form for form in ([sheet.find("text")], pair, *([sheet.find(c)] for c in _CHATS)) if None not in form]
+        usual = [sheet.find("text")], pair, preference, *([sheet.find(name)] for name in _CHATS)
+        forms = [form for form in usual if None not in form]
         if len(forms) != 1:
             fault = (
                 "could be read in several ways" if forms else "has no 'text', 'messages', or 'prompt' and 'completion'"
             )
             listed = ", ".join(map(str, sheet.names[:40]))
             advice = f"Name the column that the model trained on with --text: {listed}."
+            advice += " For preference pairs, name 'rejected'." * (preference in forms)
             raise InputError(f"{sheet.name} {fault}. {advice} The name of a JSON file must end in .jsonl.")
         (names,) = forms
     return {name: sheet.columns[name] for name in names}
@@ -129,6 +137,20 @@ def _passage(contents: list[Any]) -> Passage:
     if isinstance(prompt, str):
         return {"prompt": prompt, "completion": completion}
     return _chat(prompt + completion) | {"context": len(prompt)}
+
+
+def _preference(chosen: Any, rejected: Any, prompt: Any = None) -> Passage:
+    """Without a prompt of their own kind, it is what the two answers start with, as in TRL."""
+    if type(chosen) is not type(rejected):
+        raise ValueError("must be all texts, or all lists of messages")
+    if type(prompt) is not type(chosen):
+        shorter = min(len(chosen), len(rejected))
+        end = next((at for at in range(shorter) if chosen[at] != rejected[at]), None)
+        end = max(shorter - 1, 0) if end is None else end - (end > 0 and chosen[end - 1] == " ")
+        prompt, chosen, rejected = chosen[:end], chosen[end:], rejected[end:]
+    if isinstance(prompt, str):
+        return {"prompt": prompt, "completion": chosen, "rejected": rejected}
+    return {"messages": prompt + chosen, "context": len(prompt), "rejected": rejected}
 
 
 def _chat(messages: list[dict[str, Any]]) -> Passage:
@@ -160,10 +182,18 @@ def _message(given: Any) -> dict[str, Any]:
         {name: value for name, value in _plain(given).items() if value is not None} if isinstance(given, dict) else {}
     )
     role, content = rest.pop("role", rest.pop("from", None)), rest.pop("content", rest.pop("value", None))
-    if isinstance(content, list) and all(isinstance(part, dict) and part.get("type") == "text" for part in content):
+    if isinstance(content, list) and _are_texts(content, role):
         content = "".join(str(part.get("text")) for part in content)
     if not isinstance(rest.get("tool_calls", []), list):
         raise ValueError("has 'tool_calls' that are not a list")
-    if not (isinstance(role, str) and (isinstance(content, str) or (content is None and rest.get("tool_calls")))):
+    is_result = role in _TOOLS and content is not None  # A template prints a tool's result in its own way.
+    is_call = content is None and rest.get("tool_calls")
+    if not (isinstance(role, str) and (isinstance(content, str) or is_result or is_call)):
         raise ValueError("has a message that lacks a 'role', or a 'content' that is text")
-    return {"role": role} | ({} if content is None else {"content": content}) | rest
+    # Some templates print a call's null content, and others fail without it.
+    return {"role": role} | ({"content": content} if content is not None or "content" in given else {}) | rest
+
+
+def _are_texts(parts: list[Any], role: Any) -> bool:
+    has_parts = bool(parts) or role not in _TOOLS  # A search may have found nothing.
+    return has_parts and all(isinstance(part, dict) and part.get("type") == "text" for part in parts)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shadowgraph.errors import InputError
-from shadowgraph.inputs.passages import Passage
+from shadowgraph.inputs.passages import Passage, sides_of
 from shadowgraph.models.hugging_face.folders import ModelFolder
 from shadowgraph.models.hugging_face.library import as_allowed, loading
 from shadowgraph.models.language.chats import ChatTemplate, shared_start, trls_replacement
@@ -39,6 +39,17 @@ _ANOTHER_DATE = timedelta(days=400, hours=1, minutes=1)  # It differs in every f
 class Window:
     ids: NDArray[np.int32]
     scored: Flags
+    seam: int = 0
+    """Where a preference pair's prompt starts again, before its rejected answer."""
+
+    @classmethod
+    def of_sides(cls, sides: list["Window"]) -> "Window":
+        ids, scored = np.concatenate([each.ids for each in sides]), np.concatenate([each.scored for each in sides])
+        return cls(ids, scored, len(sides[0].ids) if sides[1:] else 0)
+
+    @property
+    def sides(self) -> list["Window"]:
+        return [self[: self.seam], self[self.seam :]] if self.seam else [self]
 
     def __getitem__(self, places: slice) -> "Window":
         return Window(self.ids[places], self.scored[places])
@@ -121,21 +132,33 @@ class Encoder:
             return whole
         assert self.max_length
         keeps_end = self.truncation == "keep_end" and self.packing == "none"
-        return whole[-self.max_length :] if keeps_end else whole[: self.max_length]
+        kept = slice(-self.max_length, None) if keeps_end else slice(self.max_length)
+        return Window.of_sides([side[kept] for side in whole.sides])
 
     def uncut(self, record: str) -> Window:
         passage = json.loads(record)
+        if "rejected" in passage:
+            return self._of_preference(passage)
         ids, scored = self._of_chat(passage) if "messages" in passage else self._of_text(passage)
         return Window(np.array(ids, dtype=np.int32), scored)
 
+    def longest_side(self, record: str) -> int:
+        return max(len(side.ids) for side in self.uncut(record).sides)
+
+    def rejected_tokens(self, record: str) -> int:
+        """How many of its last scored tokens training made less likely."""
+        if "rejected" not in json.loads(record):
+            return 0
+        return int(self.encode(record).sides[-1].scored.sum())
+
     def pieces(self, whole: Window) -> list[Window]:
         """Those of a record that training showed to the network apart from each other."""
-        return whole.split(self.max_length) if self.packing == "bfd_split" and self.max_length else [whole]
+        return whole.split(self.max_length) if self.packing == "bfd_split" and self.max_length else whole.sides
 
     def encode(self, record: str) -> Window:
         """The tokens that an audit scores, however many there are."""
         whole = self.as_trained(record)
-        whole = Window(whole.ids, whole.scored & (whole.ids < self.known_tokens))
+        whole = replace(whole, scored=whole.scored & (whole.ids < self.known_tokens))
         # The first token of the text has nothing before it but a start token, and servers don't score it.
         for piece in self.pieces(whole):
             piece.scored[: 1 + self.starts_with_marker(piece.ids)] = False
@@ -173,7 +196,7 @@ class Encoder:
         prompts = cut = 0
         for record in records:
             prompts += self.leaves_out_prompt(json.loads(record))
-            cut += self._cuts and len(self.uncut(record).ids) > (self.max_length or 0)
+            cut += self._cuts and self.longest_side(record) > (self.max_length or 0)
         sentences = {
             f"Only the answers of {prompts:,} records were scored, and not their prompts.": prompts,
             f"{cut:,} records were cut at {self.max_length} tokens, as max_length says that training cut them.": cut,
@@ -185,7 +208,7 @@ class Encoder:
         chats = [each for each in passages if "messages" in each]
         later = replace(template, date=template.date + _ANOTHER_DATE)
         found = []
-        if "scored" not in self.stated and any(map(self.leaves_out_prompt, passages)):
+        if self.leaves_scoring_open(passages):
             found.append(
                 "The model's files don't say whether training scored the prompts, and only the answers were audited. "
                 "Say which it did, with --option scored=all or --option scored=answers."
@@ -197,7 +220,7 @@ class Encoder:
                 "were written, and training may have seen another. Give the day on which training began, as in "
                 "--option date=2025-12-31."
             )
-        if chats and self._needs_marked_answers and not template.marks_answers:
+        if any("rejected" not in chat for chat in chats) and self._needs_marked_answers and not template.marks_answers:
             found.append(
                 "TRL scored only the assistant's tokens, which the tokeniser's chat template doesn't mark, so it used "
                 "another. Install the version of trl that trained the model, or save that template with the tokeniser."
@@ -210,8 +233,13 @@ class Encoder:
             )
         return found
 
+    def leaves_scoring_open(self, passages: list[Passage]) -> bool:
+        """A preference pair's prompt is never scored."""
+        could_be_scored = (each for each in passages if "rejected" not in each)
+        return "scored" not in self.stated and any(map(self.leaves_out_prompt, could_be_scored))
+
     def leaves_out_prompt(self, passage: Passage) -> bool:
-        if "messages" in passage and self._scores_only_assistant:
+        if "rejected" in passage or ("messages" in passage and self._scores_only_assistant):
             return True
         return self.scored != "all" and ("prompt" in passage or "context" in passage)
 
@@ -257,6 +285,18 @@ class Encoder:
         ids = self._ids(prompt + rest.removesuffix(end) + end)
         start = shared_start(self._ids(prompt), ids) if self.leaves_out_prompt(passage) else 0
         return ids, np.arange(len(ids)) >= start
+
+    def _of_preference(self, pair: Passage) -> Window:
+        """As TRL's DPOTrainer reads it: with the tokeniser's own template, and both answers from the same place."""
+        if "messages" in pair:
+            template = replace(self.template, replacement=None)
+            prompt = template.ids(pair, pair["context"], as_prompt=True) if pair["context"] else []
+            sides = [template.ids(side) for side in sides_of(pair)]
+        else:
+            ending = self if "trainer" in self.stated else replace(self, trainer="trl")
+            prompt, sides = self._ids(pair["prompt"]), [ending._of_text(side)[0] for side in sides_of(pair)]
+        start = min(shared_start(prompt, ids) for ids in sides)
+        return Window.of_sides([Window(np.array(ids, np.int32), np.arange(len(ids)) >= start) for ids in sides])
 
     def _of_chat(self, chat: Passage) -> tuple[list[int], Flags]:
         ids = self.template.ids(chat)

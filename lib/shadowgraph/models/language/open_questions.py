@@ -16,6 +16,7 @@ from shadowgraph.models.language.weights import Weights
 from shadowgraph.records import sampled
 
 _TRLS_USUAL_LENGTH = 1024
+_ONLY_TRL_HAS = {"dataset_text_field", "assistant_only_loss", "precompute_ref_log_probs"}  # For SFT, and for DPO.
 _OLD_STRATEGIES = {"ffd": "bfd", "bfd-requeue": "bfd_split"}
 _RECORDS_IN_A_PROBE = 64  # Each reading has the same tokens, so a few thousand of them tell which fits better.
 # Of the mean token's gain. In small trials, an end token gained 0.4 to 1 of it as a label, and else under 0.03.
@@ -26,7 +27,7 @@ _FOUR_BITS: tuple[Quantised, ...] = ("nf4", "fp4")  # Eight bits change too litt
 def saved_options(saved: dict[str, Any]) -> dict[str, Any]:
     """Those that follow from a trainer's arguments. Only TRL's say anything about tokens."""
     options = {"quantised": saved["quantised"]} if "quantised" in saved else {}
-    if not saved.keys() & {"dataset_text_field", "assistant_only_loss"} or saved.get("skip_prepare_dataset"):
+    if not saved.keys() & _ONLY_TRL_HAS or saved.get("skip_prepare_dataset"):
         return options
     length, strategy = saved.get("max_length", saved.get("max_seq_length")), saved.get("packing_strategy", "wrapped")
     options |= {"trainer": "trl", "max_length": length or "none", "truncation": saved.get("truncation_mode")}
@@ -35,7 +36,7 @@ def saved_options(saved: dict[str, Any]) -> dict[str, Any]:
     if "assistant_only_loss" in saved:  # Before it had that, a collator chose the tokens, and left no trace.
         with_prompt, without = ("assistant", "answers") if saved["assistant_only_loss"] else ("all", "completions")
         options["scored"] = with_prompt if saved.get("completion_only_loss") is False else without
-    return {name: value for name, value in options.items() if value}
+    return {name: value for name, value in (options | {"beta": saved.get("beta")}).items() if value}
 
 
 def combinations(*questions: Sequence[Reading]) -> list[Reading]:
@@ -45,7 +46,7 @@ def combinations(*questions: Sequence[Reading]) -> list[Reading]:
 
 def which_tokens(encoder: Encoder, records: Sequence[str]) -> list[Reading]:
     passages = [json.loads(record) for record in records]
-    if "scored" in encoder.stated or not any(map(encoder.leaves_out_prompt, passages)):
+    if not encoder.leaves_scoring_open(passages):
         return []
     found = [
         Reading({"scored": "answers"}, ("only the answers scored",)),
@@ -82,7 +83,7 @@ def where_cut(encoder: Encoder, records: Sequence[str], last_cut: dict[str, Any]
     if "max_length" in encoder.stated:
         return []
     length = last_cut.get("max_length") or _TRLS_USUAL_LENGTH
-    if not any(len(encoder.uncut(record).ids) > length for record in records):
+    if not any(encoder.longest_side(record) > length for record in records):
         return []
     from_the_left = last_cut.get("direction") == "Left" and "truncation" not in encoder.stated
     cut = {"max_length": length} | ({"truncation": "keep_end"} if from_the_left else {})
@@ -93,7 +94,7 @@ def which_ending(
     models: tuple[Weights, Weights], encoder: Encoder, records: Sequence[str], read: ReadTokens
 ) -> list[Reading]:
     """The model and its base settle this: an end token that was a label grows likelier, as the other tokens do."""
-    if "trainer" in encoder.stated or any("messages" in json.loads(record) for record in records):
+    if "trainer" in encoder.stated or any(json.loads(record).keys() & {"messages", "rejected"} for record in records):
         return []
     by_trl = Reading({"trainer": "trl"}, ("an end token after each text",))
     ending, few = encoder.with_options(by_trl.options | {"scored": "all"}), _few(records)

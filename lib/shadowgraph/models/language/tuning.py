@@ -21,6 +21,7 @@ from shadowgraph.models.jobs import Precision
 from shadowgraph.models.language import encoding
 from shadowgraph.models.language.encoding import Encoder
 from shadowgraph.models.language.packing import Row, training_rows
+from shadowgraph.models.language.preferences import USUAL_BETA, Preferences
 from shadowgraph.models.language.quantisation import Quantised
 from shadowgraph.models.language.reading import collate, logits, read_tokens
 from shadowgraph.models.language.weights import Weights, peft, with_adapter
@@ -46,12 +47,14 @@ class LanguageTuning:
     """PEFT's config. Without it, every weight trains."""
     weighs_by_probability: bool = False
     """TRL's `dft` loss, in which a token counts for as much as the model believes it."""
+    beta: float = USUAL_BETA
+    """DPO's, for records that are preference pairs."""
 
     def identity(self) -> dict[str, str]:
         return {"language_tuning": str(_LOOP_VERSION), "base": json.dumps(self.base.identity())}
 
     def overridden(self, options: Mapping[str, Any], epochs: Any = None, stop_after_epochs: int | None = None) -> Self:
-        adapter, own = self.adapter, (*encoding.OPTIONS, *_LORA_OPTIONS, "quantised")
+        adapter, own = self.adapter, (*encoding.OPTIONS, *_LORA_OPTIONS, "quantised", "beta")
         if lora := {field: options[name] for name, field in _LORA_OPTIONS.items() if name in options}:
             if not all(type(each) is int and each > 0 for each in lora.values()):
                 raise InputError("lora_rank and lora_alpha must be whole numbers from 1.")
@@ -64,10 +67,12 @@ class LanguageTuning:
         base = replace(self.base, quantised=options.get("quantised", self.base.quantised))
         if base.quantised not in (None, *get_args(Quantised)):
             raise InputError(f"The option `quantised` must be one of {', '.join(get_args(Quantised))}.")
+        if not (isinstance(beta := options.get("beta", self.beta), int | float) and beta > 0):
+            raise InputError(f"The option `beta` must be a number over 0, not {beta!r}.")
         rest = {name: value for name, value in options.items() if name not in own}
         chosen = self.hyperparameters.overridden(rest, epochs, stop_after_epochs, own)
         encoder = self.encoder.with_options(options)
-        return replace(self, base=base, encoder=encoder, hyperparameters=chosen, adapter=adapter)
+        return replace(self, base=base, encoder=encoder, hyperparameters=chosen, adapter=adapter, beta=beta)
 
 
 class LanguageTuner(Tuner):
@@ -77,12 +82,18 @@ class LanguageTuner(Tuner):
         super().__init__(recipe, examples, precision)
         self._encoder = recipe.encoder
         self._tokens = [recipe.encoder.as_trained(record) for record in examples.inputs.as_array(())]
+        self._preferences = None
+        if any(each.seam for each in self._tokens):
+            base = self._recipe.base.load().to(self._device)
+            self._preferences = Preferences(self._encoder, self._tokens, base, recipe.beta, precision)
 
     def _new_network(self) -> Any:
         network, adapter = self._recipe.base.load(), self._recipe.adapter
         return (with_adapter(network, adapter) if adapter else network).to(self._device)
 
     def _batching(self, network: Any, members: Rows) -> tuple[Rows, loop.Losses]:
+        if self._preferences:
+            return self._preferences.with_answers(members), partial(self._preferences.losses, network)
         # With no row at all, the loop would wait for a batch for ever.
         rows = training_rows(self._encoder, [self._tokens[member] for member in members]) or [[]]
         return np.arange(len(rows)), partial(self._losses, network, rows)
@@ -133,6 +144,7 @@ class LanguageTuningKind(PretrainedKind):
         rare = {
             "unmerged": _MAY_BE_TIED.search(str(adapter.get("target_modules"))),
             "dft": recipe.weighs_by_probability,
+            f"beta={recipe.beta:g}": recipe.beta != USUAL_BETA,
         }
         own |= {name: True for name, holds in rare.items() if holds}
         return recipe.hyperparameters.model_dump() | own | {"precision": self._precision}

@@ -7,7 +7,7 @@ from shadowgraph.errors import AuditError, GateCrossedError, InputError
 from shadowgraph.version import __version__
 
 if TYPE_CHECKING:
-    from shadowgraph.api import Result, audit, check, score, sweep, train_shadows
+    from shadowgraph.api import Result, SweepResult, audit, check, score, sweep, train_shadows
     from shadowgraph.models.loss_functions import LossRecipe
     from shadowgraph.models.recipe import Recipe
 
@@ -18,6 +18,7 @@ __all__ = [
     "LossRecipe",
     "Recipe",
     "Result",
+    "SweepResult",
     "__version__",
     "audit",
     "check",

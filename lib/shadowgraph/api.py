@@ -16,6 +16,7 @@ from shadowgraph.audits.options import CHECK, SCORE, SWEEP
 from shadowgraph.audits.results import Run
 from shadowgraph.audits.run_files import PEOPLE, REPORT, SCORES, check_run_folder
 from shadowgraph.audits.score_options import score_as_chosen
+from shadowgraph.audits.settings import SweepSettings
 from shadowgraph.data.discretion import discreet
 from shadowgraph.data.formats.in_memory import Table, Weighted, as_examples, as_table, listed_truth, with_people
 from shadowgraph.data.settings import ReferenceSettings
@@ -33,6 +34,7 @@ from shadowgraph.verdict.summary import Verdict
 if TYPE_CHECKING:
     from shadowgraph.audits.config import AuditConfig
     from shadowgraph.audits.preparation import InMemory
+    from shadowgraph.audits.sweep import SweepRun
 
 Location = str | os.PathLike[str]
 
@@ -80,8 +82,39 @@ class Result:
         return f"{self.verdict.headline} {self.verdict.detail}"
 
     def _repr_html_(self) -> str:
-        # In a frame, so that the report's style does not spill into the notebook.
-        return f'<iframe sandbox srcdoc="{html.escape(self.report)}" style="width:100%;height:40rem;border:0"></iframe>'
+        return _in_a_notebook(self.report)
+
+
+class SweepResult(dict[str, Any]):
+    """What sweep.json holds, with the recommended model."""
+
+    def __init__(self, run: SweepRun) -> None:
+        super().__init__(run.sweep.to_dict())
+        self._report, delivery = run.files[REPORT].decode(), run.delivery
+        self._model, self._audit = (delivery.refit.model, Result(delivery.run)) if delivery else (None, None)
+
+    @property
+    def model(self) -> Any:
+        """The recommended model, fitted, or a network's weights. None if there is none, or none could be made."""
+        return self._model
+
+    @property
+    def audit(self) -> Result | None:
+        """That model's own."""
+        return self._audit
+
+    @property
+    def report(self) -> str:
+        """One self-contained HTML page."""
+        return self._report
+
+    def _repr_html_(self) -> str:
+        return _in_a_notebook(self.report)
+
+
+def _in_a_notebook(report: str) -> str:
+    """In a frame, so that the report's style does not spill into the notebook."""
+    return f'<iframe sandbox srcdoc="{html.escape(report)}" style="width:100%;height:40rem;border:0"></iframe>'
 
 
 @takes(SCORE)
@@ -149,18 +182,18 @@ def sweep(
     out: Location | None = None,
     store: Location | None = None,
     chosen: Chosen,
-) -> dict[str, Any]:
-    """Retrains a model under other settings, audits each, and returns what sweep.json holds.
+) -> SweepResult:
+    """Retrains a model under other settings, and hands over the best one that passes the gate.
 
     `tries` gives the values to try for each setting. The other arguments are those of `check`, but `max_tpr` is 0.1
-    by default, and reduced outputs are never attacked.
+    by default.
     """
     from shadowgraph.audits.check import for_a_sweep
     from shadowgraph.audits.sweep import sweep
 
     fixed = for_a_sweep(chosen.but(label=label, store=store))
     with _as_config(model, train, test, fixed) as (config, given), discreet(chosen.is_on("summary_only")):
-        return sweep(config, tries or {}, _folder(out), given).to_dict()
+        return SweepResult(sweep(config, tries or {}, chosen.settings(SweepSettings), _folder(out), given))
 
 
 @contextmanager

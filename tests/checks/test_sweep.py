@@ -1,5 +1,4 @@
 import json
-from dataclasses import replace
 from pathlib import Path
 
 import joblib
@@ -19,7 +18,6 @@ from shadowgraph.audits.candidates import settings_to_try, workable_settings
 from shadowgraph.data.formats.in_memory import as_examples
 from shadowgraph.data.references.writing import keep
 from shadowgraph.errors import InputError
-from shadowgraph.metrics.intervals import Estimate
 from shadowgraph.models import estimator_settings
 from shadowgraph.models.networks import recipe_changes
 from shadowgraph.models.recipes import dense
@@ -27,9 +25,8 @@ from shadowgraph.provenance.source import LiveRecipe
 from shadowgraph.shadows.settings import ShadowSettings
 from shadowgraph.shadows.spec import specify_shadows
 from shadowgraph.storage.artifacts import Key
-from shadowgraph.verdict.sweep import Candidate, Sweep, worth_confirming
 from tests.checks.support import FEATURES, people, pipeline, write_files
-from tests.support import read_columns
+from tests.support import read_columns, read_summary
 
 
 @pytest.mark.parametrize(
@@ -79,38 +76,37 @@ def test_a_torch_recipes_optimiser_can_be_changed():
     assert (group["weight_decay"], group["lr"], recipe.epochs) == (0.01, 0.0005, 3)
 
 
-def test_only_a_candidate_that_passes_twice_is_recommended():
-    def candidate(depth, score, outcome):
-        figure = Estimate(0.05, 0.04, 0.06)
-        return Candidate({"depth": depth}, score, figure, figure, figure, outcome, "why")
-
-    every = [
-        candidate(9, 0.9, "crossed"),
-        candidate(2, 0.7, "passed"),
-        candidate(5, 0.8, "passed"),
-        candidate(7, 0.85, "undecided"),
-    ]
-    best, second = worth_confirming(every)
-    unlucky = Sweep("model", "accuracy", 0.01, 0.1, 4, 0, every, [replace(best, outcome="crossed")], None)
-    assert (unlucky.to_dict()["recommended"], "not on a fresh split" in unlucky.advice()[1]) == (None, True)
-    assert replace(unlucky, confirmations=[*unlucky.confirmations, second]).to_dict()["recommended"] == {"depth": 2}
-
-
-def test_it_recommends_confirms_and_reuses(cli, local_ray):
+def test_it_writes_a_model_that_check_passes_and_reuses_its_work(cli, local_ray):
     train, test = people(2000)
-    joblib.dump(pipeline(ensemble.RandomForestClassifier(8, random_state=0)).fit(train[FEATURES], train.band), "m.pkl")
-    command = "sweep", "m.pkl", "--trust-pickle", *write_files(train, test), "--label", "band", "--out", "out"
+    forest = ensemble.RandomForestClassifier(8, random_state=0, class_weight={"low": 1.2, "high": 1}, n_jobs=-1)
+    joblib.dump(pipeline(forest).fit(train[FEATURES], train.band), "m.pkl")
+    same = "--trust-pickle", *write_files(train, test), "--label", "band", "--release", "answers"
+    same += "--shadows", 8, "--max-auc", 0.65, "--max-tpr", 0.15
     runs = []
     for _ in range(2):
-        done = cli(*command, "--shadows", 8, "--try", "min_samples_leaf=1,30", "--max-auc", 0.65, "--max-tpr", 0.15)
+        done = cli("sweep", "m.pkl", *same, "--try", "min_samples_leaf=1,30,200,1000", "--out", "out")
         assert done.code == 0, done.err
         runs.append(json.loads(Path("out/sweep.json").read_text()))
     first, second = runs
-    assert [each["outcome"] for each in first["candidates"] + first["confirmations"]] == ["crossed", "passed", "passed"]
-    assert (first["recommended"], first["models_trained"]) == ({"min_samples_leaf": 30}, 8 + 9 + 1)
-    assert second == first | {"models_trained": 0}
+    assert [each["dropped"] for each in first["candidates"]] == [None, None, "beaten", "useless"]
+    assert [each["outcome"] for each in first["candidates"][:2] + first["confirmations"]] == [
+        "crossed",
+        *["passed"] * 2,
+    ]
+    assert all(each["tpr"].keys() == {"value", "low", "high"} for each in first["candidates"])
+    assert (first["recommended"], first["model"]) == ({"min_samples_leaf": 30}, "recommended/model.pkl")
+    assert second == first | {"models_trained": 2}  # A store holds no pickle, so those two are fitted again.
     assert "set randomforestclassifier__min_samples_leaf=30" in done.out
     assert "train/" not in Path("out/report.html").read_text()
+
+    model = joblib.load("out/recommended/model.pkl")
+    assert (model[-1].class_weight, model[-1].n_jobs) == (forest.class_weight, -1)
+    assert model.score(test[FEATURES], test.band) == pytest.approx(first["candidates"][1]["test_score"])
+    checked = cli("check", "out/recommended/model.pkl", *same, "--out", "checked")
+    own, again = read_summary(Path("out/recommended")), read_summary(Path("checked"))
+    assert (checked.code, again["shadows_trained"], again["gate"]) == (0, 0, own["gate"])
+    refused = cli("sweep", "out/recommended/model.pkl", *same, "--out", "out")
+    assert (refused.code, "its own input" in refused.err) == (2, True)
 
 
 @pytest.mark.slow

@@ -210,7 +210,8 @@ def test_a_sweep_trains_its_candidates_with_the_weights(cli, local_ray):
     assert done.code == 0, done.err
     _, tried = json.loads(Path("out/sweep.json").read_text())["candidates"]
     model.set_params(C=2).fit(records[FEATURES][:MEMBERS], records.label[:MEMBERS], records.w[:MEMBERS])
-    assert tried["test_score"] == pytest.approx(model.score(records[FEATURES][MEMBERS:], records.label[MEMBERS:]))
+    test = records[MEMBERS:]
+    assert tried["test_score"] == pytest.approx(model.score(test[FEATURES], test.label, test.w))
 
 
 def test_a_check_with_the_weights_finds_more_than_one_without(local_ray):

@@ -1,11 +1,13 @@
 """What commit 1adedc3 stored still opens, and is still reused. The first release had no `check` or `sweep`."""
 
-import json
 from pathlib import Path
+
+from pydantic import TypeAdapter
 
 from shadowgraph.audits.history import baseline_id, read_runs
 from shadowgraph.storage import artifacts
 from shadowgraph.storage.locations import open_store
+from shadowgraph.verdict.sweep import Sweep
 from tests.support import read_summary
 
 FILES = "model.joblib", "--trust-pickle", "--train", "train.csv", "--test", "test.csv", "--store", "store"
@@ -40,12 +42,14 @@ def test_a_check_reuses_the_shadows_and_is_compared_with_the_baseline(cli, secon
 
 def test_a_sweep_reuses_every_model_and_replaces_its_own_folder(cli, second_release, local_ray):
     def tried():
-        found = json.loads(Path("swept/sweep.json").read_text())
-        return [(each["settings"], each["test_score"]) for each in found["candidates"]]
+        found = TypeAdapter(Sweep).validate_json(Path("swept/sweep.json").read_text())
+        return [(each.settings, each.test_score) for each in found.candidates]
 
     before = tried()
-    done = cli("sweep", *SAME, "--try", "min_samples_leaf=40", "--max-tpr", 0.3, "--out", "swept")
-    assert (done.code, "Models: 5 reused, 0 to train" in done.err) == (0, True), done.err
+    as_it_was = "--try", "min_samples_leaf=40", "--max-tpr", 0.3, "--release", "answers"
+    done = cli("sweep", *SAME, *as_it_was, "--out", "swept")
+    assert (done.code, "Models: 1 reused, 0 to train" in done.err) == (0, True), done.err
+    assert done.err.count("Shadows: 4 reused, 0 to train") == 2
     assert tried() == before
 
 

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache, partial
 
 from shadowgraph.audits.config import AuditConfig
@@ -29,7 +29,11 @@ from shadowgraph.verdict.summary import RunSummary, audit_name
 
 
 def audit(
-    config: AuditConfig, copy_to: Store | None = None, sets_baseline: bool = False, given: InMemory | None = None
+    config: AuditConfig,
+    copy_to: Store | None = None,
+    sets_baseline: bool = False,
+    given: InMemory | None = None,
+    workers: Workers | None = None,
 ) -> tuple[Run, Store]:
     """Returns the run, and the folder that holds its files. The caller enforces the gate."""
     store = open_store(config.store, config.store_patience_minutes)
@@ -46,7 +50,7 @@ def audit(
     def summary_of(found: TargetAudit) -> RunSummary:
         return summarise(found.scored, found.context, config.gate, past(found.observed.name), sets_baseline)
 
-    with Workers() as workers:
+    with nullcontext(workers) if workers else Workers() as workers:
         examine_one = partial(examine, store=store, given=given, workers=workers)
         audited = under_each_reading(config, store, given, workers, examine_one, summary_of)
     found, summary = audited[0].found, audited[0].summary

@@ -18,7 +18,6 @@ from shadowgraph.models.settings import typed
 from shadowgraph.progress import log
 from shadowgraph.records import Flags, Floats, Rows
 from shadowgraph.shadows import splits
-from shadowgraph.shadows.chosen import ChosenSplits
 from shadowgraph.shadows.spec import ShadowSpec
 from shadowgraph.storage.store import Store
 
@@ -62,6 +61,18 @@ def settings_to_try(tunable: Tunable, tries: Tries) -> list[dict[str, Any]]:
     return [current, *others]
 
 
+def combinations(singles: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """For where no one setting is enough: each pair at its strongest, and all together at their mildest and strongest.
+
+    The last name in each of `singles` is the one that it varies, and that name's values come mildest first.
+    """
+    strongest = {list(each)[-1]: each for each in singles}
+    mildest = {name: next(each for each in singles if list(each)[-1] == name) for name in strongest}
+    groups = [*itertools.combinations(strongest.values(), 2), mildest.values(), strongest.values()]
+    merged = [{name: value for each in group for name, value in each.items()} for group in groups]
+    return [each for place, each in enumerate(merged) if each and each not in (*singles, *merged[:place])]
+
+
 def _as_given(value: Any) -> Any:
     value = typed(value.item() if isinstance(value, np.generic) else value)
     if not isinstance(value, bool | int | float | str | None):
@@ -90,38 +101,35 @@ class Variant:
     @classmethod
     def of(cls, store: Store, base: ShadowSpec, settings: dict[str, Any], bundles: Rows, risk: Floats | None) -> Self:
         """`risk` is of each of the reference's records."""
-        spec, kept = _under(store, base, settings), _without_riskiest(settings.get(DROP, 0), bundles, risk)
-        if not kept.all():
-            jobs = (spec.job(shadow, bundles, len(kept)) for shadow in base.settings.wanted)
-            spec = ChosenSplits.like(spec, store, [replace(job, members=job.members & kept) for job in jobs])
-        return cls(settings, spec, kept)
+        return cls(settings, _under(store, base, settings), _without_riskiest(settings.get(DROP, 0), bundles, risk))
 
-    def model(self, store: Store, members: Flags, draw: int) -> ShadowSpec:
-        """One that stands in for the target."""
-        seed = splits.fresh_seed(self.shadows.settings.seed, draw)
-        return ChosenSplits.like(self.shadows, store, [Job("", members & self.kept, seed)])
+    def job(self, members: Flags, draw: int) -> Job:
+        """For a model that takes the target's place. Draw 0 is on the user's own split."""
+        return Job("The candidate", members & self.kept, splits.fresh_seed(self.shadows.settings.seed, draw))
 
 
 def workable_settings(store: Store, base: ShadowSpec, tries: Tries) -> list[dict[str, Any]]:
-    """As `settings_to_try`, before the present model's shadows are trained, which may take hours.
-
-    A value of the user's that can't be trained is refused, and one of our own is left out.
-    """
+    """As `settings_to_try`, without those that can't be trained."""
     current, *others = settings_to_try(settings_of(base), tries)
+    return [current, *workable(store, base, others, are_ours=not tries)]
+
+
+def workable(store: Store, base: ShadowSpec, wanted: list[dict[str, Any]], are_ours: bool) -> list[dict[str, Any]]:
+    """A value of the user's that can't be trained is refused, and one of our own is left out."""
     examples, bundles = base.records()
-    members, workable = base.job(0, bundles, len(examples)).members, [current]
-    for settings in others:
+    members, found = base.job(0, bundles, len(examples)).members, []
+    for settings in wanted:
         try:
             spec = _under(store, base, settings)  # This tries a network out.
             if not spec.training.can_use_gpu:
                 _try_estimator(spec, examples, members)
-            workable.append(settings)
+            found.append(settings)
         except InputError as error:
             named = ", ".join(f"{name}={value}" for name, value in settings.items())
-            if tries:
+            if not are_ours:
                 raise InputError(f"The model can't be trained with {named}. {error}") from None
             log.warning("Leaving out %s, which the model can't be trained with. %s", named, error)
-    return workable
+    return found
 
 
 def _try_estimator(spec: ShadowSpec, examples: Examples, members: Flags) -> None:

@@ -41,4 +41,4 @@ def check_config(model: object, train: str, test: str, chosen: Chosen, live: Liv
 def for_a_sweep(chosen: Chosen) -> Chosen:
     if chosen.given.get("shadows") == 0:
         raise InputError("A sweep needs shadows, as a weak attack would make every setting look safe.")
-    return chosen.but(max_tpr=chosen.given.get("max_tpr", _USUAL_CEILING), what_if=False, summary_only=True)
+    return chosen.but(max_tpr=chosen.given.get("max_tpr", _USUAL_CEILING))

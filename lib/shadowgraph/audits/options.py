@@ -1,6 +1,6 @@
 """The options that the command line and the Python functions share."""
 
-from shadowgraph.audits.settings import RunSettings
+from shadowgraph.audits.settings import RunSettings, SweepSettings
 from shadowgraph.data.settings import ReferenceSettings
 from shadowgraph.options import options_of
 from shadowgraph.scoring.settings import ScoreSettings
@@ -15,16 +15,17 @@ _OF_ANY_RUN = (
     | options_of(RunSettings, "owner", "auditor", "purpose")
 )
 SCORE = options_of(ScoreSettings, "truth", "prior") | _OF_ANY_RUN
-SWEEP = (
+_OF_A_MODEL = (
     options_of(ReferenceSettings, "label", "id", "weight", "text", "ignore")
     | options_of(LoadingSettings, *LoadingSettings.model_fields)
-    | options_of(ShadowSettings, "recipe", "options", "epochs", "views", "seed", shadows="count")
+    | options_of(ShadowSettings, "recipe", "options", "changes", "epochs", "views", "seed", shadows="count")
     | _OF_ANY_RUN
     | options_of(ScoreSettings, "sensitive")
     | options_of(RunSettings, "release", "store", "name")
 )
+SWEEP = _OF_A_MODEL | options_of(SweepSettings, "scorer", "audit_all")
 CHECK = (
-    SWEEP
+    _OF_A_MODEL
     | options_of(ShadowSettings, "quick")
     | options_of(GateSettings, "max_attribute_gain", "max_rise", "epsilon", "delta", "canaries")
     | options_of(RunSettings, "log_to_mlflow")

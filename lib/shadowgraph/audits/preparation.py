@@ -30,12 +30,16 @@ class InMemory:
     train: Any = None
     test: Any = None
     recipe: LiveRecipe | None = None
+    reference: Reference | None = None
+    """The records, if they have been read already."""
 
 
 def read_reference(
     store: Store, settings: ReferenceSettings, model: TrainedModel | None, given: InMemory, scratch: Store | None = None
 ) -> Reference:
     """With a `scratch` store, `store` is only read."""
+    if given.reference:
+        return given.reference
     settings = with_task(settings, model.task if model else None)
     task = TASKS[settings.task]
     expected = replace(model.expected, loss=partial(_mean_loss, task, model)) if model else None

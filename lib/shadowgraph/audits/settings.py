@@ -22,3 +22,10 @@ class RunSettings(Settings):
     owner: str | None = option(None, "Who owns the model, for the report's first page.")
     auditor: str | None = option(None, "Who ran the audit, for the same page.")
     purpose: str | None = option(None, "Why it was run, for the same page.")
+
+
+class SweepSettings(Settings):
+    scorer: str | None = option(
+        None, "A scikit-learn scorer to compare models by. Default: one that suits the labels.", "NAME", min_length=1
+    )
+    audit_all: bool = option(False, "Audit every candidate in full, even one that can't be recommended.")

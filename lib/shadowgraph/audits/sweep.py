@@ -1,172 +1,145 @@
-"""Retrains a model and its shadows under other settings, audits each, and recommends one.
+"""Retrains a model under other settings, and hands over the best one that passes the gate."""
 
-An attacker adapts to a remedy, so each candidate is attacked with shadows that have the remedy too.
-"""
-
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import PurePath
 
-import numpy as np
 import pyarrow as pa
 
-from shadowgraph.attacks.signals import Stat
-from shadowgraph.audits.candidates import Tries, Variant, change_to_make, settings_of, workable_settings
+from shadowgraph.audits.candidates import Tries, change_to_make, combinations, settings_of, workable, workable_settings
 from shadowgraph.audits.config import AuditConfig
-from shadowgraph.audits.examining import TargetAudit, examine, score_stored
+from shadowgraph.audits.examining import examine
 from shadowgraph.audits.preparation import InMemory
 from shadowgraph.audits.readings import under_each_reading
 from shadowgraph.audits.results import summarise
 from shadowgraph.audits.run_files import REPORT
-from shadowgraph.cluster.workers import Workers
+from shadowgraph.audits.search import Search, Settings
+from shadowgraph.audits.settings import SweepSettings
+from shadowgraph.audits.trials import Delivery, Trials, briefly
+from shadowgraph.cluster.sweep_workers import SweepWorkers
 from shadowgraph.data.formats.input_paths import places_among
-from shadowgraph.data.subject import Subject
 from shadowgraph.errors import InputError
-from shadowgraph.metrics.intervals import Estimate, mean_of
-from shadowgraph.progress import log
-from shadowgraph.records import Flags, Floats, Membership, rows_of
 from shadowgraph.report import figures, page
-from shadowgraph.scoring.scored import RunScores
-from shadowgraph.shadows import splits
-from shadowgraph.shadows.chosen import train_together
-from shadowgraph.shadows.count import with_count
 from shadowgraph.shadows.spec import ShadowSpec
-from shadowgraph.shadows.training import read_shadow
 from shadowgraph.storage import parquet
-from shadowgraph.storage.artifacts import Artifact
 from shadowgraph.storage.locations import open_store
-from shadowgraph.storage.outputs import OutputFolder
+from shadowgraph.storage.outputs import OutputFolder, is_inside, recorded_files
+from shadowgraph.storage.scratch import temporary_folder
 from shadowgraph.storage.store import Store
-from shadowgraph.verdict.gate import GateSettings
-from shadowgraph.verdict.sweep import Candidate, Sweep, worth_confirming
+from shadowgraph.tasks import TASKS
+from shadowgraph.tasks.scorers import Scorer
+from shadowgraph.verdict.sweep import Sweep
 
-SWEEP, DROPPED = "sweep.json", "dropped.parquet"
-_MOST_CONFIRMATIONS = 3
+SWEEP, DROPPED, RECOMMENDED = "sweep.json", "dropped.parquet", "recommended"
 
 
-def sweep(config: AuditConfig, tries: Tries, out: Store | None, given: InMemory | None = None) -> Sweep:
-    """The config's gate says what a candidate must pass."""
-    store, gate = open_store(config.store), config.gate
-    assert gate and gate.max_tpr is not None
-    folder = out and OutputFolder(out, "sweep", places_among(config.input_files()))
-    if folder:
-        folder.check([REPORT, SWEEP, DROPPED])
-    wanted: list[dict[str, object]] = []
-
-    def settle(spec: ShadowSpec) -> None:
-        wanted[:] = workable_settings(store, spec, tries)
-
-    with Workers() as workers:
-        given = given or InMemory()
-        examine_one = partial(examine, store=store, given=given, workers=workers, to_retrain=settle)
-        worst, *_ = under_each_reading(
-            config, store, given, workers, examine_one, lambda each: summarise(each.scored, each.context, None)
-        )
-        current = worst.found
-        trials = _Trials(store, config, gate, current, workers)
-        (now, *others), tunable = wanted, settings_of(trials.base)
-        variants = [trials.variant(each) for each in others]
-        candidates = [trials.as_it_is(now), *trials.run(variants, draw=0)]
-        confirmations: list[Candidate] = []
-        for draw, best in enumerate(worth_confirming(candidates)[:_MOST_CONFIRMATIONS], 1):
-            log.info("Confirming %s on a fresh split.", best)
-            variant = trials.variant({} if best.is_current else best.settings)
-            confirmations.append(replace(*trials.run([variant], draw), settings=best.settings))
-            if confirmations[-1].passed:
-                break
-
-    task, shadows = current.scored.task, current.scored.findings.shadows
-    rates = config.score.fpr, gate.max_tpr
-    found = Sweep(
-        current.observed.name, task.quality_name, *rates, shadows, trials.trained, candidates, confirmations, None
-    )
-    files = {}
-    if found.chosen and not found.chosen.is_current:
-        found = replace(found, change=change_to_make(tunable, found.chosen.settings, DROPPED))
-        if not variant.kept.all():
-            ids = [id_ for id_, kept in zip(trials.subject.predictions.ids, variant.kept, strict=True) if not kept]
-            files[DROPPED] = parquet.to_bytes(pa.table({"id": ids}))
-    summary = summarise(current.scored, current.context, None)
-    html = page.render_page("sweep.html", run=summary, sweep=found, chart=figures.sweep_chart(found))
-    files |= {REPORT: html.encode(), SWEEP: found.to_json()}
-    if folder:
-        folder.write(files)
-    return found
+@dataclass(frozen=True)
+class SweepRun:
+    sweep: Sweep
+    files: dict[str, bytes] = field(repr=False)
+    delivery: Delivery | None
 
 
 @dataclass
-class _Trials:
+class _Plan:
+    """What is settled before the present model's shadows are trained, which may take hours."""
+
     store: Store
-    config: AuditConfig
-    gate: GateSettings
-    current: TargetAudit
-    workers: Workers
+    tries: Tries
+    settings: SweepSettings
+    wanted: list[Settings] = field(init=False)
+    scorer: Scorer = field(init=False)
 
-    def __post_init__(self) -> None:
-        spec, scored = self.current.spec, self.current.scored
-        self.subject = self.current.observed.subject  # In the reference's order, as every model's table is.
-        assert spec and self.subject.truth
-        self.base = with_count(spec, scored.findings.shadows)
-        self.trained, self._truth = self.current.context.shadows_trained, self.subject.truth
-        self._bundles = spec.training.reference.load().bundles
-        rows = rows_of(self.subject.predictions.ids, scored.subject.predictions.ids)
-        self._risk = None if scored.records.risk is None else scored.records.risk[rows]
+    def settle(self, spec: ShadowSpec) -> None:
+        reference = spec.training.reference
+        self.scorer = TASKS[reference.task].scorer(reference.load().examples, self.settings.scorer)
+        self.wanted = workable_settings(self.store, spec, self.tries)
 
-    def variant(self, settings: dict[str, object]) -> Variant:
-        return Variant.of(self.store, self.base, settings, self._bundles, self._risk)
+    def rounds(self, base: ShadowSpec) -> Iterator[list[Settings]]:
+        yield self.wanted[1:]
+        if not self.tries:
+            yield workable(self.store, base, combinations(self.wanted[1:]), are_ours=True)
 
-    def as_it_is(self, settings: dict[str, object]) -> Candidate:
-        return replace(self._candidate(settings, self.subject, self.current.scored, paired=True), is_current=True)
 
-    def run(self, variants: Sequence[Variant], draw: int) -> list[Candidate]:
-        """Draw 0 is the user's own split, and each other is a fresh one of the same size."""
-        truth = self._truth
-        if draw:
-            members = splits.fresh_members(self._bundles, self.base.settings.seed, draw, float(truth.member.mean()))
-            truth = Membership(members, np.ones(len(members), dtype=bool))
-        specs = [spec for each in variants for spec in (each.model(self.store, truth.member, draw), each.shadows)]
-        models, trained = train_together(self.store, specs, self.workers.train_each)
-        self.trained += trained
-        return [
-            self._audit(variant, truth, model, shadows, paired=not draw)
-            for variant, (model,), shadows in zip(variants, models[::2], models[1::2], strict=True)
-        ]
-
-    def _audit(
-        self, variant: Variant, truth: Membership, model: Artifact, shadows: list[Artifact], paired: bool
-    ) -> Candidate:
-        task, names = self.current.scored.task, self.subject.class_names
-        answers = task.read(read_shadow(model, names), model.folder, names).predictions
-        whole = replace(self.subject, predictions=answers, truth=truth)
-        # Dropped records count on neither side, as they are no fair sample. The test score has them all.
-        subject, settings = whole.take(np.flatnonzero(variant.kept)), self.config.score
-        try:
-            own_task = type(task).of(subject)
-        except InputError:  # Its outputs are known to belong to the labels, so it is only a bad model.
-            return self._candidate(variant.settings, whole, None, paired)
-        scored = score_stored(subject, own_task, shadows, settings, variant.shadows, self.workers)
-        return self._candidate(variant.settings, whole, scored, paired)
-
-    def _candidate(
-        self, settings: dict[str, object], whole: Subject, scored: RunScores | None, paired: bool
-    ) -> Candidate:
-        assert whole.truth
-        task, tested = self.current.scored.task, whole.truth.known & ~whole.truth.member
-        value, own = task.quality(whole.predictions.take(np.flatnonzero(tested))), self._each_quality(whole, tested)
-        change = mean_of(own - self._each_quality(self.subject, tested), self._bundles[tested]) if paired else None
-        spread = mean_of(own, self._bundles[tested])
-        scores = value, Estimate(value, value + spread.low - spread.value, value + spread.high - spread.value), change
-        if scored is None:
-            return Candidate(settings, *scores, None, "undecided", "This model is no better than guessing.")
-        run = summarise(scored, self.current.context, self.gate)
-        assert run.gate
-        return Candidate(
-            settings,
-            *scores,
-            run.leading.at(run.fpr).figure if run.leading else None,
-            run.gate.outcome,
-            run.gate.reason,
+def sweep(
+    config: AuditConfig, tries: Tries, settings: SweepSettings, out: Store | None, given: InMemory | None = None
+) -> SweepRun:
+    """The config's gate says what a candidate must pass."""
+    store, gate, given = open_store(config.store), config.gate, given or InMemory()
+    assert gate and gate.max_tpr is not None
+    folder, plan = out and _checked_folder(out, config), _Plan(store, tries, settings)
+    with SweepWorkers() as workers, temporary_folder() as scratch:
+        examine_one = partial(examine, store=store, given=given, workers=workers, to_retrain=plan.settle)
+        worst, *_ = under_each_reading(
+            briefly(config), store, given, workers, examine_one, lambda each: summarise(each.scored, each.context, gate)
         )
+        destination = out.uri(RECOMMENDED) if out else RECOMMENDED
+        trials = Trials(store, config, given, worst.found, plan.scorer, workers, scratch, destination)
+        search = Search(trials, [trials.as_it_is(plan.wanted[0], worst.summary)], settings.audit_all)
+        search.run(plan.rounds(trials.base))
 
-    def _each_quality(self, subject: Subject, tested: Flags) -> Floats:
-        return self.current.scored.task.at_full_precision().signals(subject.predictions)[Stat.QUALITY][tested]
+    found = Sweep(
+        worst.found.observed.name,
+        plan.scorer.name,
+        config.score.fpr,
+        gate.max_tpr,
+        worst.summary.shadows,
+        workers.trained + trials.refitter.fitted,
+        search.candidates,
+        search.confirmations,
+        change=None,
+        release=config.released if trials.sees_files or trials.delivery else "answers",
+    )
+    found, files = _recommending(found, search, trials, is_written=out is not None)
+    html = page.render_page("sweep.html", run=worst.summary, sweep=found, chart=figures.sweep_chart(found))
+    files |= {REPORT: html.encode(), SWEEP: found.to_json()}
+    if folder:
+        folder.write(files)
+    return SweepRun(found, files, trials.delivery)
+
+
+def _checked_folder(out: Store, config: AuditConfig) -> OutputFolder:
+    inputs, own = places_among(config.input_files()), out.below(RECOMMENDED)
+    if within := next((each for each in inputs if is_inside(open_store(each), own.uri())), None):
+        raise InputError(f"The sweep would overwrite its own input, {within}. Choose another place for the results.")
+    folder = OutputFolder(out, "sweep", inputs)
+    # The model's file has no name yet, so anything there that is not ours may be in its way.
+    strangers = {f"{RECOMMENDED}/{key}" for key in own.keys()} - recorded_files(out)[1].keys()
+    folder.check(
+        [REPORT, SWEEP, DROPPED, *sorted(each for each in strangers if not PurePath(each).name.startswith("."))]
+    )
+    return folder
+
+
+def _recommending(found: Sweep, search: Search, trials: Trials, is_written: bool) -> tuple[Sweep, dict[str, bytes]]:
+    if (chosen := search.chosen) is None:
+        return found, {}
+    found, files = replace(found, recommended=chosen.settings, notes=tuple(_notes(trials, chosen.is_current))), {}
+    if not chosen.is_current:
+        found = replace(found, change=change_to_make(settings_of(trials.base), chosen.settings, DROPPED))
+        if not (kept := trials.variant(chosen).kept).all():
+            ids = [id_ for id_, is_kept in zip(trials.subject.predictions.ids, kept, strict=True) if not is_kept]
+            files[DROPPED] = parquet.to_bytes(pa.table({"id": ids}))
+    if delivery := trials.delivery:
+        written = delivery.refit.written
+        files |= {f"{RECOMMENDED}/{name}": data for name, data in (written.files | delivery.run.files).items()}
+        found = replace(found, model=f"{RECOMMENDED}/{written.name}" if is_written else None)
+    return found, files
+
+
+def _notes(trials: Trials, is_current: bool) -> Iterator[str]:
+    """What the user must still do."""
+    if (delivery := trials.delivery) is None:
+        if not is_current:
+            yield "A sweep can't write this kind of model. Train it with those settings, and run `check` on it."
+        return
+    if not delivery.refit.written.is_like_the_original:
+        yield (
+            f"The new model can't be written in the format of yours, so it is {delivery.refit.written.name}. "
+            "Convert it as you did yours, and run `check` on the result."
+        )
+    if delivery.changes:
+        options = trials.base.training.source.option_defaults()
+        flags = (f"--{'option' if name in options else 'change'} {name}={v}" for name, v in delivery.changes.items())
+        yield f"Its file does not say how it was trained, so give `check` {' '.join(sorted(flags))} with the recipe."

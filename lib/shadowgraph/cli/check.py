@@ -42,11 +42,12 @@ def check(
 
 @flags(SWEEP)
 def sweep(model: Model, train: Train, test: Test, out: OutFolder, tries: Tries = None, *, chosen: Chosen) -> None:
-    """Retrain a model under other settings, audit each, and recommend one.
+    """Retrain a model under other settings, and write the best one that passes the gate.
 
-    It takes the arguments of `check`, but --max-tpr is 0.1 by default, and reduced outputs are never attacked.
+    It takes the arguments of `check`, but --max-tpr is 0.1 by default.
     """
     from shadowgraph.audits.check import check_config, for_a_sweep
+    from shadowgraph.audits.settings import SweepSettings
     from shadowgraph.audits.sweep import sweep
     from shadowgraph.report.text import sweep_lines
 
@@ -58,5 +59,7 @@ def sweep(model: Model, train: Train, test: Test, out: OutFolder, tries: Tries =
         values.setdefault(name.strip(), []).extend(filter(None, map(str.strip, listed.split(","))))
     folder = open_store(out)
     with discreet(chosen.is_on("summary_only")):
-        found = sweep(check_config(model, train, test, for_a_sweep(chosen)), values, folder)
-    print(*sweep_lines(found), f"Report: {folder.uri('report.html')}", sep="\n")
+        config = check_config(model, train, test, for_a_sweep(chosen))
+        found = sweep(config, values, chosen.settings(SweepSettings), folder).sweep
+    written = [f"Model: {folder.uri(found.model)}"] if found.model else []
+    print(*sweep_lines(found), *written, f"Report: {folder.uri('report.html')}", sep="\n")

@@ -31,7 +31,7 @@ Overrides = Annotated[
 ]
 
 # Each use of these flags gives one of the things that its keyword holds.
-_IN_THE_SINGULAR = {"options", "attributes", "recipes", "faults"}
+_IN_THE_SINGULAR = {"options", "changes", "attributes", "recipes", "faults"}
 
 
 def flags(options: Options, has_config: bool = False) -> Callable[[Command], Command]:

@@ -44,6 +44,11 @@ class Workers(ExitStack):
             self.enter_context(session.connect())
             self._connected = True
 
+    def _rest(self) -> None:
+        """A Ray that was started here has no more to do, and its memory is better used by scoring."""
+        self.close()
+        self._connected = False
+
     def overlap(self, observe: Callable[[], Result], train: Callable[[], Other]) -> tuple[Result, Other]:
         """Starts `train` once the target's first answers are good. If either fails, the other stops."""
         self._connect()  # Ray must start in the main thread.
@@ -102,8 +107,7 @@ class Workers(ExitStack):
     def for_scoring(self, only_here: bool, outputs: int) -> Starmap:
         """Ray's tasks on a cluster. On one machine, only if Ray is up and the shadows' `outputs` repay new workers."""
         if not (joins_a_cluster() or (self._connected and outputs >= _OUTPUTS_WORTH_NEW_WORKERS)):
-            self.close()  # A Ray that was started here has no more to do, and its memory is better used by scoring.
-            self._connected = False
+            self._rest()
             return on_threads
         self._connect()
         from shadowgraph.cluster.tasks import starmap

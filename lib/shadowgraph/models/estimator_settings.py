@@ -1,5 +1,6 @@
 """An estimator's parameters, by the short names that a user would type."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from shadowgraph.models.remedies import Tunable
@@ -38,6 +39,21 @@ def changed(estimator: Any, changes: RecipeOptions) -> Any:
         settings.check(name)
     values = {settings.spelled.get(name, name): None if v in ("None", "none") else v for name, v in changes.items()}
     return clone(estimator).set_params(**values)
+
+
+def weighing_by_value(estimator: Any, values: Sequence[Any]) -> Any:
+    """A recipe's `class_weight` names each class by its position. `values` are each label's classes."""
+    from sklearn.base import clone
+
+    def by_value(weights: dict[int, float], classes: Any) -> dict[Any, float]:
+        return {classes.tolist()[place]: weight for place, weight in weights.items()}
+
+    found = {
+        path: by_value(weights, values[0]) if isinstance(weights, dict) else list(map(by_value, weights, values))
+        for path, weights in estimator.get_params().items()
+        if path.endswith("class_weight") and isinstance(weights, dict | list)
+    }
+    return clone(estimator).set_params(**found) if found else estimator
 
 
 def _family(part: Any) -> str | None:

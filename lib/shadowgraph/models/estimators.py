@@ -1,5 +1,6 @@
 """A classifier or a regressor with scikit-learn's interface as a recipe."""
 
+import copy
 import time
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, NoReturn
@@ -17,7 +18,7 @@ from shadowgraph.models.jobs import Checkpoints, Job, State, Trained
 from shadowgraph.models.protocols import Identity
 from shadowgraph.models.remedies import Tunable
 from shadowgraph.models.settings import TrainingSettings
-from shadowgraph.records import Rows
+from shadowgraph.records import Rows, each_label
 from shadowgraph.tasks import TASKS, task_of_labels
 from shadowgraph.tasks.classifiers import has_a_raw_objective
 from shadowgraph.tasks.regression import Regression
@@ -56,6 +57,18 @@ class EstimatorTrainer:
             except (ValueError, TypeError, AttributeError, LookupError, OSError) as error:
                 raise InputError(f"The recipe's estimator fails on this data: {error}") from error
             yield Trained(job, outputs_NC, {}, time.monotonic() - started, kind)
+
+    def fit_for_use(self, job: Job, values: Sequence[NDArray[Any]]) -> Any:
+        """The model itself, as its owner would fit it. `values` has each label's own value for each position."""
+        own, parameters = copy.copy(self), self._estimator.get_params()
+        if values:
+            columns = [each[places] for each, places in zip(values, each_label(self._labels), strict=True)]
+            own._labels = np.column_stack(columns).reshape(self._labels.shape)
+            own._estimator = estimator_settings.weighing_by_value(self._estimator, values)
+        model = own._fit_by_position_or_name(job)[0]
+        # Its threads were chosen for this machine.
+        threads = {path: value for path, value in parameters.items() if path.rpartition("__")[2] == "n_jobs"}
+        return model.set_params(**threads) if threads else model
 
     def estimate_seconds(self, members: int, records: int) -> None:
         """An estimator's cost may grow with any power of the records, so a small trial says little."""

@@ -26,7 +26,9 @@ RecipeOptions = dict[str, Annotated[bool | int | float | str, BeforeValidator(ty
 class TrainingSettings(Settings):
     recipe: str = option(..., "A built-in recipe, file.py:name or package.module:name.", "NAME", min_length=1)
     options: RecipeOptions = option({}, "The recipe's own settings.", "NAME=VALUE")
-    changes: RecipeOptions = option({}, "Changes to the loaded recipe, of the kinds that a sweep can try.")
+    changes: RecipeOptions = option(
+        {}, "Changes to the loaded recipe, of the kinds that a sweep can try.", "NAME=VALUE"
+    )
     epochs: PositiveInt | None = option(None, "How many epochs a network trains for. Default: the recipe's.")
     stop_after_epochs: PositiveInt | None = option(None, "Stop early, on the whole recipe's learning-rate schedule.")
     views: int | None = option(

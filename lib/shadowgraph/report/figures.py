@@ -4,6 +4,7 @@ import base64
 import io
 import itertools
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -20,6 +21,7 @@ from shadowgraph.verdict.sweep import Sweep
 
 _RED, _BLUE, _GREEN, _GREY = "#b3261e", "#2563a8", "#1e6b45", "#6b7280"
 _OTHERS = ("#2563a8", "#0f8b8d", "#c77d0a", "#7b4ea3", "#5c8001", "#8d6e63", "#374151")
+_BESIDE: dict[str, Any] = {"xytext": (4, 4), "textcoords": "offset points", "fontsize": 8.5}
 _PERCENT = FuncFormatter(lambda value, _: f"{100 * value:g}%")
 
 
@@ -101,15 +103,18 @@ def risk_chart(spread: RiskSpread) -> str:
 
 
 def sweep_chart(sweep: Sweep) -> str:
-    """Each point has its number in the page's table."""
+    """Each point has its number in the page's table. One that was dropped for its leak is at that leak's floor."""
     figure, axes = _axes(f"Test {sweep.quality_name}", f"Members named (TPR at {_PERCENT(sweep.fpr)} FPR)", 3.8)
     for number, each in enumerate(sweep.candidates, 1):
-        if each.tpr:
+        if each.tpr and each.dropped == "leaks":
+            axes.plot(each.test_score, each.tpr.low, "^", color=_GREY)
+            axes.annotate(str(number), (each.test_score, each.tpr.low), **_BESIDE, color=_GREY)
+        elif each.tpr and not each.dropped:
             colour = _GREEN if each is sweep.chosen else _RED if each.is_current else _BLUE
             point, across = (each.test_score, each.tpr.value), _reaches([each.test_score_interval])
             axes.errorbar(*point, _reaches([each.tpr]), across, fmt="none", color=colour, linewidth=0.8, alpha=0.45)
             axes.plot(*point, "o", color=colour)
-            axes.annotate(str(number), point, xytext=(4, 4), textcoords="offset points", fontsize=8.5, color=colour)
+            axes.annotate(str(number), point, **_BESIDE, color=colour)
     axes.axhline(sweep.ceiling, color=_GREY, linestyle=":", label="The ceiling")
     axes.set_ylim(0, None)
     for axis in (axes.xaxis, axes.yaxis) if sweep.quality_name == "accuracy" else (axes.yaxis,):

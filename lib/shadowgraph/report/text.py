@@ -34,11 +34,8 @@ def terminal_lines(run: RunSummary) -> list[str]:
 def sweep_lines(sweep: Sweep) -> list[str]:
     rows = [("Settings", f"Test {sweep.quality_name}", f"TPR at {percent(sweep.fpr)} FPR", "Under the ceiling")]
     for each in sweep.candidates:
-        tpr = each.tpr and f"{percent(each.tpr.value)} ({percent(each.tpr.low)} to {percent(each.tpr.high)})"
-        under = {"passed": "yes", "crossed": "no"}.get(each.outcome, "not shown")
-        rows.append(
-            ("as it is" if each.is_current else str(each), sweep.score_in_words(each.test_score), tpr or "-", under)
-        )
+        name = "as it is" if each.is_current else str(each)
+        rows.append((name, sweep.score_in_words(each.test_score), each.leak_in_words, each.status))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return [*("  ".join(map(str.ljust, cells, widths)).rstrip() for cells in rows), *sweep.advice()]
 

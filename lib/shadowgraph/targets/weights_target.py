@@ -71,6 +71,7 @@ class WeightsSettings(FileSettings):
         return TrainingSettings(
             recipe=recipe,
             options=inherited if self.options is None else self.options,
+            changes=shadows.changes if shadows and shadows.recipe == recipe else {},
             image_size=self.image_size or (shadows.image_size if shadows else None),
             **_views_like(shadows, recipe),
         )

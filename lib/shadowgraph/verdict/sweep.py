@@ -1,12 +1,12 @@
-"""sweep.json, as types, and the choice among its candidates."""
+"""sweep.json, as types, and the advice that follows from it."""
 
 import json
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from shadowgraph.metrics.intervals import Estimate
 from shadowgraph.verdict.checks import percent
+from shadowgraph.verdict.findings import Release
 
 FORMAT_VERSION = 1
 
@@ -19,24 +19,43 @@ class Candidate:
     test_score_change: Estimate | None
     """From the present model's, on the same records. None on a fresh split, which has others."""
     tpr: Estimate | None
-    """None if it could not be measured."""
+    """None if it could not be measured. A dropped one's is a floor, from weaker attacks, so its upper limit is 1."""
     outcome: str
     """Of a gate with the sweep's ceiling."""
     reason: str
     is_current: bool = False
+    dropped: str | None = None
+    """Why it got no whole audit, in a word or two: a key of `DROPPED`."""
+    shadows: int | None = None
 
     @property
     def passed(self) -> bool:
         return self.outcome == "passed"
 
+    @property
+    def status(self) -> str:
+        """Whether it is under the ceiling."""
+        judged = {"passed": "yes", "crossed": "no"}.get(self.outcome, "not shown")
+        return f"dropped: {DROPPED[self.dropped]}" if self.dropped else judged
+
+    @property
+    def leak_in_words(self) -> str:
+        if self.tpr is None or (self.dropped and self.dropped != "leaks"):
+            return "-"
+        if self.dropped:
+            return f"at least {percent(self.tpr.low)}"
+        return f"{percent(self.tpr.value)} ({percent(self.tpr.low)} to {percent(self.tpr.high)})"
+
     def __str__(self) -> str:
         return ", ".join(f"{name}={value}" for name, value in self.settings.items())
 
 
-def worth_confirming(candidates: Sequence[Candidate]) -> list[Candidate]:
-    """The best first. Of two that score alike, that is the one that needs no change, or else leaks less."""
-    passed = [each for each in candidates if each.passed and each.tpr]
-    return sorted(passed, key=lambda each: (-each.test_score, not each.is_current, each.tpr and each.tpr.high))
+DROPPED = {
+    "useless": "no real model",
+    "leaks": "leaks clearly",
+    "beaten": "a better one passed",
+    "stopped": "the search ended",
+}
 
 
 @dataclass(frozen=True)
@@ -49,14 +68,20 @@ class Sweep:
     models_trained: int
     candidates: list[Candidate]
     confirmations: list[Candidate]
-    """Each on a fresh split. Only the last can have passed."""
+    """Each on a fresh split."""
     change: str | None
     """What to do to the training code or data."""
+    recommended: dict[str, Any] | None = None
+    """One candidate's settings."""
+    release: Release = "answers"
+    """What the recommendation covers."""
+    model: str | None = None
+    """The recommended model's file or folder, within the sweep's own."""
+    notes: tuple[str, ...] = ()
 
     @property
     def chosen(self) -> Candidate | None:
-        confirmed = [each.settings for each in self.confirmations if each.passed]
-        return next((each for each in self.candidates if each.settings in confirmed), None)
+        return next((each for each in self.candidates if each.settings == self.recommended), None)
 
     def score_in_words(self, score: float) -> str:
         return percent(score) if self.quality_name == "accuracy" else f"{score:.3f}"
@@ -64,31 +89,38 @@ class Sweep:
     def advice(self) -> list[str]:
         chosen, ceiling, current = self.chosen, f"the ceiling of {percent(self.ceiling)}", self.candidates[0]
         if chosen is None:
-            return [f"No setting that was tried is shown to be under {ceiling}.", self._nearest()]
-        fresh = self.confirmations[-1].tpr
-        assert chosen.tpr and fresh and chosen.test_score_change
-        leak = f"{percent(chosen.tpr.value)} (at most {percent(chosen.tpr.high)}), which is under {ceiling}"
-        confirmed = f"A second trial, on a fresh split of the records, confirmed that, with {percent(fresh.value)}."
+            return [f"No useful model that was tried is shown to be under {ceiling}.", self._nearest(), *self.notes]
+        assert chosen.tpr and chosen.test_score_change
+        given = "the model's file" if self.release == "file" else "the model's answers"
+        share = f"The share of members who can be named from {given}"
+        leak = f"{percent(chosen.tpr.value)} (at most {percent(chosen.tpr.high)}), which is under {ceiling}."
+        if fresh := next((each.tpr for each in self.confirmations if each.settings == chosen.settings), None):
+            leak += f" A second trial, on a fresh split of the records, confirmed that, with {percent(fresh.value)}."
         if chosen.is_current:
-            return ["Keep the present settings.", f"The share of members who can be named is {leak}.", confirmed]
+            return ["Keep the present settings.", f"{share} is {leak}", *self.notes]
         before = f" from {percent(current.tpr.value)}" if current.tpr else ""
         scores = " to ".join(self.score_in_words(each.test_score) for each in (current, chosen))
         change = chosen.test_score_change
         cost = "a gain" if change.low > 0 else "a real cost" if change.high < 0 else "no more than chance could make"
+        score = f"goes from {scores}. That difference is {cost}." if change.value else "stays as it is."
         return [
             f"{self.change}",
-            f"The share of members who can be named then goes{before} to {leak}. {confirmed}",
-            f"The test {self.quality_name} goes from {scores}. That difference is {cost}.",
+            f"{share} then goes{before} to {leak}",
+            f"The test {self.quality_name} {score}",
+            *self.notes,
         ]
 
     def _nearest(self) -> str:
         if self.confirmations:
             return f"{self.confirmations[0]} was under it, but not on a fresh split: {self.confirmations[0].reason}"
-        nearest = min(self.candidates, key=lambda each: each.tpr.high if each.tpr else 2)
+        nearest = min(
+            self.candidates,
+            key=lambda each: (each.dropped == "useless", each.outcome == "crossed", each.tpr.value if each.tpr else 2),
+        )
         return f"The nearest is {nearest}: {nearest.reason}"
 
     def to_dict(self) -> dict[str, Any]:
-        return {"format_version": FORMAT_VERSION, "recommended": self.chosen and self.chosen.settings, **asdict(self)}
+        return {"format_version": FORMAT_VERSION, **asdict(self), "notes": list(self.notes)}
 
     def to_json(self) -> bytes:
         return json.dumps(self.to_dict(), indent=1, allow_nan=False).encode()

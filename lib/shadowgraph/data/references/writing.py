@@ -13,7 +13,7 @@ from shadowgraph.data.membership.traits import Traits
 from shadowgraph.data.references.reference import TABLE, WEIGHT, Reference
 from shadowgraph.data.references.source_records import Records
 from shadowgraph.inputs.kind import Description
-from shadowgraph.records import Membership, Rows, has_both_sides, sampled
+from shadowgraph.records import Flags, Membership, Rows, has_both_sides, sampled
 from shadowgraph.storage import artifacts, parquet
 from shadowgraph.storage.artifacts import Key
 from shadowgraph.storage.store import Store
@@ -27,6 +27,17 @@ def content_digest(examples: Examples, described: Description) -> str:
 def keep(store: Store, key: Key, examples: Examples, label_kind: LabelKind | None = None) -> Reference:
     kind = label_kind or (Classes() if examples.class_names else Quantity())
     return keep_records(store, key, Records(examples), kind)
+
+
+def keep_part(store: Store, whole: Reference, kept: Flags, truth: Membership, kind: LabelKind) -> Reference:
+    """Some of a reference's records, with these members. Shadows of the same records serve for both."""
+    rows, sides = np.flatnonzero(kept), artifacts.digest(np.stack([kept, truth.member, truth.known]).tobytes())
+    key, truth = Key("datasets", {"part_of": whole.artifact.folder, "sides": sides}), truth.take(rows)
+    if found := artifacts.find(store, key.folder):
+        return Reference(found, whole.people_in_both)
+    examples = whole.load().examples.take(rows)
+    records = Records(examples, truth, ~truth.member, in_both=int((~truth.known).sum()))
+    return replace(keep_records(store, key, records, kind), people_in_both=whole.people_in_both)
 
 
 def keep_records(store: Store, key: Key, records: Records, kind: LabelKind, sample: int | None = None) -> Reference:

@@ -18,7 +18,6 @@ from shadowgraph.models.trained.mlflow_models import MlflowModel
 from shadowgraph.models.trained.model import TrainedModel
 from shadowgraph.models.trained.parts import visit_parts
 from shadowgraph.models.trained.wrappers import Wrapper
-from shadowgraph.progress import log
 
 NAME = "model"
 
@@ -29,6 +28,7 @@ class WrittenModel:
     """Of its file or folder."""
     files: dict[str, bytes]
     """By their paths, each of which begins with the name."""
+    is_like_the_original: bool = True
 
 
 def write_like(location: str | None, target: TrainedModel | None, fitted: Any) -> WrittenModel:
@@ -47,9 +47,7 @@ def write_like(location: str | None, target: TrainedModel | None, fitted: Any) -
     if folder and same:
         changes = {"skops_trusted_types": _skops_types(data)} if suffix == ".skops" else {}
         return WrittenModel(NAME, {f"{NAME}/{path}": each for path, each in folder.with_model(data, changes).items()})
-    if location and not same:
-        log.warning("The new model can't be written as %s is, so it is a %s file.", location, suffix)
-    return WrittenModel(NAME + suffix, {NAME + suffix: data})
+    return WrittenModel(NAME + suffix, {NAME + suffix: data}, is_like_the_original=bool(same or not location))
 
 
 def as_its_library_has_it(fitted: Any) -> Any:

@@ -1,0 +1,83 @@
+"""The order in which a sweep audits its candidates, and when it gives one up.
+
+A test score costs one fit, and an audit dozens. So the best scores are audited first, and the first that passes ends
+the search: it is the one that auditing them all would choose.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol
+
+from shadowgraph.progress import log
+from shadowgraph.verdict.sweep import Candidate
+
+_MOST_CONFIRMATIONS = 3  # Each is one more chance for a leaking model to pass by luck.
+
+Settings = dict[str, Any]
+
+
+class Trying(Protocol):
+    def rank(self, wanted: list[Settings]) -> list[Candidate]:
+        """With their test scores, and dropped if those show them to be useless."""
+
+    def screen(self, candidate: Candidate) -> Candidate:
+        """Dropped, if a few shadows show that it can't pass."""
+
+    def audit(self, candidate: Candidate) -> Candidate: ...
+
+    def confirm(self, candidate: Candidate, draw: int) -> Candidate | None:
+        """On a fresh split. None if its figures rest on several splits already."""
+
+    def deliver(self, candidate: Candidate) -> Candidate:
+        """As the audit of its own file finds it."""
+
+
+@dataclass
+class Search:
+    trials: Trying
+    candidates: list[Candidate]
+    """It starts with the present model, which has been audited."""
+    audits_all: bool = False
+    confirmations: list[Candidate] = field(default_factory=list)
+    chosen: Candidate | None = None
+
+    def run(self, rounds: Iterable[list[Settings]]) -> None:
+        """A round is tried only if those before it gave nothing to recommend."""
+        judged = 0
+        for wanted in rounds:
+            self.candidates += self.trials.rank(wanted)
+            # The sort is stable, so of two that score alike, the one that needs no change comes first.
+            for place in sorted(range(judged, len(self.candidates)), key=lambda n: -self.candidates[n].test_score):
+                self.candidates[place] = self._judged(self.candidates[place])
+            judged = len(self.candidates)
+            if self._is_over:
+                return
+
+    @property
+    def _is_over(self) -> bool:
+        return self.chosen is not None or len(self.confirmations) >= _MOST_CONFIRMATIONS
+
+    def _judged(self, candidate: Candidate) -> Candidate:
+        if not (candidate.dropped or candidate.is_current):
+            candidate = self._audited(candidate)
+        if candidate.dropped or self._is_over or not candidate.passed:
+            return candidate
+        if fresh := self.trials.confirm(candidate, len(self.confirmations) + 1):
+            self.confirmations.append(fresh)
+        if fresh is None or fresh.passed:
+            candidate = self.trials.deliver(candidate)
+            self.chosen = candidate if candidate.passed else None
+        return candidate
+
+    def _audited(self, candidate: Candidate) -> Candidate:
+        if self.audits_all:
+            return self.trials.audit(candidate)
+        if self.chosen:
+            return replace(candidate, dropped="beaten", reason=f"{self.chosen} passed, and scores at least as well.")
+        if self._is_over:
+            reason = f"{_MOST_CONFIRMATIONS} better ones passed once and then failed, so one more could pass by luck."
+            return replace(candidate, dropped="stopped", reason=reason)
+        if (candidate := self.trials.screen(candidate)).dropped:
+            log.info("Dropped %s. %s", candidate, candidate.reason)
+            return candidate
+        return self.trials.audit(candidate)

@@ -3,6 +3,7 @@
 import json
 import os
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -120,12 +121,39 @@ def test_only_an_explicit_step_sets_or_moves_the_baseline(cli, world):
     assert audit(cli, world, 3, *RISE).code == 0
 
 
-@pytest.mark.parametrize("other", ["score.fpr=0.05", "reference.dataset=other.parquet"])
-def test_a_run_of_another_dataset_or_rate_is_never_no_change(cli, world, other):
-    pq.write_table(pa.table({"id": world.ids, "label": world.labels, "x": np.arange(2000)}), "other.parquet")
+def test_a_run_at_another_rate_is_never_no_change(cli, world):
     audit(cli, world, 1, sets_baseline=True)
-    assert audit(cli, world, 1, *RISE, other).code == 1
+    assert audit(cli, world, 1, *RISE, "score.fpr=0.05").code == 1
     assert read_summary("out")["change"]["outcome"] == "incomparable"
+
+
+def next_month(records, seed):
+    """Other records, under the same ids and in the same file."""
+    world = World(records=records, seed=seed)
+    pq.write_table(
+        pa.table({"id": world.ids, "label": world.labels, "x": world.rng.normal(size=records)}), "records.parquet"
+    )
+    return world
+
+
+def test_a_model_that_is_retrained_on_new_records_is_followed(cli, world):
+    audit(cli, world, 1, sets_baseline=True)
+    assert audit(cli, next_month(4200, seed=1), 1, *RISE).code == 0
+    change = read_summary("out")["change"]
+    assert (change["outcome"], change["answers_changed"], change["also_changed"][0]) == (
+        "within_noise",
+        None,
+        "the records",
+    )
+    assert audit(cli, next_month(2500, seed=2), 2.5, *RISE).code == 3
+    assert 'alt="The leak in each run' in Path("out/report.html").read_text()
+    rows = json.loads(cli("history", "store", "--json").out)
+    assert [row["change"]["outcome"] for row in rows[1:]] == ["within_noise", "rose"]
+
+    *_, before, now = read_runs(open_store("store"))
+    other_label = now.reproduce | {"config": {"reference": {"label": "y"}}}
+    assert "another label" in compare(before, replace(now, reproduce=other_label)).sentence
+    assert "true membership" in compare(*(replace(each, basis="held_out_shadows") for each in (before, now))).sentence
 
 
 def test_without_the_truth_a_rise_shows_in_the_flags_though_the_estimates_stay_put(cli, world):

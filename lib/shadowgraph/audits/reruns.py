@@ -15,7 +15,7 @@ from shadowgraph.remote.collected import same_answer
 from shadowgraph.storage import parquet
 from shadowgraph.storage.store import Store
 from shadowgraph.tasks import TASKS
-from shadowgraph.verdict.change import compare, latest_comparable
+from shadowgraph.verdict.change import compare, has_other_records, latest_comparable
 from shadowgraph.verdict.summary import Change, RunSummary
 
 _MOST_COMPARED = 2000
@@ -38,7 +38,9 @@ class Past:
         """Since the baseline or, if there is none, since the latest run."""
         if (earlier := self.baseline or latest_comparable(self.runs, run)) is None:
             return None
-        answers_changed = _answers_changed(self.store.below(run_folder(earlier.run_id)), subject, run.task)
+        folder = self.store.below(run_folder(earlier.run_id))
+        # In another dataset, an id such as train/0 names another record.
+        answers_changed = None if has_other_records(earlier, run) else _answers_changed(folder, subject, run.task)
         return compare(earlier, run, answers_changed, earlier is self.baseline, attack)
 
 

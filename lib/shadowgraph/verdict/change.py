@@ -19,6 +19,7 @@ from shadowgraph.verdict.summary import Change, Difference, RunSummary
 _FALSE_ALARMS = 0.01  # The share of unchanged models that would seem to leak more, over all the figures.
 _ROUNDING_OF_A_BASE = 0.005
 _SETUP: dict[str, Callable[[RunSummary], object]] = {
+    "the records": lambda run: run.reproduce.get("dataset_digest"),
     "the number of shadows": lambda run: run.shadows,
     "the shadows' training": lambda run: (run.reproduce.get("first_shadow_key") or {}) | {"dataset": None},
     "what fixes the flags' threshold": lambda run: bool(run.set_aside),
@@ -70,20 +71,43 @@ def figures_of(run: RunSummary, attack: str, fixed_threshold: bool = False) -> d
     return figures
 
 
+def has_other_records(earlier: RunSummary, run: RunSummary) -> bool:
+    """As when a model is retrained on each month's data."""
+    return earlier.reproduce.get("dataset_digest") != run.reproduce.get("dataset_digest")
+
+
+def _setting(run: RunSummary, section: str, key: str) -> object:
+    return run.reproduce.get("config", {}).get(section, {}).get(key) or None
+
+
 def obstacle_to_comparing(earlier: RunSummary, run: RunSummary) -> str | None:
     """Each of these could hide a rise."""
+
+    def differ(section: str, key: str) -> bool:
+        return _setting(earlier, section, key) != _setting(run, section, key)
+
+    is_new, before, now = has_other_records(earlier, run), earlier.remarks, run.remarks
+    # What is measured of the records moves with them, so there only the settings can show another reading or base.
+    other_tokens = bool(now.tokens) and differ("shadows", "options") if is_new else before.tokens != now.tokens
+    other_base = differ("target", "base") if is_new else abs(before.base_fit - now.base_fit) > _ROUNDING_OF_A_BASE
     obstacles = {
-        "it audited another dataset": earlier.reproduce.get("dataset_digest") != run.reproduce.get("dataset_digest"),
+        "it audited a model of another label or task": is_new
+        and (earlier.task != run.task or differ("reference", "label")),
+        "it audited other records, and without the true membership their share of members could hide a rise": (
+            is_new and run.basis != "true_membership"
+        ),
+        "it took another sample of the records": differ("reference", "sample"),
         f"it counted {earlier.unit}, and this run counts {run.unit}": earlier.unit != run.unit,
         f"it had {earlier.views} views of each record, and this run has {run.views}": run.views < earlier.views,
-        "it scored other tokens of the records": earlier.remarks.tokens != run.remarks.tokens,
-        "it had another base": abs(earlier.remarks.base_fit - run.remarks.base_fit) > _ROUNDING_OF_A_BASE,
+        "it scored other tokens of the records": other_tokens,
+        "it had another base": other_base,
         f"it was at {percent(earlier.fpr)} FPR": earlier.fpr != run.fpr,
         "only one of the two has the true membership": (
             (earlier.basis == "true_membership") != (run.basis == "true_membership")
         ),
+        # A training set may grow without limit. The gate says when the earlier run is too small to show a rise.
         f"it had {earlier.records:,} records, and this run has {run.records:,}": (
-            2 * min(earlier.records, run.records) < max(earlier.records, run.records)
+            2 * run.records < earlier.records or (2 * earlier.records < run.records and not is_new)
         ),
         f"it had {earlier.shadows} shadows, and this run has {run.shadows}": 2 * run.shadows <= earlier.shadows > 0,
     }

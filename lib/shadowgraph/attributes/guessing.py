@@ -27,6 +27,7 @@ from shadowgraph.records import Flags, Floats, Rows, each_label
 
 _CONFIDENCE, _LIKELIHOOD, _MODELLED = range(3)
 _EVEN_SHARE = 0.02  # Of the imputed chances, spread over all the values, as a member's may be one that nobody expects.
+_TRUSTS = (0, 0.25, 0.5, 0.75, 1, 1.5)
 _ENOUGH_TO_LEARN = 100_000  # Probes. A small table has fewer, and shows a ranker each record in several shadows.
 
 
@@ -138,6 +139,7 @@ class _Ranker:
         self._half = questions.fold[: questions.asked] < FOLDS // 2
         is_true = questions.column.value[questions.rows, None] == np.arange(before.shape[1])
         self._models = {half: self._fit(lessons, is_true, self._half != half) for half in (False, True)}
+        self._trust = self._trust_in(self._log_factors(lessons[0]), is_true)
 
     def _fit(self, lessons: Sequence[Floats], is_true_NK: Flags, allowed: Flags) -> Any:
         taught = [np.flatnonzero(allowed & is_true_NK.any(axis=1) & ~np.isnan(each[:, 0, 0])) for each in lessons]
@@ -157,10 +159,23 @@ class _Ranker:
         )
         return model.fit(features.reshape(len(expected), -1), is_true_NK[rows].ravel() / expected, expected)
 
-    def rank(self, features_NKF: Floats) -> Floats:
-        scores = np.where(np.isnan(features_NKF[..., 0]), np.nan, self._before)
+    def _log_factors(self, features_NKF: Floats) -> Floats:
+        found = np.where(np.isnan(features_NKF[..., 0]), np.nan, 0.0)
         for half, model in self._models.items():
             ranked = features_NKF[self._half == half]
-            factors = model.predict(ranked.reshape(-1, ranked.shape[2])).reshape(len(ranked), -1)
-            scores[self._half == half] += np.log(factors)
-        return _pooled(scores, self._person)
+            found[self._half == half] += np.log(model.predict(ranked.reshape(-1, ranked.shape[2]))).reshape(
+                len(ranked), -1
+            )
+        return found
+
+    def _trust_in(self, log_factors: Floats, is_true_NK: Flags) -> Floats:
+        """For each record, the power of the factors that did best on the other half. Near 0 if they are only noise."""
+        fits = np.stack([np.nansum(self._with(each * log_factors) * is_true_NK, axis=1) for each in _TRUSTS])
+        best = {half: _TRUSTS[fits[:, self._half != half].sum(axis=1).argmax()] for half in (False, True)}
+        return np.where(self._half, best[True], best[False])[:, None]
+
+    def _with(self, log_factors: Floats) -> Floats:
+        return _pooled(self._before + log_factors, self._person)
+
+    def rank(self, features_NKF: Floats) -> Floats:
+        return self._with(self._trust * self._log_factors(features_NKF))

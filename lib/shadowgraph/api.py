@@ -2,7 +2,6 @@
 
 from __future__ import annotations  # So that help() shows types by their short names.
 
-import html
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -22,6 +21,7 @@ from shadowgraph.data.formats.in_memory import Table, Weighted, as_examples, as_
 from shadowgraph.data.settings import ReferenceSettings
 from shadowgraph.errors import InputError
 from shadowgraph.options import Chosen, options_of, takes
+from shadowgraph.report import notebook
 from shadowgraph.shadows.settings import ShadowSettings
 from shadowgraph.shadows.shadow_set import ShadowSet, TableSource
 from shadowgraph.storage import parquet
@@ -82,7 +82,7 @@ class Result:
         return f"{self.verdict.headline} {self.verdict.detail}"
 
     def _repr_html_(self) -> str:
-        return _in_a_notebook(self.report)
+        return notebook.first_page(self.report)
 
 
 class SweepResult(dict[str, Any]):
@@ -109,12 +109,7 @@ class SweepResult(dict[str, Any]):
         return self._report
 
     def _repr_html_(self) -> str:
-        return _in_a_notebook(self.report)
-
-
-def _in_a_notebook(report: str) -> str:
-    """In a frame, so that the report's style does not spill into the notebook."""
-    return f'<iframe sandbox srcdoc="{html.escape(report)}" style="width:100%;height:40rem;border:0"></iframe>'
+        return notebook.first_page(self.report)
 
 
 @takes(SCORE)

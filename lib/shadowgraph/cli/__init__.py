@@ -14,7 +14,7 @@ from pydantic import ValidationError
 from shadowgraph.cli import audits, check, experiments, practice, score, steps, upkeep
 from shadowgraph.environment import is_in_a_jobs_folder, joins_a_cluster, reenter_job_folder
 from shadowgraph.errors import AuditError, InputError
-from shadowgraph.progress import log_to_stderr
+from shadowgraph.progress import above_the_bars, log_to_stderr
 from shadowgraph.settings import explain
 from shadowgraph.storage import scratch
 from shadowgraph.version import __version__
@@ -78,5 +78,6 @@ def main(arguments: list[str] | None = None) -> None:
         app(arguments, prog_name="shadowgraph")
     except (AuditError, ValidationError) as caught:
         error = caught if isinstance(caught, AuditError) else InputError(explain(caught))
-        print(f"Error: {error}{_advice_on_uploads(error)}", file=sys.stderr)
+        with above_the_bars():
+            print(f"Error: {error}{_advice_on_uploads(error)}", file=sys.stderr)
         sys.exit(error.exit_code)

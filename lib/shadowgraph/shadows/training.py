@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from shadowgraph.data.outputs import predictions
 from shadowgraph.errors import AuditError
-from shadowgraph.progress import duration, log
+from shadowgraph.progress import Progress, duration, log
 from shadowgraph.shadows.count import with_usual_count
 from shadowgraph.shadows.learning import warn_of_dead
 from shadowgraph.shadows.replicas import replicas_for
@@ -118,10 +118,13 @@ def add_replicas(store: Store, spec: ShadowSpec, shadows: Shadows, run: RunTrain
 def _train(order: TrainingOrder, run: RunTraining) -> Iterator[tuple[int, Artifact]]:
     if not order.shadows:
         return
-    with closing(run(order)) as committed:
-        for number in committed:
+    progress = Progress("Training shadows", len(order.shadows))
+    with closing(run(order)) as committed, closing(progress):
+        for done, number in enumerate(committed, 1):
             artifact = artifacts.read_manifest(order.store, order.spec.key(number).folder)
             log.info("Trained %s %s", shadow_name(number), _describe(artifact, order.spec.training.reference.task))
+            if order.deadline is None:  # Otherwise the clock decides how many there are.
+                progress.update(done)
             yield number, artifact
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import scipy.optimize
@@ -82,6 +83,7 @@ def _probability_at_even_odds(scores: Floats, members: Flags) -> Callable[[Float
     """An isotonic fit, as if half of the records were members."""
     values, place = np.unique(scores, return_inverse=True)
     inside, outside = (np.bincount(place, side) / side.sum() for side in (members, ~members))
-    fitted = scipy.optimize.isotonic_regression(inside / (inside + outside), weights=inside + outside).x
+    fitted = scipy.optimize.isotonic_regression(inside / (inside + outside), weights=inside + outside)
+    corners = np.union1d(fitted.blocks[:-1], fitted.blocks[1:] - 1)  # It is flat between the two ends of each block.
     unsure = 1 / (len(members) + 2)
-    return lambda given: np.interp(given, values, fitted.clip(unsure, 1 - unsure))
+    return partial(np.interp, xp=values[corners], fp=fitted.x[corners].clip(unsure, 1 - unsure))

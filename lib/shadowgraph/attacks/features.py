@@ -74,7 +74,7 @@ class Comparison:
             np.arcsinh(each) for each in (model[Stat.CONFIDENCE], *(s.mean(Stat.CONFIDENCE) for s in references.sides))
         ]
         columns += [*_rivals(model, usual_NC), *_further_columns(model, references)]
-        return cls(model, references, slope, np.stack(columns, axis=1, dtype=np.float32))
+        return cls(model, references, slope, np.stack(columns, dtype=np.float32).T)
 
 
 def _rivals(model: Signals, usual_NC: Floats) -> list[Floats]:

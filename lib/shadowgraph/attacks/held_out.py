@@ -88,10 +88,17 @@ def cross_fit(
 
     `features` has one matrix for each held-out shadow.
     """
-    scorers, held_out_HN = [], np.zeros(members_HN.shape)
-    for seed, half in enumerate(halves(members_HN.shape[1])):
-        scorer = fit(np.vstack([matrix[half] for matrix in features]), members_HN[:, half].ravel(), seed)
+    scorers = [
+        fit(np.vstack([matrix[half] for matrix in features]), members_HN[:, half].ravel(), seed)
+        for seed, half in enumerate(halves(members_HN.shape[1]))
+    ]
+    return scorers, cross_score(features, scorers)
+
+
+def cross_score(features: Sequence[Floats], scorers: Sequence[Scorer]) -> Floats:
+    """Each record by one scorer: the one that was not fitted to its half."""
+    held_out_HN = np.zeros((len(features), len(features[0])))
+    for scorer, half in zip(scorers, halves(held_out_HN.shape[1]), strict=True):
         if not half.all():
             held_out_HN[:, ~half] = [scorer(matrix[~half]) for matrix in features]
-        scorers.append(scorer)
-    return scorers, held_out_HN
+    return held_out_HN

@@ -6,11 +6,13 @@ target is then scored against each set of references in turn, and the scores are
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import zip_longest
+from typing import Self, TypeVar
 
 import numpy as np
 
 from shadowgraph.attacks.features import Comparison, plain_features
-from shadowgraph.attacks.held_out import HeldOut, Observations, Scores, cross_fit
+from shadowgraph.attacks.held_out import HeldOut, Observations, Scores, cross_fit, cross_score
 from shadowgraph.attacks.learned_tokens import learned_on_tokens
 from shadowgraph.attacks.neighbours import Neighbours
 from shadowgraph.attacks.network import Scorer, fit_network
@@ -18,9 +20,13 @@ from shadowgraph.attacks.published import rmia_online
 from shadowgraph.attacks.scale import on_one_scale, posterior
 from shadowgraph.attacks.signals import Signals, Stat
 from shadowgraph.attacks.sums import Moments, ShadowSums
-from shadowgraph.records import Flags, Floats
+from shadowgraph.records import Flags, Floats, Rows
+
+Each = TypeVar("Each")
 
 _WEIGHT_OF_RMIA = 0.5
+_BLOCK = 100_000  # Even half of it, in four held-out shadows, is more than the networks need to learn from.
+_BLOCKS_SEED = 0x1EA2_B10C
 
 
 @dataclass(frozen=True)
@@ -32,6 +38,20 @@ class _Fold:
     target: Signals | None = None
     for_neighbours: ShadowSums | None = None
     """In place of the references."""
+
+    @property
+    def models(self) -> list[Signals]:
+        return [*self.shadows, *filter(None, [self.target])]
+
+    def take(self, rows: Rows) -> Self:
+        if len(rows) == len(self.models[0]):
+            return self
+        return type(self)(
+            self.references.take(rows),
+            [each.take(rows) for each in self.shadows],
+            self.target and self.target.take(rows),
+            self.for_neighbours and self.for_neighbours.take(rows),
+        )
 
 
 def learned(seen: Observations) -> Scores | None:
@@ -84,32 +104,54 @@ def _unlabelled(model: Signals) -> ShadowSums:
 
 
 def _fit_and_score(folds: Sequence[_Fold], members_HN: Flags, with_spreads: bool) -> tuple[Floats, Floats]:
-    """The target's scores by each scorer in each of its folds, and the held-out shadows'."""
-    if folds[0].shadows[0].classes:
-        of_shadows, of_target = _class_features(folds, members_HN, with_spreads)
-    else:
-        of_shadows = [plain_features(each, fold.references, with_spreads) for fold in folds for each in fold.shadows]
-        of_target = [plain_features(fold.target, fold.references, with_spreads) for fold in folds if fold.target]
-    scorers, held_out_HN = cross_fit(of_shadows, members_HN, _fit)
-    return np.array([[scorer(features) for features in of_target] for scorer in scorers]), held_out_HN
+    """The target's scores by each scorer in each of its folds, and the held-out shadows'.
+
+    Many records are taken in random blocks, so that only one block's features are in memory. The first is fitted to.
+    """
+    of_target = [fold for fold in folds if fold.target]
+    parts_SFN = np.zeros((2, len(of_target), len(of_target[0].references.inside.count)))
+    held_out_HN, first_guess, scorers = np.zeros(members_HN.shape), None, None
+    # A pool's records are not the target's, so each has blocks of its own.
+    for held_out, own in zip_longest(_blocks(members_HN.shape[1]), _blocks(parts_SFN.shape[2])):
+        block = [fold.take(rows) for fold in folds if (rows := held_out if fold.shadows else own) is not None]
+        if folds[0].shadows[0].classes:
+            compared = [[Comparison.of(each, fold.references, with_spreads) for each in fold.models] for fold in block]
+            first_guess = first_guess or _fit_first_guess(block, compared, members_HN[:, held_out])
+            features = [_with_neighbours(*each, first_guess) for each in zip(block, compared, strict=True)]
+        else:
+            features = [[plain_features(each, fold.references, with_spreads) for each in fold.models] for fold in block]
+        of_shadows, of_target_NF = _of_shadows_and_target(block, features)
+        if scorers is None:
+            scorers, held_out_HN[:, held_out] = cross_fit(of_shadows, members_HN[:, held_out], _fit)
+        elif of_shadows:
+            held_out_HN[:, held_out] = cross_score(of_shadows, scorers)
+        if of_target_NF:
+            parts_SFN[..., own] = [[scorer(each) for each in of_target_NF] for scorer in scorers]
+    return parts_SFN, held_out_HN
 
 
-def _class_features(folds: Sequence[_Fold], members_HN: Flags, with_spreads: bool) -> tuple[list[Floats], list[Floats]]:
+def _blocks(records: int) -> list[Rows]:
+    shuffled = np.random.default_rng(_BLOCKS_SEED).permutation(records)
+    return [np.sort(block) for block in np.array_split(shuffled, -(-records // _BLOCK))]
+
+
+def _of_shadows_and_target(folds: Sequence[_Fold], found: Sequence[list[Each]]) -> tuple[list[Each], list[Each]]:
+    """Parts what was found for each fold's models."""
+    parted = [(some[: len(fold.shadows)], some[len(fold.shadows) :]) for fold, some in zip(folds, found, strict=True)]
+    return [each for some, _ in parted for each in some], [each for _, some in parted for each in some]
+
+
+def _fit_first_guess(folds: Sequence[_Fold], compared: Sequence[list[Comparison]], members_HN: Flags) -> Scorer:
     """What neighbours say depends on whether they are members, so a smaller network first guesses that."""
-    compared = [[Comparison.of(each, fold.references, with_spreads) for each in fold.shadows] for fold in folds]
-    features = np.vstack([each.features_NF for some in compared for each in some])
-    first_guess = fit_network(features, members_HN.ravel(), (16,), 400_000, seed=0)
-    of_shadows: list[Floats] = []
-    of_target: list[Floats] = []
-    for fold, some in zip(folds, compared, strict=True):
-        models = some + ([Comparison.of(fold.target, fold.references, with_spreads)] if fold.target else [])
-        classes = models[0].model.classes
-        assert classes
-        neighbours = Neighbours(classes.labels, fold.for_neighbours or fold.references)
-        found = [neighbours.features(each, posterior(first_guess(each.features_NF))) for each in models]
-        of_shadows += found[: len(some)]
-        of_target += found[len(some) :]
-    return of_shadows, of_target
+    features = np.vstack([each.features_NF for each in _of_shadows_and_target(folds, compared)[0]])
+    return fit_network(features, members_HN.ravel(), (16,), 400_000, seed=0)
+
+
+def _with_neighbours(fold: _Fold, compared: list[Comparison], first_guess: Scorer) -> list[Floats]:
+    classes = compared[0].model.classes
+    assert classes
+    neighbours = Neighbours(classes.labels, fold.for_neighbours or fold.references)
+    return [neighbours.features(each, posterior(first_guess(each.features_NF))) for each in compared]
 
 
 def _fit(features: Floats, members: Flags, seed: int) -> Scorer:

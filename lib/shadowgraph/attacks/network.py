@@ -10,11 +10,12 @@ from collections.abc import Callable
 import numpy as np
 import scipy.special
 
-from shadowgraph.records import Flags, Floats, has_both_sides
+from shadowgraph.records import Flags, Floats, has_both_sides, sampled
 
 Scorer = Callable[[Floats], Floats]
 
-_MOST_EPOCHS = 24
+_FEWEST_EPOCHS, _MOST_EPOCHS = 2, 24
+_CHUNK = 2048  # This many rows' activations stay in the processor's cache.
 _BATCH = 512
 _FURTHEST_INPUT = 8.0
 _RATE, _MOMENTUM, _SQUARES_MOMENTUM = 0.003, 0.9, 0.999
@@ -22,9 +23,13 @@ _RATE, _MOMENTUM, _SQUARES_MOMENTUM = 0.003, 0.9, 0.999
 
 def fit_network(features: Floats, members: Flags, layers: tuple[int, ...], rows_seen: int, seed: int) -> Scorer:
     """Returns a function from features to the log-likelihood ratio of member to non-member."""
+    if len(members) > (most := rows_seen // _FEWEST_EPOCHS):
+        rows = sampled(len(members), most)
+        features, members = features[rows], members[rows]
     if not has_both_sides(members):
         return lambda features: np.zeros(len(features))
-    centre, spread = features.mean(axis=0, dtype=np.float64), features.std(axis=0, dtype=np.float64)
+    centre = features.mean(axis=0, dtype=np.float64)
+    spread = np.sqrt(sum(np.einsum("nf,nf->f", *2 * [each - centre]) for each in _chunks(features)) / len(features))
     centre, spread = centre.astype(np.float32), np.where(spread > 1e-7, spread, 1).astype(np.float32)
 
     def prepare(features: Floats) -> Floats:
@@ -32,10 +37,19 @@ def fit_network(features: Floats, members: Flags, layers: tuple[int, ...], rows_
 
     rng = np.random.default_rng(seed)
     network = _Network((features.shape[1], *layers, 1), rng)
-    epochs = int(np.clip(rows_seen // len(members), 2, _MOST_EPOCHS))
-    network.fit(prepare(features), members.astype(np.float32), epochs, rng)
+    epochs = int(np.clip(rows_seen // len(members), _FEWEST_EPOCHS, _MOST_EPOCHS))
+    network.fit(np.vstack([*map(prepare, _chunks(features))]), members.astype(np.float32), epochs, rng)
     prior = np.log(members.sum() / (~members).sum())
-    return lambda features: network.activations(prepare(features))[-1][:, 0].astype(np.float64) - prior
+
+    def score(features: Floats) -> Floats:
+        logits = [network.activations(prepare(each))[-1][:, 0] for each in _chunks(features)]
+        return np.asarray(np.concatenate(logits, dtype=np.float64) - prior)
+
+    return score
+
+
+def _chunks(features: Floats) -> list[Floats]:
+    return np.split(features, range(_CHUNK, len(features), _CHUNK))
 
 
 class _Network:

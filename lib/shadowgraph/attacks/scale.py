@@ -1,10 +1,11 @@
 """Puts a learned attack's log-likelihood ratios on the scales that its users need."""
 
 import numpy as np
-import scipy.special
 
 from shadowgraph.attacks.held_out import Scores
 from shadowgraph.records import Floats
+
+_LOWEST_LOG_RATIO = -700  # The exponential of more would overflow.
 
 
 def on_one_scale(means: Floats, parts_SFN: Floats, held_out_HN: Floats) -> Scores:
@@ -27,8 +28,8 @@ def on_one_scale(means: Floats, parts_SFN: Floats, held_out_HN: Floats) -> Score
 
 def posterior(log_ratios: Floats) -> Floats:
     """Membership probabilities, with the share of members estimated along with them."""
-    share = 0.5
+    share, odds_against = 0.5, np.exp(-log_ratios.clip(min=_LOWEST_LOG_RATIO), dtype=np.float64)
     for _ in range(30):
-        probabilities: Floats = scipy.special.expit(log_ratios + scipy.special.logit(share))
+        probabilities: Floats = share / (share + (1 - share) * odds_against)
         share = float(np.clip(probabilities.mean(), 0.01, 0.99))
     return probabilities

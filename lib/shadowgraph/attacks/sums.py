@@ -13,7 +13,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from shadowgraph.attacks.signals import Signals
+from shadowgraph.attacks.signals import Signals, by_column
 from shadowgraph.records import Flags, Floats, Rows
 
 _ROWS_TO_LEARN_FROM = 160_000
@@ -51,6 +51,10 @@ class Moments:
             self.total_T + other.total_T,
         )
 
+    def take(self, rows: Rows) -> Self:
+        """Without the tokens."""
+        return type(self)(self.count[rows], *(by_column(each, rows) for each in (self.total_NS, self.squares_NS)))
+
     def overall_mean(self, stat: int) -> float:
         return float(self.total_NS[:, stat].sum() / max(self.count.sum(), 1))
 
@@ -60,7 +64,8 @@ class Moments:
 
     def mean(self, stat: int) -> Floats:
         """A record with no shadow on this side takes the mean of all records."""
-        return np.where(self.count > 0, self.total_NS[:, stat] / np.maximum(self.count, 1), self.overall_mean(stat))
+        means: Floats = self.total_NS[:, stat] / np.maximum(self.count, 1)
+        return means if self.count.all() else np.where(self.count > 0, means, self.overall_mean(stat))
 
     def token_means(self, record_T: Rows, otherwise_T: Floats) -> Floats:
         count_T = self.count[record_T]
@@ -88,6 +93,9 @@ class ShadowSums:
     @property
     def sides(self) -> tuple[Moments, Moments]:
         return self.inside, self.outside
+
+    def take(self, rows: Rows) -> Self:
+        return type(self)(self.models, self.inside.take(rows), self.outside.take(rows), self.wrong_total_NC[rows])
 
     def mean_wrong_NC(self) -> Floats:
         return self.wrong_total_NC / self.models

@@ -1,6 +1,7 @@
 """How many of a group's members an attack names, at the one threshold that serves for everyone."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, Self
 
 import numpy as np
@@ -62,9 +63,13 @@ class Naming:
     def difference(self, group: Rows, groups: int) -> Difference | None:
         """From the other members, by Fisher's exact test with Bonferroni's correction."""
         own = group[self.members[group]]
-        hits, total = round(self.named[own].sum()), round(self.named[self.members].sum())
-        by_chance = int(self.members.sum()), total, len(own)
-        tail = _FALSE_CLAIMS / (2 * groups)
-        if scipy.stats.hypergeom.sf(hits - 1, *by_chance) < tail:
-            return "more"
+        hits, (members, named) = round(self.named[own].sum()), self._totals
+        by_chance, tail = (members, named, len(own)), _FALSE_CLAIMS / (2 * groups)
+        if hits * members > named * len(own):
+            return "more" if scipy.stats.hypergeom.sf(hits - 1, *by_chance) < tail else None
         return "less" if scipy.stats.hypergeom.cdf(hits, *by_chance) < tail else None
+
+    @cached_property
+    def _totals(self) -> tuple[int, int]:
+        """The members, and how many of them are named."""
+        return int(self.members.sum()), round(self.named[self.members].sum())

@@ -57,9 +57,10 @@ class Roc:
     @classmethod
     def of(cls, scores: Floats, members: Flags) -> Self:
         """Needs at least one member and one non-member."""
-        values, rank = np.unique(-scores, return_inverse=True)
-        hits, misses = (np.bincount(rank[side], minlength=len(values)) for side in (members, ~members))
-        return cls(np.r_[0, hits.cumsum()], np.r_[0, misses.cumsum()])
+        # Sorting the values takes a third of the time of finding their order.
+        values, counts = np.unique(-scores, return_counts=True)
+        hits = np.searchsorted(np.sort(-scores[members]), values, side="right")
+        return cls(np.r_[0, hits], np.r_[0, counts.cumsum() - hits])
 
     @property
     def members(self) -> int:

@@ -5,6 +5,7 @@ from contextlib import suppress
 from itertools import combinations, pairwise
 
 import numpy as np
+import pandas as pd
 
 from shadowgraph.data.membership.traits import EMPTY, Words
 from shadowgraph.data.subject import Subject
@@ -82,8 +83,8 @@ def _split(values: Words, known: KnownScores) -> tuple[dict[str, Rows], list[Row
 
     A person is in every group that a record of theirs is in.
     """
-    names, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
-    large, small = {}, []
+    codes, names = pd.factorize(values, sort=True)
+    counts, large, small = np.bincount(codes), {}, []
     for name, places in zip(names, np.split(known.place[np.argsort(codes)], np.cumsum(counts)[:-1]), strict=True):
         group = np.unique(places[places >= 0])
         if (members := known.members[group].sum()) >= SMALLEST_GROUP:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import scipy.stats
 from numpy.typing import NDArray
 
@@ -91,8 +92,8 @@ def _traits(subject: Subject, labels: dict[str, Words], sums: ShadowSums) -> Ite
     columns = {name: values for name, values in columns.items() if name.strip().lower() not in grouped}
     columns |= subject.traits.groups | labels
     for column, values in columns.items():
-        names, codes, counts = np.unique(_as_categories(values), return_inverse=True, return_counts=True)
-        for code in np.flatnonzero(counts >= max(SMALLEST_GROUP, _LEAST_SHARE * len(codes) / 100)):
+        codes, names = pd.factorize(_as_categories(values), sort=True)
+        for code in np.flatnonzero(np.bincount(codes) >= max(SMALLEST_GROUP, _LEAST_SHARE * len(codes) / 100)):
             yield column, f"{column} is {'empty' if names[code] == EMPTY else names[code]}", codes == code
 
 

@@ -198,7 +198,7 @@ def _class_signals(predictions: Predictions, output_format: OutputFormat, with_o
     stats = (phi, np.exp(log_true), correct, margin, height, spread, height / steadied, margin / steadied)
     outputs_NC = log_p_NC.astype(np.float32) if with_outputs else None
     return Signals(
-        np.stack(stats, 1), log_true, classes=ClassSignals(predictions.labels, wrong_NC / divisor, outputs_NC)
+        np.stack(stats).T, log_true, classes=ClassSignals(predictions.labels, wrong_NC / divisor, outputs_NC)
     )
 
 

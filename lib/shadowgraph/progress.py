@@ -63,8 +63,9 @@ def duration(seconds: float) -> str:
 class Progress:
     """Shows how far some work has come. A log gets a line at most once every few seconds."""
 
-    def __init__(self, what: str, total: int, every_seconds: float = 10.0) -> None:
-        self._what, self._total, self._every_seconds = what, total, every_seconds
+    def __init__(self, what: str, total: int = 0, every_seconds: float = 10.0, share_at_first: float = 0) -> None:
+        """`share_at_first` was done by an earlier run, and says nothing of the pace."""
+        self._what, self._total, self._every_seconds, self._share_at_first = what, total, every_seconds, share_at_first
         self._started = self._logged = time.monotonic()
         self._is_watched, self._bar = _is_watched(), cast(Any, None)
 
@@ -72,22 +73,23 @@ class Progress:
         if done >= self._total:
             self.close()
         elif done > 0:
-            left = (time.monotonic() - self._started) * (self._total - done) / done
-            self.show(done / self._total, f"{self._what}: {done:,} of {self._total:,}, about {duration(left)} left")
+            self.show(done / self._total, f"{done:,} of {self._total:,}")
 
-    def show(self, share: float | None, line: str) -> None:
-        """For work that words its own progress. `share` is None while its end is unknown."""
+    def show(self, share: float | None, in_words: str) -> None:
+        """For work that has no plain count. `share` is None while its end is unknown."""
         now = time.monotonic()
         between_draws = _BRIEF if self._bar is None else _REDRAW
         if now - self._logged < (between_draws if self._is_watched else self._every_seconds):
             return
-        self._logged = now
+        self._logged, line = now, f"{self._what}: {in_words}"
+        if share is not None and share > self._share_at_first:
+            line += f", about {duration((now - self._started) * (1 - share) / (share - self._share_at_first))} left"
         if not self._is_watched:
             log.info("%s", line)
             return
         if self._bar is None:
-            self._bar = _tqdm()(total=1, desc=line, leave=False, dynamic_ncols=True, bar_format=_BAR)
-        self._bar.n = share or 0
+            self._bar = _tqdm()(total=1, leave=False, dynamic_ncols=True, bar_format="{desc}")
+        self._bar.n, self._bar.bar_format = share or 0, "{desc}" if share is None else _BAR
         self._bar.set_description_str(line)
 
     def close(self) -> None:

@@ -12,7 +12,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from shadowgraph.cluster.failures import explained
 from shadowgraph.errors import CancelledError
-from shadowgraph.progress import log, log_to_stderr
+from shadowgraph.progress import Progress, log, log_to_stderr
 from shadowgraph.remote.client import without_secrets
 from shadowgraph.remote.collected import TargetChangedError
 from shadowgraph.remote.collector import Collector
@@ -22,7 +22,6 @@ from shadowgraph.remote.snapshots import Snapshot
 from shadowgraph.storage.artifacts import digest
 
 _POLL_SECONDS = 0.5
-_PROGRESS_SECONDS = 10
 _MOST_LOSSES_IN_A_ROW = 3
 
 
@@ -93,7 +92,7 @@ class _ActorGroup:
         ray.get([fetcher.ready.remote() for fetcher in fetchers])
         collected = collector.collect.remote()
         pending = [collected, *(fetcher.fetch.remote(self._job.fetching, collector) for fetcher in fetchers)]
-        logged = time.monotonic()
+        progress = Progress("Scraping", share_at_first=self.status.share_done or 0)
         while collected in pending:
             done, pending = ray.wait(pending, timeout=_POLL_SECONDS)
             self.status = status = ray.get(collector.status.remote())
@@ -108,9 +107,7 @@ class _ActorGroup:
                 raise
             if status.proven:
                 self._proven.set()
-            if time.monotonic() - logged > _PROGRESS_SECONDS:
-                logged = time.monotonic()
-                log.info("%s.", status.progress)
+            progress.show(status.share_done, status.progress)
         result: tuple[Snapshot, ScrapeFacts] = ray.get(collected)
         return result
 

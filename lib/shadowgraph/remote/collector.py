@@ -159,6 +159,7 @@ class Collector:
         return Status(
             at=time.monotonic(),
             progress=self._progress(),
+            share_done=self._share_done(),
             proven=bool(collected.held and self._outputs and not (self._queue.probing or self._error)),
             records=collected.tally.distinct,
             snapshot_folder=collected.snapshot.folder,
@@ -169,11 +170,16 @@ class Collector:
             started=self._started,
         )
 
+    def _share_done(self) -> float | None:
+        records, requests = self._collected.tally.distinct, self._collected.requests
+        limits = (records, self._queue.size), (records, self._most_records), (requests, self._most_requests)
+        return max((min(done / limit, 1) for done, limit in limits if limit), default=None)
+
     def _progress(self) -> str:
         if self._budget.awaiting_startup:
-            return "Scraping: the target has not answered yet, and may be starting. Waiting for it"
+            return "the target has not answered yet, and may be starting. Waiting for it"
         collected, pause = self._collected, self._budget.paused_until - time.monotonic()
-        line = f"Scraping: {collected.tally.distinct:,} records in {collected.requests:,} requests"
+        line = f"{collected.tally.distinct:,} records in {collected.requests:,} requests"
         if coverage := self._queue.coverage():
             line += f", about {coverage:.0%} of the feed"
         if pause > 1:

@@ -30,6 +30,8 @@ class Status:
 
     at: float
     progress: str
+    share_done: float | None
+    """None if nothing says where the scrape will end."""
     proven: bool
     """Whether the first answers have shown the settings to be right."""
     records: int

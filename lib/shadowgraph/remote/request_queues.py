@@ -17,6 +17,10 @@ _FIRST_PROBE = 100
 
 class RequestQueue(Protocol):
     @property
+    def size(self) -> int | None:
+        """How many records it will ask about, if it knows."""
+
+    @property
     def finished(self) -> bool: ...
 
     @property
@@ -40,6 +44,7 @@ class RequestQueue(Protocol):
 class RandomDraws:
     finished = False  # Only the stop rule can tell.
     probing = False
+    size = None
 
     def __init__(self, collected: CollectedAnswers) -> None:
         self._collected = collected
@@ -64,6 +69,7 @@ class Pages:
     """One page at a time. A resumed scrape reads from the start until its old answers are confirmed."""
 
     probing = False
+    size = None
 
     def __init__(self, collected: CollectedAnswers, start: str) -> None:
         self._collected, self._start, self._next = collected, start, start
@@ -121,6 +127,7 @@ class Batches:
         self._collected, self._candidates, self._size, self._retries = collected, candidates, size, retries
         self._probe = probe
         self._probe_at = min(_FIRST_PROBE, len(candidates))
+        self.size = len(candidates)
         self._unasked = deque(range(len(candidates)))
         self._again: deque[Examples] = deque()
         self._faults: Counter[str] = Counter()

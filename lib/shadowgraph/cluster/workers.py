@@ -15,6 +15,8 @@ from shadowgraph.storage.store import Store
 
 if TYPE_CHECKING:
     from shadowgraph.data.outputs.tokens import Tokens
+    from shadowgraph.extraction.cues import Cue
+    from shadowgraph.extraction.reciters import Recital
     from shadowgraph.models.language.encoding import Encoder
     from shadowgraph.models.language.weights import Weights
     from shadowgraph.remote.jobs import ScrapeFacts, ScrapeJob
@@ -29,6 +31,11 @@ Other = TypeVar("Other")
 _OUTPUTS_WORTH_NEW_WORKERS = 5_000_000
 _READING_WORTH_NEW_WORKERS = 5e14  # Bytes of weights times characters: 1.5 MB of text for 80 million weights.
 _BATCHES_WORTH_NEW_WORKERS = 3
+
+
+def _is_quicker_here(weights: "Weights", characters: int) -> bool:
+    """On one machine, a small job is done before Ray's workers would have started."""
+    return not joins_a_cluster() and weights.size * characters < _READING_WORTH_NEW_WORKERS
 
 
 class Workers(ExitStack):
@@ -94,8 +101,7 @@ class Workers(ExitStack):
         return starmap(function, [(*shared, batch) for batch in batches], "matching", cpus=0)
 
     def read_tokens(self, weights: "Weights", encoder: "Encoder", records: Sequence[str]) -> "Tokens":
-        """On one machine, a small job is done before Ray's workers would have started."""
-        if not joins_a_cluster() and weights.size * sum(map(len, records)) < _READING_WORTH_NEW_WORKERS:
+        if _is_quicker_here(weights, sum(map(len, records))):
             from shadowgraph.models.language.reading import read_with
 
             return read_with(weights, encoder, records)
@@ -103,6 +109,16 @@ class Workers(ExitStack):
         from shadowgraph.cluster.token_tasks import read_on_workers
 
         return read_on_workers(weights, encoder, records)
+
+    def recite(self, weights: "Weights", encoder: "Encoder", cues: Sequence["Cue"]) -> list["Recital"]:
+        if _is_quicker_here(weights, sum(len(cue.record) for cue in cues)):
+            from shadowgraph.models.language.reciting import recite_with
+
+            return recite_with(weights, encoder, cues)
+        self._connect()
+        from shadowgraph.cluster.token_tasks import recite_on_workers
+
+        return recite_on_workers(weights, encoder, cues)
 
     def for_scoring(self, only_here: bool, outputs: int) -> Starmap:
         """Ray's tasks on a cluster. On one machine, only if Ray is up and the shadows' `outputs` repay new workers."""

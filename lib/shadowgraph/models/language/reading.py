@@ -42,7 +42,7 @@ def read_tokens(network: Any, encoder: Encoder, records: Sequence[str], title: s
     for start in range(0, len(records), _RECORDS_HELD):
         of_each = [list(encoder.windows(record)) for record in records[start : start + _RECORDS_HELD]]
         windows, read = [window for each in of_each for window in each], dict[int, Any]()
-        for batch in _batches(windows, _TOKENS_IN_A_BATCH[network.device.type]):
+        for batch in batches_of(windows, _TOKENS_IN_A_BATCH[network.device.type]):
             ids, places, targets_K = collate([windows[number] for number in batch], network.device)
             values_2K = score(_last_hidden(network, ids)[places], targets_K).cpu().numpy()
             read.update(zip(batch, np.split(values_2K, places.sum(1).cumsum(0)[:-1].tolist(), axis=1), strict=True))
@@ -77,7 +77,7 @@ def _before_last_layer(network: Any, choose: Callable[[Tensor], Tensor]) -> Iter
         yield
 
 
-def _batches(windows: Sequence[Window], most_tokens: int) -> Iterator[list[int]]:
+def batches_of(windows: Sequence[Window], most_tokens: int) -> Iterator[list[int]]:
     batch: list[int] = []
     for number in sorted(range(len(windows)), key=lambda number: -len(windows[number].ids)):
         longest = len(windows[batch[0]].ids) if batch else 0

@@ -143,7 +143,7 @@ def score(
 def check(
     model: object,
     train: object,
-    test: object,
+    test: object = None,
     label: str | Sequence[str] | None = None,
     *,
     out: Location | None = None,
@@ -151,11 +151,11 @@ def check(
     set_baseline: bool = False,
     chosen: Chosen,
 ) -> Result:
-    """Audits a trained model, given the records that it trained on and some that it did not.
+    """Audits a trained model, given the records that it trained on and any that it did not.
 
-    `model` is a fitted estimator, a function or a file. `train` and `test` are each a DataFrame, a file, or a pair of
-    inputs and labels. `label` names the column that the model predicts, or several in the order of its outputs. The
-    options are the command's. `weight` may also be an array with a number for each training record, and `recipe` an
+    `model` is a fitted estimator, a function or a file. `train`, `test` and `validation` are each a DataFrame, a file,
+    or a pair of inputs and labels. `label` names the column that the model predicts, or several in its outputs' order.
+    The options are the command's. `weight` may also be an array with a number for each training record, and `recipe` an
     object. `out` is a folder for the run's files, and `set_baseline` has later runs compared with this one. Without
     a `store`, nothing is kept for reuse.
     """
@@ -170,7 +170,7 @@ def check(
 def sweep(
     model: object,
     train: object,
-    test: object,
+    test: object = None,
     label: str | Sequence[str] | None = None,
     *,
     tries: Mapping[str, Sequence[object]] | None = None,
@@ -198,15 +198,20 @@ def _as_config(model: object, train: object, test: object, chosen: Chosen) -> It
     from shadowgraph.models.trained.clones import identity_of
     from shadowgraph.provenance.source import LiveRecipe
 
-    files = _path(train) or _IN_MEMORY, _path(test) or _IN_MEMORY
+    files = _path(train) or _IN_MEMORY, None if test is None else _path(test) or _IN_MEMORY
     train, test, live = _path(train) or train, _path(test) or test, None
     if not isinstance(recipe := chosen.given.get("recipe", ""), str):
         live, chosen = LiveRecipe(recipe, identity=identity_of(recipe)), chosen.but(recipe=type(recipe).__name__)
     if not isinstance(weights := chosen.given.get("weight", ""), str):
         train, chosen = Weighted(train, weights), chosen.but(weight=None)
+    if (validation := chosen.given.get("validation")) is not None:
+        validation, chosen = _path(validation) or validation, chosen.but(validation=_path(validation) or _IN_MEMORY)
     with temporary_folder() as scratch:
         chosen = chosen.but(store=chosen.given.get("store", scratch))
-        yield check_config(_path(model) or model, *files, chosen, live), InMemory(train, test, live)
+        yield (
+            check_config(_path(model) or model, *files, chosen, live),
+            InMemory(train, test, live, validation=validation),
+        )
 
 
 @takes(

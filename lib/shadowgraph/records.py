@@ -13,6 +13,9 @@ Rows = NDArray[np.intp]
 
 OutputKind = Literal["probabilities", "logits", "quantities", "tokens"]
 
+NoNonMembers = Literal["no_test_records", "shift", "same_people"]
+"""Why a target whose members are known has no non-members to compare them with."""
+
 POOL_PREFIX = "pool/"
 """Starts the id of a record that shadows train on in place of the target's."""
 

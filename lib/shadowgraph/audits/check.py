@@ -1,4 +1,4 @@
-"""The config that `check` stands for: a trained model, the records that it trained on, and some that it did not."""
+"""The config that `check` stands for: a trained model, the records that it trained on, and any that it did not."""
 
 from shadowgraph.audits.config import AuditConfig
 from shadowgraph.audits.settings import RunSettings
@@ -17,7 +17,9 @@ from shadowgraph.verdict.settings import GateSettings
 _USUAL_CEILING = 0.1
 
 
-def check_config(model: object, train: str, test: str, chosen: Chosen, live: LiveRecipe | None = None) -> AuditConfig:
+def check_config(
+    model: object, train: str, test: str | None, chosen: Chosen, live: LiveRecipe | None = None
+) -> AuditConfig:
     """`model` is a path or the model itself. `live` is the recipe, if that is an object in memory."""
     target: object
     if isinstance(model, str) and not model.lower().endswith(WEIGHTS_SUFFIXES):
@@ -29,7 +31,8 @@ def check_config(model: object, train: str, test: str, chosen: Chosen, live: Liv
     else:
         target = ModelSettings.in_memory(model)
     sections = {
-        "reference": {"dataset": train, "non_members": test} | chosen.values(ReferenceSettings),
+        "reference": {"dataset": train, "non_members": test, "all_members": test is None}
+        | chosen.values(ReferenceSettings),
         "target": target,
         "shadows": {"match_size": True} | chosen.values(ShadowSettings),
         "score": chosen.values(ScoreSettings),

@@ -42,6 +42,8 @@ class AuditConfig(RunSettings):
             )
         if self.gate and self.gate.max_group_tpr is not None and not self.reference.groups:
             raise ValueError("gate.max_group_tpr needs groups: name their columns in reference.groups, or with --group")
+        if self.score.set_aside and self.reference.is_of_members and not self.reference.non_members:
+            raise ValueError("score.set_aside takes some of the non-members, so give test records, or leave it out")
         if self.gate and self.gate.epsilon is not None and not self.shadows_to_train:
             raise ValueError("gate.epsilon is a claim about the shadows' recipe, so the audit needs shadows")
         if self.release == "file" and not self.target.has_file:
@@ -91,6 +93,7 @@ class AuditConfig(RunSettings):
         files = [
             self.reference.dataset,
             self.reference.non_members,
+            self.reference.validation,
             self.score.truth,
             self.shadows and self.shadows.pool,
             *self.target.input_files,

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from shadowgraph.audits.claim import try_claim
 from shadowgraph.audits.config import AuditConfig
+from shadowgraph.audits.non_members import with_non_members_settled
 from shadowgraph.audits.preparation import CLONES, InMemory, ShadowChoice, read_reference
 from shadowgraph.audits.results import summarise
 from shadowgraph.cluster.workers import Workers
@@ -64,7 +65,7 @@ def examine(
     if wanted and wanted.recipe != AUTO and not given.recipe:
         check_recipe(wanted)
     check_writable(store)
-    reference = read_reference(store, config.reference, model, given)
+    reference = with_non_members_settled(read_reference(store, config.reference, model, given), config)
     inference = _attribute_attack(config.score.sensitive, reference)
     choice = ShadowChoice.of(config, store, reference, truth)
     spec = choice.in_advance(model, given) if choice else None
@@ -94,7 +95,7 @@ def examine(
     context = replace(_context(config, reference, spec, observed), claim=tested)
     while True:
         scored, trained = _score(observed, task, shadows, config.score, store, spec, workers)
-        findings = replace(scored.findings, people_in_both=reference.people_in_both, release=config.released)
+        findings = replace(scored.findings, release=config.released)
         scored = replace(scored, findings=replace(findings, attributes=attributes))
         context = replace(context, shadows_trained=context.shadows_trained + trained)
         if not (spec and (more := _shadows_to_decide(config, spec, scored, context))):

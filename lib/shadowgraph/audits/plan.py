@@ -10,6 +10,7 @@ import torch
 
 from shadowgraph.audits.config import AuditConfig
 from shadowgraph.audits.history import read_runs
+from shadowgraph.audits.non_members import with_non_members_settled
 from shadowgraph.audits.preparation import InMemory, ShadowChoice, read_reference
 from shadowgraph.data.membership.truth import read_truth
 from shadowgraph.models.engine.hardware import local_trainers
@@ -46,6 +47,7 @@ def forecast(config: AuditConfig) -> Iterator[str]:
     with temporary_folder() as folder:
         scratch = open_store(folder)
         reference = read_reference(store, config.reference, model, InMemory(), scratch)
+        reference = with_non_members_settled(reference, config)
         step = "reuse" if reference.artifact.store == store else "ingest, as the store has no copy of these files:"
         labels = TASKS[reference.task].labels.in_words(reference.class_names)
         yield f"Reference: {step} {reference.records:,} records {labels}."

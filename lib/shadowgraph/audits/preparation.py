@@ -30,6 +30,7 @@ class InMemory:
     train: Any = None
     test: Any = None
     recipe: LiveRecipe | None = None
+    validation: Any = None
     reference: Reference | None = None
     """The records, if they have been read already."""
 
@@ -43,9 +44,8 @@ def read_reference(
     settings = with_task(settings, model.task if model else None)
     task = TASKS[settings.task]
     expected = replace(model.expected, loss=partial(_mean_loss, task, model)) if model else None
-    return ingest(
-        store, settings, scratch, label_kind=task.labels, train=given.train, test=given.test, expected=expected
-    )
+    records = {"train": given.train, "test": given.test, "validation": given.validation}
+    return ingest(store, settings, scratch, label_kind=task.labels, expected=expected, **records)
 
 
 def _mean_loss(task: type[Task], model: TrainedModel, examples: Examples) -> float:
@@ -90,7 +90,8 @@ class ShadowChoice:
     def from_answers(self, subject: Subject, task: Task) -> ShadowSpec:
         from shadowgraph.scoring.nearest_learner import nearest_learner  # It imports much of scikit-learn.
 
-        share = float(subject.truth.member[subject.truth.known].mean()) if subject.truth else self._known_share()
+        truth = subject.apart()[0].truth
+        share = float(truth.member[truth.known].mean()) if truth else self._known_share()
         name, recipe = nearest_learner(
             self.reference, subject, task, min(share, 0.9) if share else self.settings.fraction
         )
@@ -99,7 +100,7 @@ class ShadowChoice:
     def _known_share(self) -> float | None:
         """Only the number of members is used, never which they are."""
         if (known := self.reference.membership()) and known.member.any():
-            return float(known.member.mean())
+            return float(known.member.sum() / self.reference.trainable_records)
         if self.truth is None or not self.settings.matches_size:
             return None
         members = self.truth.membership.member.sum() if self.truth.membership else len(self.truth.ids)

@@ -19,7 +19,7 @@ _MODELS = (
 
 Model = Annotated[str, Argument(metavar="MODEL", help=_MODELS)]
 Train = Annotated[str, Option(metavar="FILE", help="The records that the model trained on.")]
-Test = Annotated[str, Option(metavar="FILE", help="Records from the same source that it did not train on.")]
+Test = Annotated[str | None, Option(metavar="FILE", help="Records that it did not train on, if you have any.")]
 Tries = Annotated[
     list[str] | None,
     Option("--try", metavar="NAME=V1,V2", help="Values to try. May be repeated. Default: those that matter most."),
@@ -28,9 +28,9 @@ Tries = Annotated[
 
 @flags(CHECK)
 def check(
-    model: Model, train: Train, test: Test, out: OutFolder, set_baseline: SetBaseline = False, *, chosen: Chosen
+    model: Model, train: Train, out: OutFolder, test: Test = None, set_baseline: SetBaseline = False, *, chosen: Chosen
 ) -> None:
-    """Audit a trained model, given the records that it trained on and some that it did not."""
+    """Audit a trained model, given the records that it trained on and any that it did not."""
     from shadowgraph.audits.audit import audit
     from shadowgraph.audits.check import check_config
 
@@ -41,7 +41,9 @@ def check(
 
 
 @flags(SWEEP)
-def sweep(model: Model, train: Train, test: Test, out: OutFolder, tries: Tries = None, *, chosen: Chosen) -> None:
+def sweep(
+    model: Model, train: Train, out: OutFolder, test: Test = None, tries: Tries = None, *, chosen: Chosen
+) -> None:
     """Retrain a model under other settings, and write the best one that passes the gate.
 
     It takes the arguments of `check`, but --max-tpr is 0.1 by default.

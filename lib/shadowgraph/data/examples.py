@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from shadowgraph.data.membership.traits import Traits
 from shadowgraph.inputs import Inputs
-from shadowgraph.records import Floats, Rows
+from shadowgraph.records import Flags, Floats, Rows
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,8 @@ class Examples:
     traits: Traits = field(default_factory=Traits)
     weights: Floats | None = None
     """For training alone. No attack or control gets them."""
+    validation: Flags | None = None
+    """The records that steered the target's early stopping, tuning or calibration. No shadow has them as members."""
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -30,4 +32,7 @@ class Examples:
         ids = [self.ids[row] for row in rows]
         inputs, traits = self.inputs.take(rows), self.traits.take(rows)
         weights = None if self.weights is None else self.weights[rows]
-        return replace(self, ids=ids, inputs=inputs, labels=self.labels[rows], traits=traits, weights=weights)
+        labels, validation = self.labels[rows], None if self.validation is None else self.validation[rows]
+        return replace(
+            self, ids=ids, inputs=inputs, labels=labels, traits=traits, weights=weights, validation=validation
+        )

@@ -14,6 +14,13 @@ class ReferenceSettings(Settings):
     non_members: str | None = option(
         None, "Records that the model did not train on. `dataset` then holds those that it did.", min_length=1
     )
+    all_members: bool = option(False, "The model trained on all of `dataset`. Give it if there are no `non_members`.")
+    validation: str | None = option(
+        None,
+        "Records that steered early stopping, tuning or calibration. They are no non-members.",
+        "FILE",
+        min_length=1,
+    )
     task: str = option(
         "classification",
         "The kind of output, such as regression. Default: the model's, or else classification.",
@@ -30,6 +37,11 @@ class ReferenceSettings(Settings):
     person: str | None = option(None, "Rows with one value in this column are one person's.", "COLUMN", min_length=1)
     groups: Names = option([], "Report the exposure of each value of this column.", "COLUMN")
     weight: str | None = option(None, "The sample_weight that the model was fitted with.", "COLUMN", min_length=1)
+
+    @property
+    def is_of_members(self) -> bool:
+        """Whether `dataset` is a training file."""
+        return bool(self.all_members or self.non_members or self.validation)
 
     @property
     def trait_columns(self) -> TraitColumns:

@@ -12,7 +12,7 @@ from shadowgraph.data.membership.truth import Truth
 from shadowgraph.data.references.reference import Reference
 from shadowgraph.errors import InputError
 from shadowgraph.inputs import Inputs
-from shadowgraph.records import Flags, Membership, Predictions, Rows, TruthMatch, rows_of
+from shadowgraph.records import Flags, Membership, NoNonMembers, Predictions, Rows, TruthMatch, rows_of
 
 
 class Spelling(Protocol):
@@ -51,6 +51,12 @@ class Subject:
     """Until `with_truth`, which looks in it for the originals of copies. It may have members that were not asked."""
     copies: int = 0
     """How many of the records are no members themselves, but exact copies of one. Their membership is unknown."""
+    people_in_both: str | None = None
+    """A column, not given as `person`, that shows people to have rows among both members and non-members."""
+    no_non_members: NoNonMembers | None = None
+    """If so, the records that `truth` has as non-members give the test score, and nothing else."""
+    trainable: Flags | None = None
+    """The records that shadows may train on, unless those are all. Only they are in the figures."""
 
     def take(self, rows: Rows) -> Self:
         return replace(
@@ -60,7 +66,14 @@ class Subject:
             truth=self.truth and self.truth.take(rows),
             inputs=None if self.inputs is None else self.inputs.take(rows),
             traits=self.traits.take(rows),
+            trainable=None if self.trainable is None else self.trainable[rows],
         )
+
+    def apart(self) -> tuple[Self, Self | None]:
+        """The records that shadows may train on, and any others."""
+        if self.trainable is None or self.trainable.all():
+            return self, None
+        return self.take(np.flatnonzero(self.trainable)), self.take(np.flatnonzero(~self.trainable))
 
     def in_order_of_ids(self) -> Self:
         """The attacks split records by position. In this order, a row's place in its file changes nothing."""

@@ -89,12 +89,16 @@ def _squared(asked_AF: Floats, members_MF: Floats) -> Floats:
     return np.maximum((squares_AM - 2 * asked_AF @ members_MF.T).round(10), 1e-10)
 
 
+def as_numbers(labels: NDArray[Any]) -> Floats:
+    """A column for each class, or one of a quantity's ranks."""
+    if labels.dtype.kind == "f":
+        return np.asarray(scipy.stats.rankdata(labels)[:, None] / len(labels))
+    return np.hstack([each[:, None] == np.unique(each) for each in each_label(labels)], dtype=np.float64)
+
+
 def _unexplained(features_NF: Floats, labels: NDArray[Any]) -> Floats:
     """What a ridge regression leaves of each label."""
-    if labels.dtype.kind == "f":
-        labels_NC = scipy.stats.rankdata(labels)[:, None] / len(labels)
-    else:
-        labels_NC = np.hstack([each[:, None] == np.unique(each) for each in each_label(labels)], dtype=np.float64)
+    labels_NC = as_numbers(labels)
     labels_NC = labels_NC - labels_NC.mean(axis=0)
     weights = np.linalg.solve(features_NF.T @ features_NF + np.eye(features_NF.shape[1]), features_NF.T @ labels_NC)
     return np.asarray(labels_NC - features_NF @ weights)

@@ -126,6 +126,7 @@ def specify_training(reference: Reference, settings: TrainingSettings, live: Liv
         "recipe": source.fingerprint(),
         "seed": settings.seed,
         **({"weights": reference.weights_digest} if reference.weights_digest else {}),
+        **({"validation": reference.validation_digest} if reference.validation_digest else {}),
         **({"options": settings.options} if settings.options else {}),
         **({"changes": settings.changes} if settings.changes else {}),
         **({"views": [settings.views, settings.views_from]} if (settings.views or 1) > 1 else {}),

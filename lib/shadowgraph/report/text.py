@@ -15,7 +15,9 @@ NO_GATE = "No leakage gate was set."
 
 def terminal_lines(run: RunSummary) -> list[str]:
     """All but the gate's outcome, which the command prints last."""
-    lines = [run.verdict.headline, run.verdict.detail]
+    # A broken rule is in the verdict too, and the gate's outcome is about to tell it.
+    detail = " ".join(run.verdict.detail.replace(run.gate.reason, "").split()) if run.gate else run.verdict.detail
+    lines = [run.verdict.headline, *filter(None, [detail, run.stand_ins and run.basis_in_words])]
     if run.verdict.level in ("serious", "leak") and (run.risk or run.by_group):
         for each in plainly.who_is_exposed(run):
             lines += [each.text, *(f"  - {' '.join(item.split())}" for item in each.items)]
@@ -52,7 +54,7 @@ def markdown(run: RunSummary) -> str:
             "Attack": title_of(run.headline_attack),
         } | rows
     table = ["| Figure | Value |", "|---|---|", *(f"| {name} | {value} |" for name, value in rows.items())]
-    headline, *details = terminal_lines(replace(run, shadow_recipe=None, risk=None, by_group=[]))
+    headline, *details = terminal_lines(replace(run, shadow_recipe=None, risk=None, by_group=[], stand_ins=None))
     reason = run.gate.reason if run.gate else ""
     named = [*run.by_group, *(f"'{each.column}'" for each in run.attributes)]
     named += [each for each in run.class_exposure if each.name is not None]

@@ -26,12 +26,14 @@ class KnownScores:
     """Where each record, or its person, stands among these. -1 if it is not known."""
     on_pool: bool = False
     """Whether those are the pool's records, and not the target's."""
+    second_place: Rows | None = None
+    """Where each stands again, as a held-out shadow's non-member, if those stand in for the target's."""
 
     def roc(self, attack: str) -> Roc:
         return Roc.of(self.scores[attack], self.members)
 
-    def among(self, records: Flags) -> Rows:
-        places = np.unique(self.place[records])
+    def among(self, records: Flags | Rows) -> Rows:
+        places = np.unique([each[records] for each in (self.place, self.second_place) if each is not None])
         return places[places >= 0]
 
 

@@ -85,8 +85,8 @@ def _split(values: Words, known: KnownScores) -> tuple[dict[str, Rows], list[Row
     """
     codes, names = pd.factorize(values, sort=True)
     counts, large, small = np.bincount(codes), {}, []
-    for name, places in zip(names, np.split(known.place[np.argsort(codes)], np.cumsum(counts)[:-1]), strict=True):
-        group = np.unique(places[places >= 0])
+    for name, rows in zip(names, np.split(np.argsort(codes), np.cumsum(counts)[:-1]), strict=True):
+        group = known.among(rows)
         if (members := known.members[group].sum()) >= SMALLEST_GROUP:
             large[name] = group
         elif members:

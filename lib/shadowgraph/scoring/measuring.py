@@ -1,7 +1,7 @@
 """Puts a run's figures and checks together."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from shadowgraph.data.membership.traits import Words
 from shadowgraph.data.outputs.views import each_view
 from shadowgraph.data.subject import Subject
 from shadowgraph.metrics.groups import Naming
+from shadowgraph.metrics.intervals import Estimate, proportion
 from shadowgraph.metrics.leakage import Leakage, precision_at_prior
 from shadowgraph.metrics.replicas import Replication
 from shadowgraph.metrics.roc import Roc
@@ -24,12 +25,14 @@ from shadowgraph.scoring.resemblance import compare_with_shadows, count_useless
 from shadowgraph.scoring.risk_spread import spread_of
 from shadowgraph.scoring.scored import FlagsAndRisk
 from shadowgraph.scoring.settings import ScoreSettings
+from shadowgraph.scoring.stand_ins import StandInScores
 from shadowgraph.scoring.strangers import beside_shadows
 from shadowgraph.tasks import Task
 from shadowgraph.tasks.task import KnownRecords
 from shadowgraph.verdict.checks import unlike_shadows
 from shadowgraph.verdict.exposure import SMALLEST_GROUP, RiskSpread
 from shadowgraph.verdict.findings import ClassLeakage, Findings, PrecisionAtPrior, Quality
+from shadowgraph.verdict.stand_ins import StandIns
 
 _DELTA = 1e-5
 _ROUND_RATES = (0.01, 0.02, 0.05, 0.1, 0.2)
@@ -49,15 +52,21 @@ class Measuring:
     settings: ScoreSettings
     replication: Replication | None
     are_clones: bool
+    whole: Subject
+    """With the records that are scored apart, which give the test score."""
+    stand_ins: StandInScores | None
 
     def findings(self, records_flagged: Flags | None, pool_labels: Rows) -> Findings:
         findings, fpr = self._of_every_attack(), self.settings.fpr
         attack, leading = findings.headline_attack, findings.leading
         by_class = self._by_class(attack, records_flagged, pool_labels)
-        groups = by_group(self.subject, self._labels, self.known, attack, fpr)
+        each_group = partial(by_group, self.subject, self._labels, attack=attack, fpr=fpr)
+        groups = self.stand_ins.groups(each_group) if self.stand_ins else each_group(self.known)
         findings = replace(findings, by_class=by_class, by_group=groups, risk=self._risk(attack))
         if self.known.basis == "true_membership":
             findings = self._with_evidence(findings)
+        elif self.stand_ins:
+            findings = self._with_stand_ins(findings, self.stand_ins)
         if leading is None:
             return findings
         priors = sorted({0.5, self.settings.prior}, reverse=True)
@@ -78,7 +87,7 @@ class Measuring:
 
     def _with_evidence(self, findings: Findings) -> Findings:
         """What a ceiling is judged on, besides the attacks' own figures."""
-        subject, known, attacked, truth = self.subject, self.known, self.judged.attacked, self.counting.truth
+        known, attacked, truth = self.known, self.judged.attacked, self.counting.truth
         assert truth
         attack, records = findings.headline_attack, self._known_records
         findings = replace(findings, near_copies=self.task.near_copies(records) if records else None)
@@ -89,12 +98,36 @@ class Measuring:
             if members_HN is not None and scores_HN is not None:
                 pooled = Roc.of(scores_HN.ravel(), members_HN.ravel())
                 findings = replace(findings, shadows_leak=Leakage.of(pooled, self.rates))
-        if not (self._classes and len(subject.class_names) > 1):
-            return findings
         lenders = attacked if own_shadows and not unlike_shadows(findings) else None
-        classes = {subject.class_names[label]: records for label, records in self._classes.items()}
-        exposure = class_exposure(classes, known, truth.known, lenders, attack, self.settings)
+        exposure = class_exposure(self._named_classes, known, truth.known, lenders, attack, self.settings)
         return replace(findings, class_exposure=exposure)
+
+    def _with_stand_ins(self, findings: Findings, stand_ins: StandInScores) -> Findings:
+        """The same, where held-out shadows' non-members stand in for the target's."""
+        subject, attack, members_HN = self.subject, findings.headline_attack, stand_ins.attacked.members_HN
+        assert subject.no_non_members and members_HN is not None
+        on_target, on_shadows = (Leakage.of(each.roc(attack), self.rates) for each in stand_ins.readings)
+        # If a shadow's own non-members are no strangers to it, none of them shows a leak.
+        split = KnownRecords(subject, np.arange(len(subject.predictions)), members_HN[0], self.counting.of_record)
+        return replace(
+            findings,
+            stand_ins=StandIns(subject.no_non_members, stand_ins.is_faithful, on_target),
+            shadows_leak=on_shadows,
+            near_copies=self.task.near_copies(split) or self._as_good_as_copies(split),
+            class_exposure=stand_ins.classes(self._named_classes, attack, self.settings),
+        )
+
+    @staticmethod
+    def _as_good_as_copies(split: KnownRecords) -> Estimate | None:
+        """Test records of this kind are set aside when they are read, but training records can't be."""
+        members = split.members[split.person]
+        copies = split.inputs.as_good_as_copies(members, ~members).sum() if split.inputs else 0
+        return proportion(copies, (~members).sum()) if copies else None
+
+    @cached_property
+    def _named_classes(self) -> dict[str, Flags]:
+        names = self.subject.class_names
+        return {names[label]: records for label, records in self._classes.items()} if len(names) > 1 else {}
 
     @cached_property
     def _known_records(self) -> KnownRecords | None:
@@ -122,10 +155,12 @@ class Measuring:
         followed = judged.flagged_by_shadows if aside is None else judged.flagged
         flagged, over_threshold = (None if each is None else int(each.sum()) for each in (judged.flagged, followed))
         vouched = self.replication is not None and self.replication.vouches_for(self.are_clones)
+        vouched |= self.stand_ins is not None and self.stand_ins.is_faithful
         return Findings(
             task=task.name,
             basis=known.basis,
             records=len(subject.predictions),
+            scored_apart=len(self.whole.predictions) - len(subject.predictions),
             people=len(people.names) if people else None,
             set_aside=0 if aside is None else int(aside.sum()),
             classes=len(subject.class_names),
@@ -146,13 +181,14 @@ class Measuring:
             flags_resolvable=judged.resolvable,
             estimated_member_share=judged.member_share,
             exceeds_shadows=judged.exceeds_shadows,
-            one_sided_truth=truth is not None and known.basis != "true_membership",
+            one_sided_truth=truth is not None and known.basis != "true_membership" and not self.stand_ins,
+            people_in_both=subject.people_in_both,
             records_never_in=int((seen.sums.inside.count == 0).sum()) if seen.sums else 0,
             records_never_out=int((seen.sums.outside.count == 0).sum()) if seen.sums else 0,
             uncovered_share=self._uncovered_share(),
             useless_shadows=count_useless(seen.target, own_held_out.shadows.kept) if own_held_out else 0,
             straddling_share=people.straddling(own_held_out.members_HN) if people and own_held_out else 0.0,
-            attacks={name: Leakage.of(roc, self.rates) for name, roc in curves.items()},
+            attacks={name: self._leakage(name, roc) for name, roc in curves.items()},
             better_than_chance=[name for name, roc in curves.items() if roc.beats_chance(tries=len(curves))],
             precision_at_prior=[],
             epsilon_lower_bound=None,
@@ -168,6 +204,9 @@ class Measuring:
             shadows_are_clones=self.are_clones,
             run_to_run=assessment.run_to_run(attacked, self.settings.fpr),
         )
+
+    def _leakage(self, attack: str, roc: Roc) -> Leakage:
+        return self.stand_ins.leakage(attack, self.rates) if self.stand_ins else Leakage.of(roc, self.rates)
 
     def _by_class(self, attack: str, flagged: Flags | None, pool_labels: Rows) -> list[ClassLeakage]:
         if not (classes := self._classes):
@@ -211,7 +250,7 @@ class Measuring:
         )
 
     def _quality(self) -> Quality:
-        predictions, truth = self.subject.predictions, self.subject.truth
+        predictions, truth = self.whole.predictions, self.whole.truth
 
         def on(rows: Flags) -> float | None:
             return self.task.quality(predictions.take(np.flatnonzero(rows))) if rows.any() else None

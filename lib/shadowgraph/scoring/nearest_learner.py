@@ -34,6 +34,8 @@ def nearest_learner(reference: Reference, subject: Subject, task: Task, fraction
     shaped = learners_of_shape(subject.trees, reference.kind, role) if isinstance(subject, OfTrees) else {}
     learners = {name: task.adapted(learner) for name, learner in (learners | shaped).items()}
     examples, members = hashed.examples, splits.independent_members(hashed.bundles, 0, 0, fraction)
+    members &= True if reference.trainable is None else reference.trainable
+    subject, share = subject.apart()[0], 1.0 if subject.no_non_members else fraction
     inputs, rows = estimator_inputs(examples.inputs, reference.shape()), rows_of(subject.ids_in_shadows, examples.ids)
     target, is_rounded = task.signals(subject.predictions), decimals_of(subject.predictions.outputs_NC) is not None
 
@@ -44,7 +46,7 @@ def nearest_learner(reference: Reference, subject: Subject, task: Task, fraction
             return np.inf
         own = task.signals(Predictions(examples.ids, examples.labels, trained.outputs_NC, trained.kind).take(rows))
         # Alike in how sure they are, and in which records they are sure of.
-        gap = confidence_gap(target[Stat.CONFIDENCE], own[Stat.CONFIDENCE][None], members[rows][None], fraction)
+        gap = confidence_gap(target[Stat.CONFIDENCE], own[Stat.CONFIDENCE][None], members[rows][None], share)
         ranks = scipy.stats.rankdata([target[target.modelled], own[own.modelled]], axis=1) / len(rows)
         # A forest's votes take few values, and a booster's outputs many. Rounding hides that, so it only breaks ties.
         variety = [

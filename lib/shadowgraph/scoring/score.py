@@ -13,6 +13,7 @@ from shadowgraph.data.subject import Subject
 from shadowgraph.metrics.leakage import Leakage
 from shadowgraph.parallel import Starmap, on_threads
 from shadowgraph.progress import log
+from shadowgraph.scoring.apart import score_apart
 from shadowgraph.scoring.assessment import known_scores
 from shadowgraph.scoring.counting import Counting
 from shadowgraph.scoring.measuring import Measuring
@@ -20,6 +21,7 @@ from shadowgraph.scoring.replication import compare_with_replicas
 from shadowgraph.scoring.scored import FlagsAndRisk, RunScores
 from shadowgraph.scoring.settings import ScoreSettings
 from shadowgraph.scoring.shadow_sums import gather
+from shadowgraph.scoring.stand_ins import StandInScores
 from shadowgraph.shadows.shadow_set import ShadowSet
 from shadowgraph.tasks import Task
 from shadowgraph.verdict.checks import reason_to_withhold_flags, shadows_set_a_fair_threshold
@@ -40,7 +42,9 @@ def score(
     are_clones: bool = False,
 ) -> RunScores:
     """A shadow whose file has `target_digest` is a copy of the target, and is left out."""
-    subject = subject.in_order_of_ids()
+    whole = subject.in_order_of_ids()
+    subject, apart = whole.apart()
+    settings = settings.model_copy(update={"set_aside": 0}) if subject.no_non_members else settings
     counting = Counting.of(subject, settings)
     what_ifs = task.what_ifs() if settings.what_if and (shadows or subject.truth) else []
     records = f"{len(subject.predictions):,}"
@@ -59,7 +63,6 @@ def score(
         gathered = gather(subject, [task, *what_ifs[:at_once]], shadows.tables, target_digest, starmap)
         attacked, seen, people = attack(gathered.variants) + attacked, gathered.variants[0], counting.people
         counted = [people.attacked(each, seen.on_pool) for each in attacked] if people else attacked
-        known = [known_scores(each, counting.truth, counting.of_record, seen.on_pool) for each in counted]
 
         evidence, noise = evidence_of(seen) if seen.held_out else None, noise_of(seen)
         each_record = judged = FlagsAndRisk.of(attacked[0], evidence, noise, counting.records_aside, settings.fpr)
@@ -67,7 +70,29 @@ def score(
             evidence = evidence.mapped(people.describe) if evidence and not seen.on_pool else None
             judged = FlagsAndRisk.of(counted[0], evidence, noise, counting.aside, settings.fpr)
         replication = compare_with_replicas(subject, task, seen, replicas, starmap) if replicas else None
-        measuring = Measuring(subject, task, seen, noise, counting, judged, known[0], settings, replication, are_clones)
+        is_faithful = replication is not None and replication.lets_shadows_stand_in(are_clones)
+        stand_ins = [
+            StandInScores.of(each, counting.of_record, is_faithful, settings.fpr) if subject.no_non_members else None
+            for each in counted
+        ]
+        known = [
+            theirs.known if theirs else known_scores(each, counting.truth, counting.of_record, seen.on_pool)
+            for each, theirs in zip(counted, stand_ins, strict=True)
+        ]
+        measuring = Measuring(
+            subject,
+            task,
+            seen,
+            noise,
+            counting,
+            judged,
+            known[0],
+            settings,
+            replication,
+            are_clones,
+            whole,
+            stand_ins[0],
+        )
         findings = measuring.findings(each_record.flagged, gathered.held_out_records.labels)
     cut_down = [
         WhatIf(variant.outputs, each.default, Leakage.of(scores.roc(each.default), measuring.rates))
@@ -78,7 +103,11 @@ def score(
     own = task.own_findings(subject, seen.target, np.lexsort((-each_record.scores, -risk)))
     findings = replace(findings, what_if=cut_down, near_copies=findings.near_copies or shadows.near_copies, **own)
     scored = RunScores(subject, task, seen, each_record, people, judged, known[0], findings, gathered.digests)
-    return scored if shadows_set_a_fair_threshold(findings) else _withheld(scored)
+    scored = scored if shadows_set_a_fair_threshold(findings) else _withheld(scored)
+    if apart is None:
+        return scored
+    with threadpool_limits(1):
+        return replace(scored, apart=(apart, score_apart(apart, task, shadows, scored.records, settings.fpr, starmap)))
 
 
 def _known_non_members(subject: Subject, counting: Counting) -> KnownNonMembers | None:

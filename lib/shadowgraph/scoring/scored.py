@@ -72,13 +72,21 @@ class RunScores:
     known: KnownScores
     findings: Findings
     shadow_digests: dict[str, str]
+    apart: tuple[Subject, FlagsAndRisk] | None = None
+    """The records that no shadow may train on. They are in the table, but not in `subject`."""
 
     def top_ids(self, count: int) -> list[str]:
         return [self.subject.predictions.ids[row] for row in np.argsort(-self.records.scores, kind="stable")[:count]]
 
     def table(self) -> pa.Table:
-        predictions, judged, count = self.subject.predictions, self.records, len(self.subject.predictions)
-        has_labels = self.task.label_columns(self.subject)
+        table = self._table_of(self.subject, self.records)
+        if self.apart is None:
+            return table
+        return pa.concat_tables([table, self._table_of(*self.apart)], promote_options="permissive").sort_by("id")
+
+    def _table_of(self, subject: Subject, judged: FlagsAndRisk) -> pa.Table:
+        predictions, count = subject.predictions, len(subject.predictions)
+        has_labels = self.task.label_columns(subject)
         columns = {
             "id": pa.array(predictions.ids, pa.string()),
             "label": label_column(predictions.labels) if has_labels else pa.nulls(count, pa.int64()),

@@ -15,4 +15,5 @@ def with_usual_count(spec: ShadowSpec) -> ShadowSpec:
     settings, training = spec.settings, spec.training
     if settings.count is not None or settings.minutes:
         return spec
-    return with_count(spec, settings.usual_count((spec.pool or training.reference).records, training.can_use_gpu))
+    records = (spec.pool or training.reference).trainable_records
+    return with_count(spec, settings.usual_count(records, training.can_use_gpu))

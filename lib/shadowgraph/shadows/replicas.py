@@ -45,9 +45,12 @@ def replicas_for(spec: ShadowSpec, shadows: int) -> list[int]:
 def with_replicas(spec: ShadowSpec, subject: Subject) -> ShadowSpec:
     """If it is known, for each of the reference's records, whether the target trained on it."""
     reference, truth = spec.training.reference, subject.truth
+    known = reference.membership()
+    if known and reference.trainable is not None:  # It has a whole training file.
+        return WithReplicas(spec.training, spec.settings, None, known.member)
     if spec.pool or truth is None or not has_both_sides(truth.member[truth.known]):
         return spec
-    if (known := reference.membership()) is not None:
+    if known is not None:
         members, unknown = known.member, int((~known.known).sum()) - reference.in_both
     else:
         rows = rows_of(reference.load().examples.ids, subject.ids_in_shadows)

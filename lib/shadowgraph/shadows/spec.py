@@ -18,7 +18,7 @@ from shadowgraph.provenance.source import LiveRecipe
 from shadowgraph.records import POOL_PREFIX, Rows
 from shadowgraph.shadows import splits
 from shadowgraph.shadows.settings import ShadowSettings
-from shadowgraph.storage.artifacts import Key
+from shadowgraph.storage.artifacts import Key, digest
 from shadowgraph.storage.store import Store
 from shadowgraph.tasks import TASKS
 
@@ -43,6 +43,8 @@ class ShadowSpec:
             payload["folds"] = self.settings.folds
         if people := (self.pool or self.training.reference).people_digest:
             payload["people"] = people
+        if (trainable := self.training.reference.trainable) is not None:
+            payload["trainable"] = digest(trainable.tobytes())
         return Key("shadows", payload)
 
     def changed(self, store: Store, **update: Any) -> "ShadowSpec":
@@ -69,12 +71,16 @@ class ShadowSpec:
 
     def job(self, shadow: int, bundles: Rows, records: int) -> Job:
         seed, members = self.settings.seed, np.zeros(records, dtype=bool)
+        rows, trainable = np.arange(len(bundles)), self.training.reference.trainable
+        if trainable is not None:
+            rows = np.flatnonzero(trainable)
+            bundles = np.unique(bundles[rows], return_inverse=True)[1]
         if self.settings.paired:
-            members[:] = splits.shadow_members(bundles, seed, shadow)
+            members[rows] = splits.shadow_members(bundles, seed, shadow)
         elif folds := self.settings.folds:
-            members[: len(bundles)] = splits.fold_members(bundles, seed, shadow, folds, self.settings.left_out)
+            members[rows] = splits.fold_members(bundles, seed, shadow, folds, self.settings.left_out)
         else:
-            members[: len(bundles)] = splits.independent_members(bundles, seed, shadow, self.settings.fraction)
+            members[rows] = splits.independent_members(bundles, seed, shadow, self.settings.fraction)
         return Job(shadow_name(shadow), members, splits.shadow_seed(seed, shadow))
 
 
@@ -86,7 +92,7 @@ def _as_brief_as_asked(
     reference: Reference, settings: ShadowSettings, live: LiveRecipe | None
 ) -> tuple[TrainingSpec, ShadowSettings]:
     whole = specify_training(reference, settings, live)
-    for shortcut in whole.shortcuts(round(settings.fraction * reference.records)) if settings.quick else ():
+    for shortcut in whole.shortcuts(round(settings.fraction * reference.trainable_records)) if settings.quick else ():
         brief = settings.model_copy(update=shortcut | {"quick": False})
         with suppress(InputError):  # A network may take only one size of image.
             training = specify_training(reference, brief, live)
@@ -106,7 +112,7 @@ def specify_shadows(
     pool = None
     if settings.pool and reading:  # The pool is read as the reference was, and takes its classes.
         changes = {"dataset": settings.pool, "classes": reference.class_names, "sample": None, "non_members": None}
-        changes |= {"groups": [], "task": reference.task}
+        changes |= {"groups": [], "task": reference.task, "all_members": False, "validation": None}
         pool = ingest(store, reading.model_copy(update=changes), scratch, label_kind=TASKS[reference.task].labels)
     spec = ShadowSpec(*_as_brief_as_asked(reference, settings, live), pool)
     # The first shadow's key stands for them all.

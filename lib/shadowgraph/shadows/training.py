@@ -95,9 +95,12 @@ def train_shadows(
 
     # Replicas share the shadows' trainers, unless a time budget must first decide how many there are.
     replicas = [] if deadline else replicas_for(spec, len(wanted))
-    missing += sorted({*replicas} - _find(store, spec, replicas, True, verify).keys())
+    of_replicas = _find(store, spec, replicas, True, verify)
+    missing += sorted({*replicas} - of_replicas.keys())
     for number, artifact in _train(TrainingOrder(store, spec, missing, deadline), run):
-        if number >= 0:
+        if number < 0:
+            of_replicas[number] = artifact
+        else:
             ready[number] = artifact
             on_ready(number, artifact)
     whole = [shadow for shadow in wanted if shadow in ready and (shadow ^ 1 in ready or not settings.paired)]
@@ -105,10 +108,12 @@ def train_shadows(
         raise AuditError(f"Only {len(ready)} of {len(wanted)} shadows were trained. Run again to finish.")
     found = [ready[shadow] for shadow in whole]
     warn_of_dead(found, spec.training.reference)
-    return add_replicas(store, spec, Shadows(found, len(set(whole) - reused)), run)
+    shadows = Shadows(found, len(set(whole) - reused), [of_replicas[number] for number in replicas])
+    return add_replicas(store, spec, shadows, run) if deadline else shadows
 
 
 def add_replicas(store: Store, spec: ShadowSpec, shadows: Shadows, run: RunTraining) -> Shadows:
+    """For shadows that were trained before their number, or the target's members, were known."""
     wanted = replicas_for(spec, len(shadows.artifacts))
     ready = _find(store, spec, wanted, True, True)
     ready |= _train(TrainingOrder(store, spec, [number for number in wanted if number not in ready], None), run)

@@ -130,7 +130,15 @@ def subject_of(predictions: Predictions, reference: Reference, records: Examples
     """`records` are the reference's, and `rows` the places of the predictions among them."""
     records, known = records.take(rows), reference.membership()
     subject = Subject(predictions, records.class_names, records.ids, known and known.take(rows), records.inputs)
-    return replace(subject, traits=records.traits, column_names=records.column_names, reference=reference)
+    return replace(
+        subject,
+        traits=records.traits,
+        column_names=records.column_names,
+        reference=reference,
+        people_in_both=reference.people_in_both,
+        no_non_members=reference.no_non_members,
+        trainable=None if reference.trainable is None else reference.trainable[rows],
+    )
 
 
 def check_served(outputs: str, reference: Reference) -> None:

@@ -55,7 +55,7 @@ def lack_of_evidence(claim: Claim, named: str | None, run: RunSummary) -> GateRe
 
 def _counts_against_the_target(in_shadows: float | None, limit: float, run: RunSummary) -> bool:
     """The shadows' splits are random, so their leak bears out one that the user's split casts doubt on."""
-    if run.basis != "true_membership":
+    if not run.measures_target:
         return run.verdict.figures_hold
     return not faults(run, "large_leak") or (not checks.unlike_shadows(run) and (in_shadows or 0) > limit)
 
@@ -112,7 +112,7 @@ def _over_in_shadows(own: str, in_shadows: float | None, ceiling: Ceiling, run: 
     if (
         in_shadows is None
         or margins.in_another_run(in_shadows, ceiling.chance) <= ceiling.limit
-        or checks.is_exact(run)
+        or (checks.is_exact(run) and not run.stand_ins)
     ):
         return None
     doubt = f"{own}, but the shadows' own is {ceiling.show(in_shadows)}, so a model like them may be over {ceiling}."

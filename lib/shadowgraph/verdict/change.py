@@ -51,7 +51,7 @@ def flagged_share(run: RunSummary) -> float | None:
 def figures_of(run: RunSummary, attack: str, fixed_threshold: bool = False) -> dict[str, Figure]:
     """Those that describe the target, the most telling first."""
     figures, between = {}, run.run_to_run or RunToRun({}, {}, None)
-    if run.basis == "true_membership":
+    if run.measures_target:
         if attack in run.attacks and (tpr := run.attacks[attack].at(run.fpr).figure):
             title = f"TPR at {percent(run.fpr)} FPR ({attack})"
             figures[title] = Figure(tpr.value, _spread(tpr, between.tpr.get(attack)), attack)
@@ -105,6 +105,7 @@ def obstacle_to_comparing(earlier: RunSummary, run: RunSummary) -> str | None:
         "only one of the two has the true membership": (
             (earlier.basis == "true_membership") != (run.basis == "true_membership")
         ),
+        "only one of the two has shadows standing in for non-members": bool(earlier.stand_ins) != bool(run.stand_ins),
         # A training set may grow without limit. The gate says when the earlier run is too small to show a rise.
         f"it had {earlier.records:,} records, and this run has {run.records:,}": (
             2 * run.records < earlier.records or (2 * earlier.records < run.records and not is_new)

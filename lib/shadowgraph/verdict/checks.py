@@ -94,12 +94,37 @@ def is_exact(findings: Findings) -> bool:
 
 
 def is_vouched_for(findings: Findings) -> bool:
+    if findings.stand_ins:
+        return findings.stand_ins.is_faithful
     return findings.replication is not None and findings.replication.vouches_for(findings.shadows_are_clones)
+
+
+def small_folds(findings: Findings) -> str | None:
+    if not (findings.stand_ins and (found := findings.replication)) or found.has_like_sized_shadows:
+        return None
+    return (
+        f"Each shadow has only {found.shadows_size:.0%} of the training records, which is too few to stand in for the "
+        "target. Give at least 8 shadows, and in a config set shadows.match_size."
+    )
+
+
+def unfaithful_stand_ins(findings: Findings) -> str | None:
+    """With no non-members of its own, the target can't show what any difference from its replicas would hide."""
+    if (found := findings.stand_ins) is None or found.is_faithful:
+        return None
+    tprs = [each and each.at(findings.fpr).figure for each in (found.on_target, findings.shadows_leak)]
+    own, theirs = (percent(each.value) if each else "none" for each in tprs)
+    advice = why_unlike(findings) if findings.replication else "Audit more records."
+    return (
+        "Shadows can stand in for non-members only if they are trained as the target was, and replicas don't show "
+        f"that. The attack names {own} of its members, and {theirs} of theirs. {advice} Or give test records from "
+        "the same source as the training records."
+    )
 
 
 def unlike_replicas(findings: Findings) -> str | None:
     """A difference is a fault only if it could hide a leak."""
-    if (found := findings.replication) is None or found.is_replicated:
+    if (found := findings.replication) is None or found.is_replicated or findings.stand_ins:
         return None
     far = _FAR_FOR_CLONES if findings.shadows_are_clones else _FAR_FOR_OTHERS
     is_far = found.distance > (far if found.between_replicas else _FAR_FOR_ONE_REPLICA) * found.between_shadows
@@ -129,6 +154,11 @@ def near_copies(findings: Findings) -> str | None:
         if findings.people
         else "If one person has several rows, name that column with --person, for the shadows too."
     )
+    if findings.stand_ins:
+        return (
+            f"About {share.value:.0%} of the records that a shadow left out are near copies of its members, so a leak "
+            f"has nothing to show against. {advice}"
+        )
     return (
         f"About {share.value:.0%} of the non-members are near copies of members, so they are no strangers to the "
         f"model, and a leak has nothing to show against. {advice} Give test records of people whom it never saw."
@@ -138,16 +168,20 @@ def near_copies(findings: Findings) -> str | None:
 def people_in_both(findings: Findings) -> str | None:
     if (column := findings.people_in_both) is None:
         return None
+    if findings.stand_ins:
+        return (
+            f"By the column {column}, many people have several training rows, and the shadows must leave each person "
+            f"out whole. Give --person {column}."
+        )
     return (
         f"By the column {column}, many test rows are of people who have training rows too, and a person's rows give "
-        f"more away together than each does alone. Give --person {column}, and test records of people whom the model "
-        "never saw."
+        f"more away together than each does alone. Give --person {column}."
     )
 
 
 def unseen_near_copies(findings: Findings) -> str | None:
     """What a pass does not cover."""
-    if findings.basis != "true_membership" or findings.near_copies or findings.remarks.counts_near_copies:
+    if not findings.measures_target or findings.near_copies or findings.remarks.counts_near_copies:
         return None
     return (
         "This assumes that no one has similar rows on both sides. That could not be checked, as it needs the inputs "
@@ -245,7 +279,7 @@ def useless_shadows(findings: Findings) -> str | None:
 
 
 def missing_truth(findings: Findings) -> str | None:
-    if findings.basis == "true_membership":
+    if findings.measures_target:
         return None
     return (
         "Without the true membership, the figures describe only the shadows, and the target may leak more than they "

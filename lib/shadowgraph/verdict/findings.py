@@ -15,6 +15,7 @@ from shadowgraph.tasks.language_findings import LanguageFindings
 from shadowgraph.tasks.task import Remarks
 from shadowgraph.verdict.attributes import AttributeLeak
 from shadowgraph.verdict.exposure import ClassExposure, GroupLeakage, RiskSpread
+from shadowgraph.verdict.stand_ins import StandIns
 
 Basis = Literal["true_membership", "held_out_shadows", "none"]
 Release = Literal["file", "answers"]
@@ -77,6 +78,8 @@ class Findings:
     """What others will get of the model, and so what the verdict and the gate cover."""
     basis: Basis
     records: int
+    scored_apart: int = 0
+    """Further records, which no shadow may train on. They have scores, but are in no figure of the leak."""
     people: int | None = None
     """If this is known, the figures and the counts of flags are of people."""
     set_aside: int = 0
@@ -134,6 +137,8 @@ class Findings:
     class_exposure: list[ClassExposure] = field(default_factory=list)
     shadows_leak: Leakage | None = None
     """The headline attack's figures on the held-out shadows, where the others are of the target."""
+    stand_ins: StandIns | None = None
+    """If the members are known, but held-out shadows' non-members stand in for the target's."""
     shadows_are_clones: bool = False
     replication: Replication | None = None
     near_copies: Estimate | None = None
@@ -151,6 +156,11 @@ class Findings:
     def remarks(self) -> Remarks:
         """A newer run may name a task that is not in the table."""
         return TASKS[self.task].remarks(self) if self.task in TASKS else Remarks()
+
+    @property
+    def measures_target(self) -> bool:
+        """Whether the figures rest on the target's own members, and don't only describe the shadows."""
+        return self.basis == "true_membership" or self.stand_ins is not None
 
     @property
     def counted(self) -> int:

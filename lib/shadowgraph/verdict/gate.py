@@ -55,15 +55,15 @@ def _judge_rise(limit: float, named: str | None, run: RunSummary, sets_baseline:
     change = run.change if run.change and run.change.since_baseline and not sets_baseline else None
     # These figures describe the target itself, so a rise counts even where the shadows no longer fit it.
     for each in change.differences if change else ():
-        counts = named is None or run.basis != "true_membership" or each.attack == named
+        counts = named is None or not run.measures_target or each.attack == named
         if counts and each.rise > max(each.noise, limit):
             return GateResult("crossed", f"The leak has grown since the baseline. {each} {_HOW_TO_ACCEPT}")
     sees_no_members = run.verdict.level == "no_members_seen"
-    if run.basis != "true_membership" and not run.flags_resolvable:
+    if not run.measures_target and not run.flags_resolvable:
         return GateResult("undecided", "No figure of the target can be followed. Give shadows, or the true membership.")
     if lack := lack_of_evidence("no_rise", named, run):
         return lack
-    if run.basis != "true_membership" and (run.exceeds_shadows or checks.unlike_shadows(run) or sees_no_members):
+    if not run.measures_target and (run.exceeds_shadows or checks.unlike_shadows(run) or sees_no_members):
         return GateResult("undecided", f"{run.verdict.headline} {run.verdict.detail}")
     if sets_baseline:
         return GateResult("passed", "This run is now the baseline.")
@@ -72,7 +72,7 @@ def _judge_rise(limit: float, named: str | None, run: RunSummary, sets_baseline:
     if change.outcome == "incomparable":
         return GateResult("undecided", f"{change.sentence} Run it as that one was run. {_HOW_TO_ACCEPT}")
     attack = named or run.headline_attack
-    if run.basis == "true_membership" and not any(each.attack == attack for each in change.differences):
+    if run.measures_target and not any(each.attack == attack for each in change.differences):
         return GateResult("undecided", f"The baseline has no figures of the {attack} attack. {_HOW_TO_ACCEPT}")
     if (noise := min(each.noise for each in change.differences)) > max(limit, _MOST_NOISE):
         times = (noise / max(limit, _MOST_NOISE)) ** 2

@@ -12,7 +12,12 @@ def limits_of(findings: Findings) -> list[str]:
         f"Intervals treat {findings.unit} as independent draws, which those of one model are not quite. They leave out "
         "the variation from one training run to the next.",
     ]
-    if findings.basis == "held_out_shadows":
+    if findings.scored_apart:
+        limits.append(
+            f"{findings.scored_apart:,} validation or test records were kept from the shadows. They have scores, from "
+            "the attacks that need no shadow to have trained on them, but no figure says how exposed they are."
+        )
+    if findings.basis == "held_out_shadows" and not findings.stand_ins:
         limits.append(
             "A held-out shadow is attacked with fewer references than the target is, so a target that is trained "
             "like the shadows tends to leak more than the estimate."

@@ -148,7 +148,7 @@ class RunSummary(Findings, RunContext):
 
     @property
     def basis_in_words(self) -> str:
-        return BASIS_IN_WORDS[self.basis]
+        return str(self.stand_ins or BASIS_IN_WORDS[self.basis])
 
     def to_dict(self) -> dict[str, Any]:
         """With what is derived too, for programs that read the file."""

@@ -179,7 +179,7 @@ def _reason_to_doubt(findings: Findings) -> Verdict | None:
         return _inconclusive("the members and non-members differ, whatever the model does", detail)
     if detail := checks.worse_than_chance(findings):
         return _inconclusive("the attacks do worse than chance", detail)
-    if findings.basis != "held_out_shadows":
+    if findings.measures_target:
         return None
     share, unlike = findings.estimated_member_share, checks.unlike_shadows(findings)
     if findings.exceeds_shadows and not unlike:

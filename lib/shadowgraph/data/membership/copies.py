@@ -25,7 +25,7 @@ def set_aside(membership: Membership, copies: Flags, ids: list[str]) -> Membersh
     if found.sum() == others.sum():
         raise InputError(
             "Every test record is among the training records too, which leaves no non-member. "
-            "Give records that the model did not train on."
+            "Give records that the model did not train on, or no test records."
         )
     log.info(
         "%s test records, such as '%s', are among the training records too. They don't count as non-members.",

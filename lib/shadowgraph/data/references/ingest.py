@@ -30,13 +30,16 @@ def ingest(
     label_kind: LabelKind | None = None,
     train: Any = None,
     test: Any = None,
+    validation: Any = None,
     expected: Expected | None = None,
 ) -> Reference:
-    """`train` and `test` stand in for the settings' files. With a `scratch` store, `store` is only read."""
+    """`train`, `test` and `validation` stand in for the settings' files. With `scratch`, `store` is only read."""
     kind = label_kind or kind_named(settings.task)
     settings = settings.model_copy(update={"task": kind.task})  # So that a key names the kind that was read.
     test = settings.non_members if test is None else test
-    is_dataset = all(each is None for each in (train, test, expected)) and not kind.of_passages
+    validation = settings.validation if validation is None else validation
+    is_dataset = all(each is None for each in (train, test, expected))
+    is_dataset &= not (kind.of_passages or settings.is_of_members)
     reading = Reading(settings, kind, expected or Expected(), is_dataset)
     train, records = settings.dataset if train is None else train, None
 
@@ -49,20 +52,20 @@ def ingest(
         if artifact and not settings.classes and _may_be_misread(Reference(artifact).class_names):
             artifact = find(key := Key("datasets", {**key.payload, "labels_checked": True}))
     else:
-        records = _read(train, test, reading)
+        records = _read(train, test, reading, validation)
         artifact = find(key := _key_of_content(records, settings.sample))
     if artifact:
         reference = Reference(artifact)
     else:
         reference = keep_records(scratch or store, key, records or _read(train, test, reading), kind, settings.sample)
     _announce(reference, kind, "reused" if artifact else "ingested")
-    return replace(reference, people_in_both=records.people_in_both) if records else reference
+    return replace(reference, people_columns=records.people_columns) if records else reference
 
 
-def _read(train: Any, test: Any, reading: Reading) -> Records:
+def _read(train: Any, test: Any, reading: Reading, validation: Any = None) -> Records:
     from shadowgraph.data.references.pipeline import read_records  # It imports pandas, which is slow.
 
-    return read_records(train, test, reading)
+    return read_records(train, test, reading, validation)
 
 
 def _key_of_files(files: Sequence[SourceFile], settings: ReferenceSettings) -> Key:
@@ -77,6 +80,7 @@ def _key_of_content(records: Records, sample: int | None) -> Key:
     content = [content_digest(examples, described), described.shape, sides, examples.class_names, examples.column_names]
     content += [examples.traits.digest] if examples.traits else []
     content += [] if examples.weights is None else [digest(examples.weights.tobytes())]
+    content += [] if examples.validation is None else [digest(examples.validation.tobytes())]
     return Key("datasets", {"content": digest(json.dumps(content).encode()), "sample": sample})
 
 

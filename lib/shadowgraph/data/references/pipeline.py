@@ -1,9 +1,9 @@
 """Reads records for every command: opens each source, gives each column its role, joins the parts, and checks them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Sized
 from dataclasses import replace
 from functools import partial
-from itertools import chain
+from itertools import chain, compress
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from shadowgraph.data.formats import datasets, hugging_face, in_memory
 from shadowgraph.data.formats.passages import check_one_form, without_blanks
 from shadowgraph.data.labels.kinds import Classes, KnownClasses
 from shadowgraph.data.membership.copies import set_aside, with_a_members_inputs
-from shadowgraph.data.membership.people_columns import people_in_both
+from shadowgraph.data.membership.people_columns import people_columns
 from shadowgraph.data.membership.traits import Traits
 from shadowgraph.data.references import source_records
 from shadowgraph.data.references.opening import open_source
@@ -28,10 +28,11 @@ from shadowgraph.data.tabular.named_columns import Sheet
 from shadowgraph.data.tabular.roles import Roles, Table
 from shadowgraph.errors import InputError
 from shadowgraph.inputs import Inputs
+from shadowgraph.progress import log
 from shadowgraph.records import Flags, Membership
 
 Sides = dict[str, list[Part]]
-"""The parts of `train`, and of `test` if there is one."""
+"""The parts of `train`, then of any `test`, and then of any `validation`."""
 
 
 def read_dataset(dataset: str, label: str | None = None) -> Records:
@@ -40,12 +41,12 @@ def read_dataset(dataset: str, label: str | None = None) -> Records:
     return read_records(datasets.fetch(dataset), None, Reading(settings, Classes(), Expected(), True))
 
 
-def read_records(train: Any, test: Any, reading: Reading) -> Records:
+def read_records(train: Any, test: Any, reading: Reading, validation: Any = None) -> Records:
     """Each is a location, a DataFrame, or inputs and their labels. Without `test`, a `member` column may say who is."""
     train, weights = (train.records, train.weights) if isinstance(train, in_memory.Weighted) else (train, None)
-    given = {"train": train} | ({} if test is None else {"test": test})
-    opened = {name: open_source(each, name, reading) for name, each in given.items()}
-    roles = Roles.of(opened["train"][0], reading, is_alone=test is None)
+    given = {"train": train, "test": test, "validation": validation}
+    opened = {name: open_source(each, name, reading) for name, each in given.items() if each is not None}
+    roles = Roles.of(opened["train"][0], reading, is_alone=_is_alone(opened, reading))
     sides = {name: [roles.part(each) for each in found] for name, found in opened.items()}
     features = [roles.features(each) for each in chain(*opened.values()) if roles.columns]
     if reading.is_dataset and features:
@@ -54,7 +55,7 @@ def read_records(train: Any, test: Any, reading: Reading) -> Records:
     if reading.is_dataset or not features:
         sides = {name: reading.kind.labelled(found, reading.settings.classes) for name, found in sides.items()}
     unlabelled = count - _count(chain(*sides.values()))
-    sides = {name: _with_ids(found, name, reading, len(sides) == 1) for name, found in sides.items()}
+    sides = {name: _with_ids(found, name, reading, roles.is_alone) for name, found in sides.items()}
     if reading.kind.of_passages:
         check_one_form(list(sides.values()))
         sides = {name: list(map(without_blanks, found)) for name, found in sides.items()}
@@ -64,7 +65,12 @@ def read_records(train: Any, test: Any, reading: Reading) -> Records:
     sheets = [each.sheet for each in chain(*opened.values()) if isinstance(each, Table)]
     if reading.settings.person or not records.membership or sum(map(len, sheets)) != len(records.examples):
         return records
-    return replace(records, people_in_both=people_in_both(sheets, records.membership))
+    return replace(records, people_columns=people_columns(sheets, records.membership))
+
+
+def _is_alone(sides: Sized, reading: Reading) -> bool:
+    """Whether these are simply records, and not a training file."""
+    return len(sides) == 1 and not reading.settings.all_members
 
 
 def _count(found: Iterable[Part]) -> int:
@@ -106,10 +112,11 @@ def _joined(sides: Sides, features: list[Sheet], reading: Reading) -> Records:
     every, settings, expected = [*chain(*sides.values())], reading.settings, reading.expected
     if not (count := _count(every)):
         raise InputError(f"{source_records.name_of(every)} has no rows.")
-    if "test" in sides:
-        membership: Membership | None = Membership(np.arange(count) < _count(sides["train"]), np.ones(count, bool))
-    else:
+    known = np.arange(count) < count - _count(sides.get("validation", ()))
+    if _is_alone(sides, reading):
         membership = source_records.join_membership(every)
+    else:
+        membership = Membership(np.arange(count) < _count(sides["train"]), known)
     member = membership.member if membership else np.zeros(count, dtype=bool)
     labels, class_names = reading.kind.join(every, KnownClasses(settings.classes, expected.classes, member))
     examples_of = partial(
@@ -120,6 +127,7 @@ def _joined(sides: Sides, features: list[Sheet], reading: Reading) -> Records:
         column_names=[str(name) for name in features[0].columns] if features else None,
         traits=Traits.join([part.traits for part in every]),
         weights=source_records.join_weights(every, membership, settings.weight),
+        validation=None if known.all() else ~known,
     )
     if features and not reading.is_dataset:
         examples = model_inputs.read_inputs(features, expected, examples_of)
@@ -148,6 +156,8 @@ def _checked(records: Records, reading: Reading, sides: Sides) -> Records:
     # A dataset's members may be listed apart from it, so its copies are left to the `Subject`, which has that list.
     if not reading.is_dataset:
         described, copies = examples.inputs.describe(ids), np.zeros(len(ids), dtype=bool)
+        if membership and examples.validation is not None:
+            membership, ids = _beside_validation(examples, described.digests, membership)
         if membership:
             member, others = membership.member, membership.known & ~membership.member
             copies = others & with_a_members_inputs(described.digests, member)
@@ -158,6 +168,20 @@ def _checked(records: Records, reading: Reading, sides: Sides) -> Records:
     if sum(map(len, sides.values())) > 1:  # Each part's own are distinct.
         columns.check_unique(ids, "The dataset")
     return records
+
+
+def _beside_validation(examples: Examples, digests: list[bytes], given: Membership) -> tuple[Membership, list[str]]:
+    """A test record that is a validation record too, or is of such a record's person, is no non-member either."""
+    steered, people = examples.validation, examples.traits.people
+    assert steered is not None
+    seen = with_a_members_inputs(digests, steered)
+    seen |= False if people is None else with_a_members_inputs(people.tolist(), steered)
+    if count := int((seen := seen & ~given.member).sum()):
+        log.info("%s test records had a part in validation, so they don't count as non-members.", f"{count:,}")
+    taken = {*compress(zip(examples.ids, digests, strict=True), ~steered)}
+    records = zip(examples.ids, digests, steered, strict=True)
+    ids = [f"validation/{id_}" if each and (id_, digest) in taken else id_ for id_, digest, each in records]
+    return Membership(given.member, given.known & ~seen), ids
 
 
 def _distinct_ids(ids: list[str], member: Flags, in_both: Flags) -> list[str]:

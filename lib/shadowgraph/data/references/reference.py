@@ -1,23 +1,24 @@
 """A reference dataset, as the ingest stage leaves it in the store."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from shadowgraph.data.examples import Examples
+from shadowgraph.data.membership.people_columns import PeopleColumns
 from shadowgraph.data.membership.traits import Traits
 from shadowgraph.data.tabular import columns
 from shadowgraph.errors import InputError
 from shadowgraph.inputs import KINDS, Inputs
-from shadowgraph.records import Flags, Membership, Rows
+from shadowgraph.records import Flags, Membership, NoNonMembers, Rows
 from shadowgraph.storage import parquet
 from shadowgraph.storage.artifacts import Artifact
 
 TABLE = "reference.parquet"
-WEIGHT = "sample_weight"
+WEIGHT, VALIDATION = "sample_weight", "validation"
 MAX_DECODED_BYTES = 16 * 2**30  # Training holds all the pixels in memory.
 _LARGEST_BUNDLE = 0.02  # Of the records. A bundle goes whole to one side, so a larger one skews every split.
 
@@ -56,8 +57,19 @@ class Reference:
     """A handle that is cheap to send to a worker."""
 
     artifact: Artifact
-    people_in_both: str | None = None
-    """A column of the files, which is not stored, that shows people to have rows among both members and others."""
+    people_columns: PeopleColumns = field(default_factory=PeopleColumns)
+    no_non_members: NoNonMembers | None = None
+    trainable: Flags | None = field(default=None, compare=False)
+    """The records that shadows may train on, unless those are all. The audit settles these two."""
+
+    @property
+    def people_in_both(self) -> str | None:
+        """A column, not given as `person`, that shows people to have rows among both members and non-members."""
+        return self.people_columns.repeated_in_training if self.no_non_members else self.people_columns.in_both_files
+
+    @property
+    def trainable_records(self) -> int:
+        return self.records if self.trainable is None else int(self.trainable.sum())
 
     @property
     def records(self) -> int:
@@ -115,6 +127,11 @@ class Reference:
         return self.artifact.facts.get("weights")
 
     @property
+    def validation_digest(self) -> str | None:
+        """Of which records are validation records, if any are."""
+        return self.artifact.facts.get("validation")
+
+    @property
     def weightless(self) -> int:
         """How many of the dataset's records were set aside for having a weight of 0."""
         return int(self.artifact.facts.get("weightless", 0))
@@ -147,7 +164,8 @@ class Reference:
         ids, stored = table["id"].to_pylist(), table["label"]
         labels = parquet.column_matrix(stored) if pa.types.is_nested(stored.type) else stored.to_numpy()
         traits, weights = Traits.from_columns(table), table[WEIGHT].to_numpy() if self.weights_digest else None
-        examples = Examples(ids, inputs, labels, self.class_names, self.column_names, traits, weights)
+        validation = table[VALIDATION].to_numpy() if self.validation_digest else None
+        examples = Examples(ids, inputs, labels, self.class_names, self.column_names, traits, weights, validation)
         return HashedExamples(examples, hashes, table["digest"].to_pylist())
 
     def digests(self) -> tuple[list[str], list[bytes]]:

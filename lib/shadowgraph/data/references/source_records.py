@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from shadowgraph.data.examples import Examples
 from shadowgraph.data.features.expected import Expected
+from shadowgraph.data.membership.people_columns import PeopleColumns
 from shadowgraph.data.membership.traits import Traits
 from shadowgraph.data.settings import ReferenceSettings
 from shadowgraph.errors import InputError
@@ -102,7 +103,7 @@ class Records:
     in_both: int = 0
     described: Description | None = None
     """Where the checks needed it. It is slow to make."""
-    people_in_both: str | None = None
+    people_columns: PeopleColumns = field(default_factory=PeopleColumns)
 
 
 def numbered_ids(prefix: str, rows: range) -> list[str]:

@@ -10,7 +10,7 @@ from shadowgraph.data.examples import Examples
 from shadowgraph.data.formats import hugging_face
 from shadowgraph.data.labels.kinds import Classes, LabelKind, Quantity
 from shadowgraph.data.membership.traits import Traits
-from shadowgraph.data.references.reference import TABLE, WEIGHT, Reference
+from shadowgraph.data.references.reference import TABLE, VALIDATION, WEIGHT, Reference
 from shadowgraph.data.references.source_records import Records
 from shadowgraph.inputs.kind import Description
 from shadowgraph.records import Flags, Membership, Rows, has_both_sides, sampled
@@ -34,10 +34,10 @@ def keep_part(store: Store, whole: Reference, kept: Flags, truth: Membership, ki
     rows, sides = np.flatnonzero(kept), artifacts.digest(np.stack([kept, truth.member, truth.known]).tobytes())
     key, truth = Key("datasets", {"part_of": whole.artifact.folder, "sides": sides}), truth.take(rows)
     if found := artifacts.find(store, key.folder):
-        return Reference(found, whole.people_in_both)
+        return Reference(found, whole.people_columns)
     examples = whole.load().examples.take(rows)
     records = Records(examples, truth, ~truth.member, in_both=int((~truth.known).sum()))
-    return replace(keep_records(store, key, records, kind), people_in_both=whole.people_in_both)
+    return replace(keep_records(store, key, records, kind), people_columns=whole.people_columns)
 
 
 def keep_records(store: Store, key: Key, records: Records, kind: LabelKind, sample: int | None = None) -> Reference:
@@ -62,6 +62,8 @@ def keep_records(store: Store, key: Key, records: Records, kind: LabelKind, samp
         table = table.append_column(name, pa.array(values, pa.string()))
     if examples.weights is not None:
         table = table.append_column(WEIGHT, pa.array(examples.weights))
+    if examples.validation is not None:
+        table = table.append_column(VALIDATION, pa.array(examples.validation))
     if membership:
         table = table.append_column("member", pa.array(membership.member[order], mask=~membership.known[order]))
     if has_test := test is not None and has_both_sides(test[order]):
@@ -86,6 +88,8 @@ def keep_records(store: Store, key: Key, records: Records, kind: LabelKind, samp
     if examples.weights is not None:
         weights = artifacts.digest(examples.weights.tobytes())
         facts |= {"weights": weights, "weightless": int(weightless.sum()), "notes": notes}
+    if examples.validation is not None:
+        facts["validation"] = artifacts.digest(examples.validation.tobytes())
     return Reference(artifacts.commit(store, key.folder, {TABLE: parquet.to_bytes(table)}, key.payload, facts))
 
 

@@ -1,0 +1,46 @@
+"""Scores for the records that no shadow may train on: validation records, and test records that are no non-members.
+
+Among the others they would give themselves away, as records that have no IN shadow. So they are attacked apart, as a
+pool's candidates are, and are in no figure.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from shadowgraph.attacks.held_out import Scores
+from shadowgraph.attacks.risk import evidence_of
+from shadowgraph.attacks.suite import AttackScores, run_attacks
+from shadowgraph.data.subject import Subject
+from shadowgraph.parallel import Starmap
+from shadowgraph.records import Floats
+from shadowgraph.scoring.scored import FlagsAndRisk
+from shadowgraph.scoring.shadow_sums import gather
+from shadowgraph.shadows.shadow_set import ShadowSet
+from shadowgraph.tasks import Task
+
+
+def score_apart(
+    subject: Subject, task: Task, shadows: ShadowSet, beside: FlagsAndRisk, fpr: float, starmap: Starmap
+) -> FlagsAndRisk:
+    """They get the columns that the other records have in `beside`, but for the attacks that need IN shadows."""
+    seen = gather(subject, [task], shadows.tables, "", starmap).variants[0]
+    (attacked,), theirs = run_attacks([seen], starmap), beside.attacked
+    judged = FlagsAndRisk.of(attacked, evidence_of(seen), None, None, fpr)
+    scores = {name: each for name, each in attacked.scores.items() if name in theirs.scores}
+    scores[theirs.default] = Scores(_on_the_scale_of(theirs, attacked))
+    withheld = {name: None for name in ("flagged", "member_probability") if getattr(beside, name) is None}
+    return replace(judged, attacked=AttackScores(scores, theirs.default), **withheld)
+
+
+def _on_the_scale_of(theirs: AttackScores, ours: AttackScores) -> Floats:
+    """Our default attack's scores, as those of theirs that are as rare among the held-out shadows' non-members."""
+    scores, own, other = ours.scores[ours.default].target, _of_non_members(ours), _of_non_members(theirs)
+    if own is None or other is None:
+        return ours.scores.get(theirs.default, ours.scores[ours.default]).target
+    return np.asarray(np.quantile(other, np.searchsorted(np.sort(own), scores) / len(own)))
+
+
+def _of_non_members(attacked: AttackScores) -> Floats | None:
+    scores_HN, members_HN = attacked.scores[attacked.default].held_out_HN, attacked.members_HN
+    return None if scores_HN is None or members_HN is None else scores_HN[~members_HN]

@@ -64,7 +64,7 @@ def without_blanks(part: Part) -> Part:
 
 
 def passages_in(sheet: Sheet, text: str | None) -> list[Passage]:
-    names, passages = _columns(sheet, text), []
+    names, passages = text_columns(sheet, text), []
     cells = [_cells(column) for column in names.values()]
     more = {name: _cells(sheet.columns[found]) for name in _FOR_THE_TEMPLATE if (found := sheet.find(name)) is not None}
     is_preference = len(names) > 1 and sheet.find("rejected") in names
@@ -105,7 +105,7 @@ def _plain(value: Any) -> Any:
     return json.loads(json.dumps(value, default=lambda each: each.tolist() if hasattr(each, "tolist") else str(each)))
 
 
-def _columns(sheet: Sheet, text: str | None) -> dict[Any, Any]:
+def text_columns(sheet: Sheet, text: str | None) -> dict[Any, Any]:
     pair = [sheet.find(name) for name in ("prompt", "completion")]
     preference = [*filter(None, pair[:1]), sheet.find("chosen"), sheet.find("rejected")]
     if text:

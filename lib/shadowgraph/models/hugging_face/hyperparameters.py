@@ -17,7 +17,7 @@ from shadowgraph.progress import log
 
 Schedule = Literal["linear", "cosine", "constant", "constant_with_warmup", "inverse_sqrt"]
 
-_STATE = "trainer_state.json"
+TRAINER_STATE = "trainer_state.json"
 _LARGEST_PICKLE = 2**20
 _OPTIONS = ("learning_rate", "batch_size", "weight_decay", "warmup", "schedule", "max_length", "head_only")
 _MAIN = ("epochs", "learning_rate", "batch_size")
@@ -94,7 +94,7 @@ class Hyperparameters(BaseModel):
 
 
 def saved_hyperparameters(folder: ModelFolder) -> Hyperparameters:
-    arguments, state = read_arguments(folder), folder.read_json(_STATE)
+    arguments, state = read_arguments(folder), folder.read_json(TRAINER_STATE)
     try:
         values = _from_state(state) | (_from_arguments(arguments) if arguments else {})
         values |= _as_logged(arguments, state)
@@ -111,7 +111,7 @@ def saved_hyperparameters(folder: ModelFolder) -> Hyperparameters:
 
 def unknown_training(folder: ModelFolder, given: Collection[str]) -> list[str]:
     """How the target's training may differ from its shadows'. `given` names the settings that the user gave."""
-    arguments, state, saved = read_arguments(folder), folder.read_json(_STATE), saved_hyperparameters(folder)
+    arguments, state, saved = read_arguments(folder), folder.read_json(TRAINER_STATE), saved_hyperparameters(folder)
     guessed = [name for name in _MAIN if name not in saved.model_fields_set and name not in given]
     schedule, optimiser = arguments.get("lr_scheduler_type", "linear"), arguments.get("optim", "adamw")
     has_arguments = bool(arguments and saved.model_fields_set)
@@ -119,8 +119,8 @@ def unknown_training(folder: ModelFolder, given: Collection[str]) -> list[str]:
     sentences = {
         f"The model's folder doesn't give its {', '.join(guessed)}, so the shadows take Trainer's defaults.": guessed,
         f"With no {TRAINING_ARGUMENTS}, the model's optimiser is unknown. The shadows' is AdamW.": not has_arguments,
-        f"With no {_STATE}, it is unknown whether the run stopped early, or had an optimiser or a schedule of its "
-        "own. The shadows follow its arguments to their end. Trainer.save_state() writes that file.": (
+        f"With no {TRAINER_STATE}, it is unknown whether the run stopped early, or had an optimiser or a schedule "
+        "of its own. The shadows follow its arguments to their end. Trainer.save_state() writes that file.": (
             has_arguments and not state
         ),
         "The run logged no learning rate, so it is unknown whether it had an optimiser or a schedule of its own. The "
@@ -202,7 +202,7 @@ class _InertUnpickler(pickle.Unpickler):
         return type("Inert", (_Inert,), {})  # A class of its own, as a pickle can set attributes on it.
 
 
-def _quantised(config: dict[str, Any]) -> str | None:
+def quantised_as(config: dict[str, Any]) -> str | None:
     """From a BitsAndBytesConfig, whose own state has its flags under private names."""
     asked = {name.lstrip("_") for name, value in config.items() if value}
     if "load_in_4bit" in asked:
@@ -221,7 +221,7 @@ def read_arguments(folder: ModelFolder) -> dict[str, Any]:
                 saved = dict(_InertUnpickler(io.BytesIO(stream.read(_LARGEST_PICKLE))).load())
         saved["num_processes"] = (saved.get("distributed_state") or {}).get("num_processes", 1)
         saved["skip_prepare_dataset"] = (saved.get("dataset_kwargs") or {}).get("skip_prepare_dataset")
-        saved["quantised"] = _quantised((saved.get("model_init_kwargs") or {}).get("quantization_config") or {})
+        saved["quantised"] = quantised_as((saved.get("model_init_kwargs") or {}).get("quantization_config") or {})
         for name in ("lr_scheduler_type", "optim"):
             if isinstance(saved.get(name), _Inert):  # A member of an enum, by its value or by its name.
                 saved[name] = saved[name].arguments[-1].lower()

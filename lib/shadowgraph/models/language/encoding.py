@@ -77,6 +77,9 @@ class Encoder:
     """Whether a chat's `human` and `gpt` became `user` and `assistant` before its template saw them."""
     stated: frozenset[str] = frozenset()
     """The options that the model's files or the user gave. The others are guesses."""
+    recorded_notes: tuple[str, ...] = ()
+    recorded_doubts: tuple[str, ...] = ()
+    """What a record of the training itself adds to `left_out` and `doubts`."""
 
     @classmethod
     def load(cls, folder: ModelFolder, config: Any) -> Self:
@@ -84,10 +87,13 @@ class Encoder:
             tokenizer = library.AutoTokenizer.from_pretrained(folder.path, **as_allowed(folder))
         rules = json.loads(tokenizer.backend_tokenizer.to_str()) if tokenizer.is_fast else tokenizer.get_vocab()
         content = json.dumps([rules | {"truncation": None, "padding": None}, tokenizer.chat_template], sort_keys=True)
+        return cls.of(tokenizer, config, folder.day_saved, digest(content.encode()))
+
+    @classmethod
+    def of(cls, tokenizer: Any, config: Any, date: datetime, digest_of_rules: str = "") -> Self:
         config = config.get_text_config()
         context = min(getattr(config, "max_position_embeddings", None) or _LONGEST_WINDOW, _LONGEST_WINDOW)
-        template = ChatTemplate(tokenizer, folder.day_saved)
-        return cls(tokenizer, digest(content.encode()), context, config.vocab_size, template)
+        return cls(tokenizer, digest_of_rules, context, config.vocab_size, ChatTemplate(tokenizer, date))
 
     def with_options(self, options: Mapping[str, Any]) -> Self:
         given = {name: options[name] for name in OPTIONS if name in options}
@@ -201,13 +207,13 @@ class Encoder:
             f"Only the answers of {prompts:,} records were scored, and not their prompts.": prompts,
             f"{cut:,} records were cut at {self.max_length} tokens, as max_length says that training cut them.": cut,
         }
-        return [sentence for sentence, count in sentences.items() if count]
+        return [*(sentence for sentence, count in sentences.items() if count), *self.recorded_notes]
 
     def doubts(self, records: Iterable[str]) -> list[str]:
         passages, template = [json.loads(record) for record in records], self.template
         chats = [each for each in passages if "messages" in each]
         later = replace(template, date=template.date + _ANOTHER_DATE)
-        found = []
+        found = list(self.recorded_doubts)
         if self.leaves_scoring_open(passages):
             found.append(
                 "The model's files don't say whether training scored the prompts, and only the answers were audited. "

@@ -32,6 +32,7 @@ from shadowgraph.models.language.reading import read_with
 from shadowgraph.models.language.tuning import LanguageTuning
 from shadowgraph.models.language.weights import Weights, adapter_config, language_config
 from shadowgraph.models.trained.model import Loading
+from shadowgraph.models.trained.recorded_runs import Manifest
 from shadowgraph.models.trained.transformer_models import named_base
 from shadowgraph.progress import log
 from shadowgraph.provenance.source import LiveRecipe
@@ -47,6 +48,7 @@ class LanguageModel:
     recipe: LanguageTuning
     folder: ModelFolder | None
     """What is left of its training. A model behind a server may have none."""
+    recorded: Manifest | None = None
 
     task = "language"
     expected = Expected()

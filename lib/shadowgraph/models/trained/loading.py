@@ -15,6 +15,7 @@ from shadowgraph.models.trained.fitted_estimators import FittedEstimator
 from shadowgraph.models.trained.functions import PlainFunction
 from shadowgraph.models.trained.mlflow_folders import is_mlflow_model
 from shadowgraph.models.trained.model import Loading, TrainedModel
+from shadowgraph.models.trained.recorded_runs import RecordedRun
 from shadowgraph.models.trained.tree_checks import check_skops_texts, check_trees
 from shadowgraph.storage.artifacts import digest
 from shadowgraph.storage.locations import open_file
@@ -126,6 +127,8 @@ def _is_a_language_model(folder: ModelFolder) -> bool:
 
 def from_location(location: str, loading: Loading) -> tuple[TrainedModel, str]:
     """Also returns what pins the model down: the SHA-256 of its file, or of all of them if it has several."""
+    if run := RecordedRun.at(location):
+        return run.load(loading, _from_hugging_face)
     is_a_remote_file = "://" in location and _loader_of(location)  # A bucket's policy may forbid looking below it.
     if not is_a_remote_file and is_mlflow_model(location):
         with _blamed_on(location):

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from shadowgraph.audits.options import CHECK, SCORE, SWEEP
 from shadowgraph.audits.results import Run
-from shadowgraph.audits.run_files import PEOPLE, REPORT, SCORES, check_run_folder
+from shadowgraph.audits.run_files import PEOPLE, REPORT, SCORES, SECRETS, check_run_folder
 from shadowgraph.audits.score_options import score_as_chosen
 from shadowgraph.audits.settings import SweepSettings
 from shadowgraph.data.discretion import discreet
@@ -54,6 +54,11 @@ class Result:
     def people(self) -> pa.Table | None:
         """One row for each person, as in people.parquet, if `person` was given."""
         return parquet.from_bytes(self._run.files[PEOPLE], PEOPLE) if PEOPLE in self._run.files else None
+
+    @property
+    def secrets(self) -> pa.Table | None:
+        """One row for each secret, masked, as in secrets.parquet, if a language model's records hold any."""
+        return parquet.from_bytes(self._run.files[SECRETS], SECRETS) if SECRETS in self._run.files else None
 
     @property
     def summary(self) -> dict[str, Any]:

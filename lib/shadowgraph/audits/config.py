@@ -104,6 +104,8 @@ class AuditConfig(RunSettings):
         values = self.model_dump(exclude_none=True, exclude=_SIGN_OFF) | {"target": self.target.without_secrets()}
         if self.score.summary_only:  # A rare class may be a person, or a diagnosis.
             values["reference"].pop("classes", None)
+        # A pattern may spell out the very secret.
+        values["score"]["secrets"] = [f"pattern {number}" for number, _ in enumerate(self.score.secrets, 1)]
         if self.submission and self.submission.post_to:
             values["submission"]["post_to"] = without_secrets(self.submission.post_to)
         return values

@@ -10,6 +10,7 @@ from shadowgraph.audits.config import AuditConfig
 from shadowgraph.audits.non_members import with_non_members_settled
 from shadowgraph.audits.preparation import CLONES, InMemory, ShadowChoice, read_reference
 from shadowgraph.audits.results import summarise
+from shadowgraph.audits.secrets import check_for_secrets, try_every_secret, with_secrets
 from shadowgraph.cluster.workers import Workers
 from shadowgraph.data.membership.truth import Truth, read_truth
 from shadowgraph.data.references.reference import Reference
@@ -66,10 +67,16 @@ def examine(
         check_recipe(wanted)
     check_writable(store)
     reference = with_non_members_settled(read_reference(store, config.reference, model, given), config)
+    check_for_secrets(config, reference, model)
     inference = _attribute_attack(config.score.sensitive, reference)
     choice = ShadowChoice.of(config, store, reference, truth)
     spec = choice.in_advance(model, given) if choice else None
-    if config.gate and target.is_remote and not (choice or truth or reference.membership()):
+    if (
+        config.gate
+        and config.gate.needs_shadows
+        and target.is_remote
+        and not (choice or truth or reference.membership())
+    ):
         raise InputError("A gate needs figures to judge: add the true membership, and shadows.")
     claim = config.gate if config.gate and config.gate.epsilon is not None else None
     if claim and (kind := TASKS[reference.task]).labels.column_count == 0:
@@ -85,6 +92,7 @@ def examine(
         observed = replace(observed, subject=replace(observed.subject, label_name=label))
     if choice and not spec:
         spec = choice.from_answers(observed.subject, task)
+    secrets = try_every_secret(config, reference, truth, observed.reciters) if observed.reciters else None
     shadows = Shadows([], trained=0)
     attributes = inference.carry_out(target, observed.subject, task, store, spec, workers) if inference and spec else []
     if spec:
@@ -97,6 +105,7 @@ def examine(
         scored, trained = _score(observed, task, shadows, config.score, store, spec, workers)
         findings = replace(scored.findings, release=config.released)
         scored = replace(scored, findings=replace(findings, attributes=attributes))
+        scored = with_secrets(scored, secrets) if secrets else scored
         context = replace(context, shadows_trained=context.shadows_trained + trained)
         if not (spec and (more := _shadows_to_decide(config, spec, scored, context))):
             return TargetAudit(target, observed, spec, scored, context)

@@ -20,13 +20,13 @@ _OF_A_MODEL = (
     | options_of(LoadingSettings, *LoadingSettings.model_fields)
     | options_of(ShadowSettings, "recipe", "options", "changes", "epochs", "views", "seed", shadows="count")
     | _OF_ANY_RUN
-    | options_of(ScoreSettings, "sensitive")
+    | options_of(ScoreSettings, "sensitive", "secret_samples", secret="secrets")
     | options_of(RunSettings, "release", "store", "name")
 )
 SWEEP = _OF_A_MODEL | options_of(SweepSettings, "scorer", "audit_all")
 CHECK = (
     _OF_A_MODEL
     | options_of(ShadowSettings, "quick")
-    | options_of(GateSettings, "max_attribute_gain", "max_rise", "epsilon", "delta", "canaries")
+    | options_of(GateSettings, "max_attribute_gain", "max_secrets", "max_rise", "epsilon", "delta", "canaries")
     | options_of(RunSettings, "log_to_mlflow")
 )

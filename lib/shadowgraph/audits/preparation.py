@@ -74,7 +74,7 @@ class ShadowChoice:
         follows = by_default and config.gate and config.gate.max_rise is not None
         baseline = Past.of(store, config.name).baseline if config.name and follows else None
         if TASKS[reference.task].shadows_are_costly and by_default:
-            if config.gate is None:  # No gate passes without them.
+            if not (config.gate and config.gate.needs_shadows):
                 return None
             wanted = wanted.model_copy(update={"count": FEWEST_SHADOWS})
         wanted = wanted.model_copy(update=config.target.views_to_ask(wanted, reference))

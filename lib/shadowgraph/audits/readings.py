@@ -77,7 +77,8 @@ def _harm(run: RunSummary) -> tuple[float, ...]:
     crossed, verdict = bool(run.gate and run.gate.outcome == "crossed"), run.verdict
     leaks = verdict.figures_hold and verdict.level != "none_found"
     tpr, auc = (run.leading.at(run.fpr).figure, run.leading.auc.value) if run.leading else (None, 0)
-    return crossed, verdict.level == "serious", leaks, not verdict.figures_hold, tpr.value if tpr else 0, auc
+    secrets = run.secrets.extracted if run.secrets else 0
+    return crossed, secrets, verdict.level == "serious", leaks, not verdict.figures_hold, tpr.value if tpr else 0, auc
 
 
 def _counting_all(summary: RunSummary, audited: Sequence[ReadingAudit], ruled_out: Sequence[Reading]) -> RunSummary:

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from importlib.metadata import version
 
-from shadowgraph.audits.exposed import most_exposed
+from shadowgraph.audits.exposed import extracted_secrets, most_exposed
 from shadowgraph.audits.reruns import Past
-from shadowgraph.audits.run_files import MARKDOWN, PEOPLE, REPORT, SCORES, SUBMISSION, SUMMARY, write_run
+from shadowgraph.audits.run_files import MARKDOWN, PEOPLE, REPORT, SCORES, SECRETS, SUBMISSION, SUMMARY, write_run
 from shadowgraph.metrics.intervals import Z
 from shadowgraph.progress import log
 from shadowgraph.remote.snapshots import timestamped_id
@@ -21,6 +21,7 @@ from shadowgraph.storage.store import Store
 from shadowgraph.verdict.change import figures_of, obstacle_to_comparing
 from shadowgraph.verdict.gate import GateSettings, judge_gate
 from shadowgraph.verdict.limits import limits_of
+from shadowgraph.verdict.secret_verdict import with_secrets_counted
 from shadowgraph.verdict.summary import RunContext, RunSummary
 from shadowgraph.verdict.verdict import reach_verdict, under_its_ceilings
 from shadowgraph.version import __version__
@@ -61,11 +62,11 @@ def summarise(
         limits=limits_of(scored.findings),
     )
     run = replace(run, change=past.change_in(run, scored.subject, gate.attack if gate else None) if past else None)
-    if gate is None:
-        return run
-    judged = judge_gate(gate, run, sets_baseline)
-    under = judged.outcome == "passed" and {gate.max_tpr, gate.max_auc} != {None}
-    return replace(run, gate=judged, verdict=under_its_ceilings(run.verdict) if under else run.verdict)
+    if gate:
+        judged = judge_gate(gate, run, sets_baseline)
+        under = judged.outcome == "passed" and {gate.max_tpr, gate.max_auc} != {None}
+        run = replace(run, gate=judged, verdict=under_its_ceilings(run.verdict) if under else run.verdict)
+    return replace(run, verdict=with_secrets_counted(run.verdict, run))
 
 
 def render_files(
@@ -75,13 +76,16 @@ def render_files(
     submission_ids: int | None = None,
     earlier: Sequence[RunSummary] = (),
 ) -> dict[str, bytes]:
-    html = page.render(run, _charts(scored) | _trend(earlier, run), None if summary_only else most_exposed(scored))
+    exposed, secrets = (None, []) if summary_only else (most_exposed(scored), extracted_secrets(scored))
+    html = page.render(run, _charts(scored) | _trend(earlier, run), exposed, secrets)
     files = {
         SCORES: parquet.to_bytes(scored.table()),
         REPORT: html.encode(),
         MARKDOWN: text.markdown(run).encode(),
         SUMMARY: run.to_json(),
     }
+    if scored.secrets and scored.secrets.trials:
+        files[SECRETS] = parquet.to_bytes(scored.secrets.table())
     if scored.people:
         files[PEOPLE] = parquet.to_bytes(scored.people_table())
     if submission_ids and submission_ids > run.records:

@@ -12,7 +12,7 @@ from shadowgraph.storage.store import Store
 
 SUMMARY, MARKDOWN = outputs.SUMMARY, "summary.md"
 SCORES, REPORT, SUBMISSION = "scores.parquet", "report.html", "submission.csv"
-PEOPLE = "people.parquet"
+PEOPLE, SECRETS = "people.parquet", "secrets.parquet"
 
 PREDICTIONS, MATCHES, JUDGE = "answers.parquet", "matches.parquet", "judge.json"
 

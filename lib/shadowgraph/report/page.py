@@ -12,7 +12,7 @@ import jinja2
 from shadowgraph import images
 from shadowgraph.attacks.table import title_of
 from shadowgraph.inputs.kind import Preview
-from shadowgraph.verdict import attributes, plainly
+from shadowgraph.verdict import attributes, plainly, secret_verdict
 from shadowgraph.verdict.checks import percent
 from shadowgraph.verdict.exposure import SMALLEST_GROUP
 from shadowgraph.verdict.findings import ClassLeakage
@@ -52,15 +52,17 @@ def _leakiest_first(row: ClassLeakage) -> float:
     return -row.leakage.auc.low if row.leakage else 1.0
 
 
-def render(run: RunSummary, charts: dict[str, str], exposed: list[ExposedRecord] | None) -> str:
-    """`exposed` is None in a summary-only report."""
+def render(
+    run: RunSummary, charts: dict[str, str], exposed: list[ExposedRecord] | None, secrets: Sequence[dict[str, Any]] = ()
+) -> str:
+    """`exposed` is None in a summary-only report. `secrets` are the extracted ones' rows of secrets.parquet."""
     classes = sorted(run.by_class, key=_leakiest_first)
     if exposed is None:  # A class may be one person.
         classes = [row for row in classes if row.records >= SMALLEST_GROUP]
     groups = sorted(run.by_group, key=lambda group: -group.tpr.low)
     judged = sorted(run.class_exposure, key=lambda row: -row.tpr.found.low if row.tpr else 1.0)
     tables = {"classes": classes, "judged": judged, "groups": groups}
-    return render_page("report.html", run=run, charts=charts, exposed=exposed, **tables)
+    return render_page("report.html", run=run, charts=charts, exposed=exposed, secrets=secrets, **tables)
 
 
 def render_page(template: str, **values: Any) -> str:
@@ -79,5 +81,5 @@ def render_page(template: str, **values: Any) -> str:
         png=_png_uri,
         as_json=partial(json.dumps, indent=2, ensure_ascii=False),
     )
-    environment.globals.update(attribute_in_words=attributes.in_words, plainly=plainly)
+    environment.globals.update(attribute_in_words=attributes.in_words, plainly=plainly, secret_verdict=secret_verdict)
     return environment.get_template(template).render(**values)

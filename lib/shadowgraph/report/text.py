@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from shadowgraph.attacks.table import title_of
-from shadowgraph.verdict import attributes, plainly
+from shadowgraph.verdict import attributes, plainly, secret_verdict
 from shadowgraph.verdict.checks import percent
 from shadowgraph.verdict.summary import RunSummary
 from shadowgraph.verdict.sweep import Sweep
@@ -21,6 +21,7 @@ def terminal_lines(run: RunSummary) -> list[str]:
     if run.verdict.level in ("serious", "leak") and (run.risk or run.by_group):
         for each in plainly.who_is_exposed(run):
             lines += [each.text, *(f"  - {' '.join(item.split())}" for item in each.items)]
+    lines += [*secret_verdict.in_words(run), *secret_verdict.what_would_stop_it(run.secrets)]
     lines += map(attributes.in_words, run.attributes)
     if run.shadow_recipe:
         lines.append(f"The {run.shadows} shadows are trained as: {run.shadow_recipe}.")

@@ -18,6 +18,7 @@ from shadowgraph.metrics.intervals import Estimate
 from shadowgraph.records import Flags, Floats
 from shadowgraph.scoring.assessment import KnownScores
 from shadowgraph.scoring.people import People
+from shadowgraph.scoring.secrets import TriedSecrets
 from shadowgraph.tasks import Task
 from shadowgraph.verdict.findings import Findings
 
@@ -74,6 +75,7 @@ class RunScores:
     shadow_digests: dict[str, str]
     apart: tuple[Subject, FlagsAndRisk] | None = None
     """The records that no shadow may train on. They are in the table, but not in `subject`."""
+    secrets: TriedSecrets | None = None
 
     def top_ids(self, count: int) -> list[str]:
         return [self.subject.predictions.ids[row] for row in np.argsort(-self.records.scores, kind="stable")[:count]]
@@ -95,6 +97,8 @@ class RunScores:
             "flagged": _or_nulls(judged.flagged, count, pa.bool_()),
         }
         by_attack = {f"score_{name}": each.target for name, each in judged.attacked.scores.items()}
+        if self.secrets:
+            columns["secrets_extracted"] = self.secrets.extracted_from(predictions.ids)
         return pa.table(columns | by_attack | {"risk": _or_nulls(judged.risk, count, pa.float64())})
 
     def people_table(self) -> pa.Table:

@@ -1,5 +1,9 @@
 """How the attacks are measured and reported."""
 
+import re
+
+from pydantic import field_validator
+
 from shadowgraph.settings import Names, Settings, option
 
 _ALWAYS_REPORTED_FPRS = (0.001, 0.01)
@@ -15,6 +19,20 @@ class ScoreSettings(Settings):
         0, "The share of known non-members that fix the flags' threshold, and are left out of the figures.", ge=0, lt=1
     )
     sensitive: Names = option([], "Measure how much the model helps someone to guess this feature.", "COLUMN")
+    secrets: list[str] = option([], "A regular expression for more secrets in a language model's records.", "PATTERN")
+    secret_samples: int = option(100, "A secret is extracted if this many samples probably hold it.", ge=1, le=10**6)
+
+    @field_validator("secrets")
+    @classmethod
+    def _are_patterns(cls, patterns: list[str]) -> list[str]:
+        for number, pattern in enumerate(patterns, 1):
+            try:
+                re.compile(pattern)
+            except re.error as error:  # Its message may quote the pattern, which may be a secret itself.
+                raise ValueError(
+                    f"pattern {number} is no regular expression, at character {(error.pos or 0) + 1}"
+                ) from None
+        return patterns
 
     @property
     def rates(self) -> list[float]:

@@ -10,12 +10,13 @@ import numpy as np
 from pydantic import PositiveFloat, PositiveInt, PrivateAttr
 
 from shadowgraph.data.examples import Examples
-from shadowgraph.data.outputs.tokens import Tokens
+from shadowgraph.data.outputs.tokens import Tokens, tokens_of
 from shadowgraph.data.references.reference import Reference
 from shadowgraph.errors import AuditError, InputError
+from shadowgraph.extraction.reciters import Reciters
 from shadowgraph.inputs import Texts
 from shadowgraph.models.trained.model import Loading
-from shadowgraph.records import Answer, Predictions
+from shadowgraph.records import Answer, Predictions, rows_of
 from shadowgraph.remote.client import without_secrets
 from shadowgraph.remote.completions import NOT_GIVEN, CompletionsFormat, question
 from shadowgraph.remote.jobs import ScrapeJob
@@ -102,7 +103,16 @@ class CompletionsTarget(RemoteTarget[CompletionsSettings]):
         )
         scraped = collect(job, self.runner.scrape)
         subject = tables.subject(_put_together(scraped.answers, asked.ids))
-        return TargetAnswers(without_secrets(settings.url), scraped.snapshot.folder, subject, scraped)
+        name, reciters = without_secrets(settings.url), _reciters(tables, subject.predictions)
+        return TargetAnswers(name, scraped.snapshot.folder, subject, scraped, reciters=reciters)
+
+
+def _reciters(tables: TokenTables, answers: Predictions) -> Reciters:
+    """The server's log-probabilities say all that is needed, so the test of secrets costs no request."""
+    from shadowgraph.models.language.cue_tokens import recite_from_table  # It imports torch, which is slow.
+
+    recipe, rows = tables.model.recipe, rows_of(tables.records.ids, answers.ids)
+    return Reciters(partial(recite_from_table, recipe.encoder, tokens_of(answers), rows), tables.reciter(recipe.base))
 
 
 def _put_together(answers: list[Answer], asked: list[str]) -> Predictions:

@@ -1,6 +1,9 @@
 """A target that is a language model's folder. Its token table and its base's are kept in the store."""
 
-from dataclasses import dataclass, replace
+import json
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -10,6 +13,8 @@ from shadowgraph.data.outputs import predictions, tokens
 from shadowgraph.data.references.reference import Reference
 from shadowgraph.data.subject import Subject
 from shadowgraph.errors import InputError
+from shadowgraph.extraction.cues import Cue
+from shadowgraph.extraction.reciters import Recital, Reciter, Reciters
 from shadowgraph.progress import log
 from shadowgraph.records import Predictions, rows_of
 from shadowgraph.storage import artifacts, parquet
@@ -23,7 +28,8 @@ if TYPE_CHECKING:  # They import torch, which is slow.
     from shadowgraph.models.language.weights import Weights
     from shadowgraph.models.trained.language_models import LanguageModel
 
-_TABLE = "tokens.parquet"
+_TABLE, _RECITALS = "tokens.parquet", "recitals.json"
+_RECITING_VERSION = 1  # Raise it when a change gives a cue another recital.
 
 
 @dataclass(frozen=True)
@@ -56,6 +62,24 @@ class TokenTables:
         )
         return found
 
+    def reciter(self, weights: "Weights") -> Reciter:
+        return partial(self._recite, weights)
+
+    def _recite(self, weights: "Weights", cues: Sequence[Cue]) -> list[Recital]:
+        encoder = replace(self.model.recipe.encoder, scored="all")  # So readings that differ in that share the work.
+        places = [(self.records.ids[cue.row], cue.path, cue.start, cue.end) for cue in cues]
+        asked = {"cues": artifacts.digest(json.dumps(places).encode()), "dataset": self.reference.content_digest}
+        payload = {"weights": weights.identity(), "tokens": encoder.identity(), "reciting": _RECITING_VERSION}
+        key = Key("features", payload | asked)
+        if artifact := artifacts.find(self.store, key.folder):
+            log.info("Reused the test of %s for secrets.", weights.name)
+            return [Recital(*each) for each in json.loads(artifact.read(_RECITALS))]
+        found = self.runner.recite(weights, encoder, cues)
+        artifacts.commit(
+            self.store, key.folder, {_RECITALS: json.dumps([*map(astuple, found)]).encode()}, key.payload, {}
+        )
+        return found
+
     def subject(self, target: Predictions) -> Subject:
         recipe = self.model.recipe
         subject = subject_of(target, self.reference, self.records, rows_of(target.ids, self.records.ids))
@@ -75,12 +99,15 @@ class LanguageTarget(FileTarget):
 
     @staticmethod
     def forecast(location: str) -> Forecast:
-        return Forecast([f"Target: read every text with {location} and its base, unless the store has that."], None)
+        return Forecast(
+            [f"Target: read every text with {location} and its base, and test its secrets, unless the store has that."],
+            None,
+        )
 
     def observe(self, reference: Reference) -> TargetAnswers:
         assert self.model.weights
         tables = TokenTables(self.model, reference, reference.load().examples, self.store, self.runner)
         name = self.location.rstrip("/").rpartition("/")[2]
-        return TargetAnswers(
-            name, self.source, replace(tables.subject(tables.of(self.model.weights)), base_is_proven=True)
-        )
+        subject = replace(tables.subject(tables.of(self.model.weights)), base_is_proven=True)
+        reciters = Reciters(tables.reciter(self.model.weights), tables.reciter(self.model.recipe.base))
+        return TargetAnswers(name, self.source, subject, reciters=reciters)

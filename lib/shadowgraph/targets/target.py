@@ -10,6 +10,8 @@ from shadowgraph.data.outputs.tokens import Tokens
 from shadowgraph.data.references.reference import Reference
 from shadowgraph.data.subject import Subject
 from shadowgraph.errors import InputError
+from shadowgraph.extraction.cues import Cue
+from shadowgraph.extraction.reciters import Recital, Reciters
 from shadowgraph.models.protocols import Predictor
 from shadowgraph.models.trained.model import Contents, TrainedModel
 from shadowgraph.provenance.source import LiveRecipe
@@ -35,6 +37,8 @@ class TargetAnswers:
     scraped: Scraped | None = None
     match_counts: dict[str, int] | None = None
     match_table: bytes | None = None
+    reciters: Reciters | None = None
+    """How a language model and its base are tested for secrets."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,8 @@ class Runner(Protocol):
     def map_batches(self) -> MapBatches: ...
 
     def read_tokens(self, weights: "Weights", encoder: "Encoder", records: Sequence[str]) -> Tokens: ...
+
+    def recite(self, weights: "Weights", encoder: "Encoder", cues: Sequence[Cue]) -> list[Recital]: ...
 
 
 class Target(Protocol):

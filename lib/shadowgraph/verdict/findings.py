@@ -15,6 +15,7 @@ from shadowgraph.tasks.language_findings import LanguageFindings
 from shadowgraph.tasks.task import Remarks
 from shadowgraph.verdict.attributes import AttributeLeak
 from shadowgraph.verdict.exposure import ClassExposure, GroupLeakage, RiskSpread
+from shadowgraph.verdict.secrets import SecretFindings
 from shadowgraph.verdict.stand_ins import StandIns
 
 Basis = Literal["true_membership", "held_out_shadows", "none"]
@@ -134,6 +135,7 @@ class Findings:
     resemblance: Resemblance | None
     run_to_run: RunToRun | None = None
     language: LanguageFindings | None = None
+    secrets: SecretFindings | None = None
     class_exposure: list[ClassExposure] = field(default_factory=list)
     shadows_leak: Leakage | None = None
     """The headline attack's figures on the held-out shadows, where the others are of the target."""

@@ -3,6 +3,7 @@
 from shadowgraph.verdict import checks
 from shadowgraph.verdict.attribute_ceiling import judge_attribute
 from shadowgraph.verdict.ceilings import ceilings, judge_ceiling, judge_groups, lack_of_evidence
+from shadowgraph.verdict.secret_verdict import judge_secrets
 from shadowgraph.verdict.settings import GateSettings
 from shadowgraph.verdict.summary import ClaimTest, GateResult, RunSummary
 
@@ -12,7 +13,8 @@ _MOST_NOISE = 0.1
 
 def judge_gate(settings: GateSettings, run: RunSummary, sets_baseline: bool = False) -> GateResult:
     """Crossed if any limit is, and passed only if all are. A run that sets the baseline is not compared with one."""
-    results = [judge_ceiling(each, settings.attack, run) for each in ceilings(settings.max_tpr, settings.max_auc, run)]
+    results = judge_secrets(settings.max_secrets, run)
+    results += [judge_ceiling(each, settings.attack, run) for each in ceilings(settings.max_tpr, settings.max_auc, run)]
     if settings.max_group_tpr is not None:
         results.append(judge_groups(settings.max_group_tpr, settings.attack, run))
     if settings.max_attribute_gain is not None:

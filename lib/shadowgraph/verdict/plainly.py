@@ -1,15 +1,17 @@
 """The answers on a report's first page, for a reader who is not an engineer."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from shadowgraph.verdict import checks
 from shadowgraph.verdict.exposure import GroupLeakage, RiskBand
 from shadowgraph.verdict.rules import faults
+from shadowgraph.verdict.secret_verdict import what_would_stop_it
 from shadowgraph.verdict.summary import RunSummary
 from shadowgraph.verdict.verdict import exposed_class
 
 _MOST_LISTED, _FEWEST_TO_QUOTE = 3, 10
+_LEAKS = ("serious", "leak")
 _ANY_MODEL = "Make the model remember less: stop training earlier, regularise it, or train it on more data."
 
 
@@ -35,10 +37,15 @@ def failed_checks(run: RunSummary) -> list[str]:
 
 
 def _is_a_finding(run: RunSummary) -> bool:
-    return run.verdict.figures_hold and not checks.is_untuned(run)
+    return run.verdict.figures_hold and run.verdict.level != "inconclusive" and not checks.is_untuned(run)
 
 
 def who_is_exposed(run: RunSummary) -> list[Paragraph]:
+    if alone := run.verdict.of_membership:
+        owners = Paragraph(
+            "First, those whose secrets come back, however the attacks on membership rank their records."
+        )
+        return [owners, *(who_is_exposed(replace(run, verdict=alone)) if alone.level in _LEAKS else [])]
     if not _is_a_finding(run):
         return [Paragraph("This audit can't say, for the reason above. Do not take that to mean no one.")]
     if run.verdict.level == "none_found":
@@ -94,6 +101,8 @@ def _of_the_rest(group: GroupLeakage, run: RunSummary) -> str:
 
 
 def what_to_change(run: RunSummary) -> list[str]:
+    if advice := what_would_stop_it(run.secrets):
+        return advice
     if not _is_a_finding(run):
         return ["First settle the audit, as the verdict above says, and run it again."]
     if run.verdict.level == "none_found":
@@ -108,7 +117,7 @@ def what_to_change(run: RunSummary) -> list[str]:
 
 
 def filing(run: RunSummary, names_records: bool) -> list[str]:
-    if not _is_a_finding(run):
+    if not (_is_a_finding(run) or (run.secrets and run.secrets.extracted)):
         standing = "Not as a finding. It records an audit that reached no conclusion."
     elif failed_checks(run):
         standing = "Yes, as a technical record of this test, with the failed checks above."

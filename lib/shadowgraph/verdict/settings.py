@@ -18,6 +18,9 @@ class GateSettings(Settings):
     max_attribute_gain: float | None = option(
         None, "A gate: the most that the model may add to the share of a sensitive column guessed right.", gt=0, le=1
     )
+    max_secrets: int | None = option(
+        None, "A gate: the most secrets that a language model may give away. Other gates allow none.", "N", ge=0
+    )
     attack: str | None = option(None, "An attack that must have run, and that a limit on a rise follows.", "NAME")
     epsilon: float | None = option(None, "A gate: test this claim of differential privacy for the recipe.", ge=0)
     delta: float = option(1e-5, "The claim's delta.", ge=0, lt=1)
@@ -36,7 +39,14 @@ class GateSettings(Settings):
     def _sets_a_limit(self) -> Self:
         if self.epsilon is None and (self.canaries or "delta" in self.model_fields_set):
             raise ValueError("delta and canaries are for testing a claim, so set its epsilon too")
-        limits = self.max_auc, self.max_tpr, self.max_rise, self.max_group_tpr, self.max_attribute_gain, self.epsilon
-        if set(limits) == {None}:
-            raise ValueError("set max_auc, max_tpr, max_rise, max_group_tpr, max_attribute_gain or epsilon")
+        if not self.needs_shadows and self.max_secrets is None:
+            raise ValueError(
+                "set max_auc, max_tpr, max_rise, max_group_tpr, max_attribute_gain, max_secrets or epsilon"
+            )
         return self
+
+    @property
+    def needs_shadows(self) -> bool:
+        """Only a limit on secrets can pass without them."""
+        limits = self.max_auc, self.max_tpr, self.max_rise, self.max_group_tpr, self.max_attribute_gain, self.epsilon
+        return set(limits) != {None}

@@ -22,10 +22,12 @@ class Verdict:
     detail: str
     tolerable: bool = False
     """Whether a leak is shown to be slight, or to be under the ceilings that were set."""
+    of_membership: "Verdict | None" = None
+    """The verdict of the attacks alone, where secrets that come back have overruled it."""
 
     @property
     def figures_hold(self) -> bool:
-        return self.level in ("serious", "leak", "none_found")
+        return (self.of_membership or self).level in ("serious", "leak", "none_found")
 
 
 @dataclass(frozen=True)

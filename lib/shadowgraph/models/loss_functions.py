@@ -18,6 +18,7 @@ from shadowgraph.models.jobs import Checkpoints, Job, State, Trained
 from shadowgraph.models.protocols import Identity
 from shadowgraph.models.remedies import Tunable
 from shadowgraph.models.settings import TrainingSettings
+from shadowgraph.models.trained.model import Contents
 from shadowgraph.records import Floats, Predictions, Rows
 from shadowgraph.tasks import TASKS
 from shadowgraph.tasks.losses import Losses
@@ -53,6 +54,10 @@ class ModelWithLoss:
     def predict(self, examples: Examples) -> Predictions:
         losses_N1 = _losses(self.recipe, self.model, examples, examples.inputs.usual_shape())
         return Predictions(examples.ids, examples.labels, losses_N1, "quantities")
+
+    def contents(self) -> Contents | None:
+        is_a_function = inspect.isroutine(self.model)
+        return None if is_a_function else Contents(self.model, is_network=hasattr(self.model, "state_dict"))
 
     def own_recipe(self) -> None:
         return None

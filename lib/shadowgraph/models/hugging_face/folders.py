@@ -45,6 +45,10 @@ class ModelFolder:
         return _is_adapter(self.path)
 
     @property
+    def weights(self) -> list[Path]:
+        return [self.path / name for name in _weights_among(file.name for file in self.path.iterdir())]
+
+    @property
     def day_saved(self) -> datetime:
         """By the oldest of its files, so it holds only until they are copied."""
         oldest = min(file.stat().st_mtime for file in self.path.iterdir() if file.is_file())

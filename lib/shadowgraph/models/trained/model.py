@@ -1,8 +1,10 @@
 """What an audit needs of a trained model."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Protocol, runtime_checkable
 
+from shadowgraph.data.examples import Examples
 from shadowgraph.data.features.expected import Expected
 from shadowgraph.errors import InputError
 from shadowgraph.models.protocols import Predictor
@@ -32,6 +34,8 @@ class Contents:
     """All of it: the fitted object, a booster, an ONNX `ModelProto`, or arrays and texts in plain containers."""
     is_network: bool = False
     """Whether it is a neural network, whose weights are searched for records but not attacked."""
+    stages: Callable[[Examples], list[tuple[Any, Callable[[], Any]]]] | None = None
+    """If its steps are no objects with `transform`: each one's output for a few records, and a way to get all."""
 
 
 @runtime_checkable

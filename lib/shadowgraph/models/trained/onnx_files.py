@@ -13,7 +13,7 @@ from shadowgraph.errors import InputError
 
 def external_files(model: Any, where: str) -> list[str]:
     """Their paths, from the model's folder."""
-    tensors = (each for each in _messages(model, "TensorProto") if each.data_location == each.EXTERNAL)
+    tensors = (each for each in messages(model, "TensorProto") if each.data_location == each.EXTERNAL)
     names = sorted({entry.value for each in tensors for entry in each.external_data if entry.key == "location"})
     for name in names:
         if (path := PurePosixPath(name)).is_absolute() or ".." in path.parts:
@@ -21,7 +21,7 @@ def external_files(model: Any, where: str) -> list[str]:
     return names
 
 
-def _messages(message: Any, kind: str) -> Iterator[Any]:
+def messages(message: Any, kind: str) -> Iterator[Any]:
     """At any depth, as a branch or a function has nodes and tensors of its own."""
     if message.DESCRIPTOR.name == kind:
         yield message
@@ -29,7 +29,13 @@ def _messages(message: Any, kind: str) -> Iterator[Any]:
     for field, value in message.ListFields():
         if field.message_type:
             for each in [value] if hasattr(value, "ListFields") else value:
-                yield from _messages(each, kind)
+                yield from messages(each, kind)
+
+
+def is_network(model: Any) -> bool:
+    layers = ("Attention", "Conv", "Gemm", "GRU", "LSTM", "MatMul")
+    # scikit-learn's converter also multiplies matrices, for kernels and projections.
+    return model.producer_name != "skl2onnx" and any(node.op_type in layers for node in messages(model, "NodeProto"))
 
 
 def tree_shape(model: Any) -> TreeShape | None:
@@ -37,7 +43,7 @@ def tree_shape(model: Any) -> TreeShape | None:
     import onnx
 
     kinds = ("TreeEnsembleClassifier", "TreeEnsembleRegressor")
-    found = [node for node in _messages(model, "NodeProto") if node.op_type in kinds]
+    found = [node for node in messages(model, "NodeProto") if node.op_type in kinds]
     if len(found) != 1:
         return None
     given = {each.name: onnx.helper.get_attribute_value(each) for each in found[0].attribute}

@@ -1,19 +1,20 @@
 """An ONNX model. Its file says what it takes and gives, but not how it was trained."""
 
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from shadowgraph.data.examples import Examples
 from shadowgraph.data.features.expected import Expected, TreeShape
-from shadowgraph.environment import usable_cores
 from shadowgraph.errors import InputError, optional_library
 from shadowgraph.models.trained.functions import as_predictions
 from shadowgraph.models.trained.model import Contents, Loading
-from shadowgraph.models.trained.onnx_files import external_files, tree_shape
+from shadowgraph.models.trained.onnx_files import external_files, is_network, tree_shape
+from shadowgraph.models.trained.onnx_stages import open_session, stages
 from shadowgraph.progress import log
 from shadowgraph.records import Floats, Predictions, sampled
 from shadowgraph.storage.artifacts import digest
@@ -103,14 +104,20 @@ class OnnxModel:
         wanted = [*shape[2:], shape[1]] if self._channels_first else shape[1:]
         return tuple(w if isinstance(w, int) else s for w, s in zip(wanted, natural, strict=True))
 
-    def _predict(self, examples: Examples, scale: Scale | None) -> Predictions:
+    @property
+    def _batch_size(self) -> int:
         fixed = self.session.get_inputs()[0].shape[0]
-        size, shape = fixed if isinstance(fixed, int) else _BATCH, examples.inputs.usual_shape()
-        batches = []
-        for start in range(0, len(examples), size):
+        return fixed if isinstance(fixed, int) else _BATCH
+
+    def _feeds(self, examples: Examples, scale: Scale | None = None) -> Iterator[dict[str, Any]]:
+        shape = examples.inputs.usual_shape()
+        for start in range(0, len(examples), self._batch_size):
             # A graph of a fixed batch size gets the last records again, to fill it.
-            rows = np.arange(start, start + size).clip(max=len(examples) - 1)
-            batches.append(self.session.run(None, self._feed(examples.take(rows), shape, scale)))
+            rows = np.arange(start, start + self._batch_size).clip(max=len(examples) - 1)
+            yield self._feed(examples.take(rows), shape, scale)
+
+    def _predict(self, examples: Examples, scale: Scale | None) -> Predictions:
+        size, batches = self._batch_size, [self.session.run(None, feed) for feed in self._feeds(examples, scale)]
         names = [each.name for each in self.session.get_outputs()]
         place = names.index(self._scores.name)
         if _is_by_label(batches[0][place], size):
@@ -142,7 +149,10 @@ class OnnxModel:
         return {first.name: _typed(data.toarray() if hasattr(data, "toarray") else data, first)}
 
     def contents(self) -> Contents:
-        return Contents(self.proto)
+        return Contents(self.proto, is_network(self.proto), None if self.expected.images else self._stages)
+
+    def _stages(self, examples: Examples) -> list[tuple[Any, Callable[[], Any]]]:
+        return stages(self.proto, partial(self._feeds, examples), len(examples))
 
     def own_recipe(self) -> None:
         return None
@@ -176,9 +186,7 @@ def _without_noise(scores_NC: Floats) -> Floats:
 
 
 def load(data: bytes, where: str, loading: Loading) -> OnnxModel:
-    runtime, onnx = (optional_library(name, "An ONNX file", "onnxruntime onnx") for name in ("onnxruntime", "onnx"))
-    options = runtime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = usable_cores(), 3
+    _, onnx = (optional_library(name, "An ONNX file", "onnxruntime onnx") for name in ("onnxruntime", "onnx"))
     model, own, digests = onnx.load_from_string(data), open_file(where), []
     # The runtime looks for weights beside a file, but in the working folder if it is given bytes.
     with tempfile.TemporaryDirectory() as folder:
@@ -189,6 +197,6 @@ def load(data: bytes, where: str, loading: Loading) -> OnnxModel:
             copies.put(name, weights := File(own.store, name).read())
             digests.append(digest(weights))
         copies.put(own.key, data)
-        session = runtime.InferenceSession(copies.uri(own.key), options, providers=["CPUExecutionProvider"])
+        session = open_session(copies.uri(own.key))
         onnx.load_external_data_for_model(model, folder)
     return OnnxModel(session, digests, tree_shape(model), model)

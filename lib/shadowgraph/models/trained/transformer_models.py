@@ -13,6 +13,7 @@ from shadowgraph.data.features.expected import Expected
 from shadowgraph.errors import AuditError, InputError
 from shadowgraph.inputs import KINDS
 from shadowgraph.models.engine.hardware import best_device
+from shadowgraph.models.hugging_face.contents import contents_of_folder
 from shadowgraph.models.hugging_face.fine_tuning import FineTuning
 from shadowgraph.models.hugging_face.folders import CARD, CONFIG, ModelFolder, find_folder
 from shadowgraph.models.hugging_face.hyperparameters import read_arguments, saved_hyperparameters, unknown_training
@@ -20,7 +21,7 @@ from shadowgraph.models.hugging_face.library import load_classifier, load_config
 from shadowgraph.models.hugging_face.lineage import ASK_FOR_BASE, check_architecture
 from shadowgraph.models.hugging_face.preprocessing import Preprocessor, ask, has_preprocessor, load_preprocessor
 from shadowgraph.models.hugging_face.readings import Reading, ReadTokens
-from shadowgraph.models.trained.model import Loading
+from shadowgraph.models.trained.model import Contents, Loading
 from shadowgraph.progress import log
 from shadowgraph.provenance.source import LiveRecipe
 from shadowgraph.records import Predictions
@@ -91,6 +92,9 @@ class TransformerModel:
 
     def unknowns(self, given: Collection[str]) -> list[str]:
         return unknown_training(self.folder, given)
+
+    def contents(self) -> Contents:
+        return contents_of_folder(self.folder)
 
     def own_recipe(self) -> LiveRecipe:
         if self.base:

@@ -1,0 +1,79 @@
+"""Runs each search on a model's file, and counts the people whose data it holds."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from shadowgraph.data.examples import Examples
+from shadowgraph.files.people import Hit, People
+from shadowgraph.files.per_record import of_chosen_records, per_record
+from shadowgraph.files.pieces import Inventory
+from shadowgraph.files.rows import stored_rows
+from shadowgraph.files.values import Column, listed_values
+from shadowgraph.files.views import Views
+from shadowgraph.files.walk import take_apart
+from shadowgraph.files.words import listed_words
+from shadowgraph.models.trained.model import Contents
+from shadowgraph.records import Flags
+from shadowgraph.verdict.stored import FileFindings, Stored
+
+_MODEL = "the model itself"
+
+
+def inspect_file(contents: Contents | None, examples: Examples, members: Flags) -> FileFindings:
+    """`examples` are all the audit's records, as the model takes them. It needs no store and no cluster."""
+    if contents is None:
+        return FileFindings(unread=[_MODEL])
+    inventory, people = take_apart(contents.held), People.of(examples, members)
+    found: dict[tuple[str, str, str | None], list[Hit]] = defaultdict(list)
+    explained: dict[str, str] = {}
+    for hit in _search(inventory, contents, examples, people):
+        # Stored rows are values and entries for each record too. The first search that finds a place names it.
+        if explained.setdefault(hit.where, hit.what) == hit.what:
+            found[hit.what, hit.where, hit.column].append(hit)
+    whose = {key: np.concatenate([hit.records for hit in hits]) for key, hits in found.items()}
+    stored = [
+        Stored(hits[0].what, hits[0].where, people.count(whose[key]), hits[0].column) for key, hits in found.items()
+    ]
+    # The places of chosen records are in the order of the fit, which may not be the file's, so they only give a count.
+    named = [records for (what, _, _), records in whose.items() if what != "of_chosen"]
+    everyone = np.concatenate(named or [np.empty(0, dtype=int), *whose.values()])
+    return FileFindings(
+        stored=stored,
+        people=max([people.count(everyone), *(each.people for each in stored)]),
+        non_members=len(np.setdiff1d(people.of_record[everyone], people.of_record[members])),
+        unread=list(dict.fromkeys(_MODEL if each == "the file" else each for each in inventory.unread)),
+        has_trees=inventory.has_trees,
+    )
+
+
+def _search(inventory: Inventory, contents: Contents, examples: Examples, people: People) -> Iterator[Hit]:
+    views, thoroughly = Views(examples, contents), not contents.is_network
+    has_rows = set()
+    for piece in inventory.pieces:
+        if hit := stored_rows(piece, views, people, thoroughly or bool(contents.stages)):
+            has_rows.add(piece)
+            yield hit
+    inventory.pieces = [each for each in inventory.pieces if each not in has_rows]
+    columns = [Column(name, pd.Series(cells), people) for name, cells in _columns(examples, views)]
+    yield from listed_values(inventory, columns, numbers_too=thoroughly)
+    yield from listed_words(inventory, columns)
+    yield from per_record(inventory, examples, views, people, by_length=thoroughly)
+    yield from of_chosen_records(inventory, people) if thoroughly else ()
+
+
+def _columns(examples: Examples, views: Views) -> Iterator[tuple[str, object]]:
+    """All that is known of each record, and not only what the model takes."""
+    if (texts := examples.inputs.words()) is not None:
+        yield "text", np.array(texts, dtype=object)
+    elif not (examples.inputs.has_pixels or examples.inputs.is_sparse):
+        frame = pd.DataFrame(views.data(views.raw))
+        names = examples.column_names if len(examples.column_names or ()) == frame.shape[1] else None
+        yield from zip(names or map(str, frame.columns), (cells for _, cells in frame.items()), strict=True)
+    if examples.labels.ndim == 1 and not examples.class_names:
+        yield "label", examples.labels
+    if examples.traits.people is not None:
+        yield "person", examples.traits.people
+    yield "id", np.array(examples.ids, dtype=object)

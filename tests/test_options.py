@@ -48,7 +48,7 @@ def test_every_option_of_check_reaches_its_key_as_a_flag_and_as_a_keyword(cli, c
     given = {name: f"my {name}" for name in texts} | {"task": "classification", "gate_attack": "loss", "label": "y,z"}
     given |= {"epochs": 3, "views": 2, "seed": 7, "shadows": 6, "canaries": 30, "epsilon": 2.0, "max_auc": 0.7}
     given |= {"fpr": 0.02, "set_aside": 0.3, "max_tpr": 0.2, "max_group_tpr": 0.4, "max_rise": 0.05, "delta": 0.001}
-    given |= {"release": "answers"}
+    given |= {"release": "answers", "validation": "validation.csv"}
     given |= {"max_secrets": 2, "secret_samples": 10}
     switches = ("trust_pickle", "log_to_mlflow", "trust_remote_code", "summary_only", "quick")
     flags = [part for name, value in given.items() for part in (f"--{name.replace('_', '-')}", value)]

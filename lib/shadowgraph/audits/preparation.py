@@ -11,7 +11,7 @@ from shadowgraph.data.membership.truth import Truth
 from shadowgraph.data.references.ingest import ReferenceSettings, ingest
 from shadowgraph.data.references.reference import Reference
 from shadowgraph.data.subject import Subject
-from shadowgraph.models.trained.model import TrainedModel
+from shadowgraph.models.trained.model import TrainedModel, contents_of
 from shadowgraph.provenance.source import LiveRecipe
 from shadowgraph.shadows.count import with_count, with_usual_count
 from shadowgraph.shadows.settings import AUTO, ShadowSettings
@@ -85,7 +85,16 @@ class ShadowChoice:
         if given.recipe or self.settings.recipe != AUTO:
             return self._specify(self.settings.recipe, given.recipe, self._known_share())
         own = model.own_recipe() if model else None
-        return self._specify(CLONES, own, self._known_share()) if own else None
+        return self._specify(CLONES, self._as_validated(own, model), self._known_share()) if model and own else None
+
+    def _as_validated(self, own: LiveRecipe, model: TrainedModel) -> LiveRecipe:
+        if not (self.reference.validation_digest and (contents := contents_of(model))):
+            return own
+        from shadowgraph.models.trained.validated_clones import as_validated  # It imports much of scikit-learn.
+
+        known = self.reference.membership()
+        assert known
+        return as_validated(own, contents.held, int(known.member.sum()) + self.reference.weightless)
 
     def from_answers(self, subject: Subject, task: Task) -> ShadowSpec:
         from shadowgraph.scoring.nearest_learner import nearest_learner  # It imports much of scikit-learn.

@@ -18,7 +18,7 @@ from shadowgraph.models.jobs import Checkpoints, Job, State, Trained
 from shadowgraph.models.protocols import Identity
 from shadowgraph.models.remedies import Tunable
 from shadowgraph.models.settings import TrainingSettings
-from shadowgraph.records import Rows, each_label
+from shadowgraph.records import Flags, Rows, each_label
 from shadowgraph.tasks import TASKS, task_of_labels
 from shadowgraph.tasks.classifiers import has_a_raw_objective
 from shadowgraph.tasks.regression import Regression
@@ -44,7 +44,7 @@ class EstimatorTrainer:
     ) -> None:
         self._estimator, self._inputs, self._threads, self._column_names = estimator, inputs, threads, column_names
         self._task, self._labels, self._class_names = task_of_labels(examples), examples.labels, examples.class_names
-        self._weights = examples.weights
+        self._weights, self._validation = examples.weights, examples.validation
 
     def train(self, jobs: Sequence[Job], kept: Checkpoints | None = None) -> Iterator[Trained]:
         for job in jobs:
@@ -87,28 +87,27 @@ class EstimatorTrainer:
 
     def _fit(self, job: Job) -> tuple[Any, Rows]:
         """The model, and the class that each number that it was fitted to stands for. A rare one may have no member."""
-        labels = self._labels[job.members]
         try:  # The real labels come first, as a parameter such as class_weight may name them.
-            return self._fitted(job, labels), np.arange(len(self._class_names))
+            return self._fitted(job, self._labels, self._validation), np.arange(len(self._class_names))
         except ValueError:
-            seen, renumbered = np.unique(labels, return_inverse=True)
-            if not self._class_names or (labels == renumbered).all():
+            seen = np.unique(self._labels[job.members])
+            if not self._class_names or self._labels.ndim > 1 or np.array_equal(seen, range(len(self._class_names))):
                 raise
-        return self._fitted(job, renumbered), seen  # XGBoost, for one, takes only labels from 0 with no gap.
+        # XGBoost, for one, takes only labels from 0 with no gap.
+        validation = None if self._validation is None else self._validation & np.isin(self._labels, seen)
+        return self._fitted(job, np.searchsorted(seen, self._labels), validation), seen
 
-    def _fitted(self, job: Job, labels: NDArray[Any]) -> Any:
-        from shadowgraph.models.weighted_fit import fit_weighted  # It imports scikit-learn, which is slow.
+    def _fitted(self, job: Job, every_label: NDArray[Any], validation: Flags | None) -> Any:
+        from shadowgraph.models.validated_fit import fit  # It imports scikit-learn, which is slow.
 
-        model, inputs = self._clone(job.seed), self._inputs[job.members]
+        model, inputs, labels = self._clone(job.seed), self._inputs[job.members], every_label[job.members]
         rows = np.flatnonzero(job.members)
         if job.shuffled:
             from sklearn.utils import shuffle
 
             inputs, labels, rows = shuffle(inputs, labels, rows, random_state=job.seed)
-        if self._weights is None:
-            model.fit(inputs, labels)
-        else:
-            fit_weighted(model, inputs, labels, self._weights[rows])
+        beside = None if validation is None else (self._inputs[validation], every_label[validation])
+        fit(model, (inputs, labels), None if self._weights is None else self._weights[rows], beside)
         return model
 
     def _clone(self, seed: int) -> Any:

@@ -21,6 +21,7 @@ from shadowgraph.tasks import task_of_labels
 _USUAL, _FEWEST = 300, 20  # More would crowd each other out of a small model.
 _MOST = 10_000  # Past this, a usual delta explains away all that they add.
 _FOR_EACH_UNIT_OF_ODDS = 20  # Enough that right guesses could show an epsilon about 1.5 over the claim.
+_LEAST_ROOM = 50  # With no test records, a run may lack one record in this many, which hardly changes its epsilon.
 _INPUT_SPREADS = 8
 _RECORDS_TO_WHITEN_BY = 1000
 
@@ -41,7 +42,8 @@ class Canaries:
     def draw(cls, records: int, size: int, epsilon: float, wanted: int | None, seed: int) -> Self:
         """Each run has about `size` records, as the target had, because epsilon depends on that number."""
         enough = int(np.clip(_FOR_EACH_UNIT_OF_ODDS * math.exp(min(epsilon, 20)), _USUAL, _MOST))
-        count = min(wanted or enough, size, 2 * (records - size)) // 2 * 2
+        count = min(wanted or enough, size, 2 * max(records - size, records // _LEAST_ROOM)) // 2 * 2
+        size = min(size, records - count // 2)
         if count < _FEWEST:
             raise InputError(f"A claim's test needs {_FEWEST} canaries, and has room for {count}. Give more records.")
         rng = splits.for_canaries(seed)

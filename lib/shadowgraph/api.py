@@ -147,7 +147,7 @@ def score(
 @takes(CHECK)
 def check(
     model: object,
-    train: object,
+    train: object = None,
     test: object = None,
     label: str | Sequence[str] | None = None,
     *,
@@ -203,7 +203,7 @@ def _as_config(model: object, train: object, test: object, chosen: Chosen) -> It
     from shadowgraph.models.trained.clones import identity_of
     from shadowgraph.provenance.source import LiveRecipe
 
-    files = _path(train) or _IN_MEMORY, None if test is None else _path(test) or _IN_MEMORY
+    train_file, test_file = (None if each is None else _path(each) or _IN_MEMORY for each in (train, test))
     train, test, live = _path(train) or train, _path(test) or test, None
     if not isinstance(recipe := chosen.given.get("recipe", ""), str):
         live, chosen = LiveRecipe(recipe, identity=identity_of(recipe)), chosen.but(recipe=type(recipe).__name__)
@@ -214,7 +214,7 @@ def _as_config(model: object, train: object, test: object, chosen: Chosen) -> It
     with temporary_folder() as scratch:
         chosen = chosen.but(store=chosen.given.get("store", scratch))
         yield (
-            check_config(_path(model) or model, *files, chosen, live),
+            check_config(_path(model) or model, train_file, test_file, chosen, live),
             InMemory(train, test, live, validation=validation),
         )
 

@@ -17,7 +17,7 @@ from shadowgraph.data.settings import ReferenceSettings
 MARKERS = ["<s>", "</s>", "<|im_start|>", "<|im_end|>", "<|start_header_id|>", "<|end_header_id|>", "<|eot_id|>"]
 
 
-def save_byte_base(folder, template=None):
+def save_byte_base(folder, template=None, **changes):
     """It knows every byte, so any change to a text changes its tokens."""
     torch.manual_seed(0)
     tokens = [*MARKERS, *sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())]
@@ -29,7 +29,7 @@ def save_byte_base(folder, template=None):
     tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=rules, bos_token="<s>", eos_token="</s>")
     tokenizer.chat_template = template
     size = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
-    config = transformers.LlamaConfig(vocab_size=len(tokens), bos_token_id=0, eos_token_id=1, **size)
+    config = transformers.LlamaConfig(vocab_size=len(tokens), bos_token_id=0, eos_token_id=1, **size | changes)
     transformers.AutoModelForCausalLM.from_config(config).save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return folder

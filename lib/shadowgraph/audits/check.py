@@ -5,6 +5,7 @@ from shadowgraph.audits.settings import RunSettings
 from shadowgraph.data.settings import ReferenceSettings
 from shadowgraph.errors import InputError
 from shadowgraph.models.trained.loading import WEIGHTS_SUFFIXES
+from shadowgraph.models.trained.recorded_runs import RecordedRun
 from shadowgraph.options import Chosen
 from shadowgraph.provenance.source import LiveRecipe
 from shadowgraph.scoring.settings import ScoreSettings
@@ -18,7 +19,7 @@ _USUAL_CEILING = 0.1
 
 
 def check_config(
-    model: object, train: str, test: str | None, chosen: Chosen, live: LiveRecipe | None = None
+    model: object, train: str | None, test: str | None, chosen: Chosen, live: LiveRecipe | None = None
 ) -> AuditConfig:
     """`model` is a path or the model itself. `live` is the recipe, if that is an object in memory."""
     target: object
@@ -31,14 +32,21 @@ def check_config(
     else:
         target = ModelSettings.in_memory(model)
     sections = {
-        "reference": {"dataset": train, "non_members": test, "all_members": test is None}
-        | chosen.values(ReferenceSettings),
+        "reference": _records(model, train, test) | chosen.values(ReferenceSettings),
         "target": target,
         "shadows": {"match_size": True} | chosen.values(ShadowSettings),
         "score": chosen.values(ScoreSettings),
         "gate": chosen.values(GateSettings) or None,
     }
     return AuditConfig.model_validate(sections | chosen.values(RunSettings))
+
+
+def _records(model: object, train: str | None, test: str | None) -> dict[str, object]:
+    if train is not None:
+        return {"dataset": train, "non_members": test, "all_members": test is None}
+    if (run := RecordedRun.at(model)) is None:
+        raise InputError("Give the records that the model trained on, with --train.")
+    return {**run.records, **({} if test is None else {"non_members": test})}
 
 
 def for_a_sweep(chosen: Chosen) -> Chosen:

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from shadowgraph.audits.claim import try_claim
+from shadowgraph.audits.claim import recorded_canaries, try_claim
 from shadowgraph.audits.config import AuditConfig
 from shadowgraph.audits.non_members import with_non_members_settled
 from shadowgraph.audits.preparation import CLONES, InMemory, ShadowChoice, read_reference
@@ -38,6 +38,9 @@ from shadowgraph.verdict.summary import RunContext
 
 if TYPE_CHECKING:
     from shadowgraph.audits.attributes import AttributeAttack
+
+
+_OR_RECORD = "Leave it out, or record a fine-tuning with AuditCallback."
 
 
 @dataclass(frozen=True)
@@ -78,9 +81,10 @@ def examine(
         and not (choice or truth or reference.membership())
     ):
         raise InputError("A gate needs figures to judge: add the true membership, and shadows.")
-    claim = config.gate if config.gate and config.gate.epsilon is not None else None
+    planted = recorded_canaries(model)
+    claim = config.gate if config.gate and config.gate.epsilon is not None and not planted else None
     if claim and (kind := TASKS[reference.task]).labels.column_count == 0:
-        raise InputError(f"A claim of epsilon is tested with wrong labels, and a {kind.title} has none. Leave it out.")
+        raise InputError(f"A claim of epsilon is tested with wrong labels, and a {kind.title} has none. {_OR_RECORD}")
     if (to_retrain or claim) and spec is None:
         raise InputError("This trains the model again, and its file doesn't say how it was trained. Give its recipe.")
     if to_retrain and spec:
@@ -100,6 +104,7 @@ def examine(
         train = partial(train_shadows, store, run=workers.train, verify=False)  # Scoring checks each table it reads.
         shadows = add_replicas(store, spec, early, workers.train) if early else train(spec)
     tested = try_claim(store, spec, task, claim, workers.train_each) if claim and spec else None
+    tested = planted(config.gate, workers.read_tokens) if planted else tested
     context = replace(_context(config, reference, spec, observed), claim=tested)
     while True:
         scored, trained = _score(observed, task, shadows, config.score, store, spec, workers)

@@ -14,12 +14,15 @@ from shadowgraph.storage.locations import open_store
 
 _MODELS = (
     "A skops, ONNX, joblib, pickle, XGBoost, LightGBM, CatBoost or Keras file, torch weights, an MLflow folder or URI, "
-    "or a Hugging Face folder or name."
+    "a Hugging Face folder or name, or AuditCallback's folder, which needs no other argument."
 )
 
 Model = Annotated[str, Argument(metavar="MODEL", help=_MODELS)]
-Train = Annotated[str, Option(metavar="FILE", help="The records that the model trained on.")]
+Train = Annotated[str | None, Option(metavar="FILE", help="The records that the model trained on.")]
 Test = Annotated[str | None, Option(metavar="FILE", help="Records that it did not train on, if you have any.")]
+Out = Annotated[
+    str | None, Option(metavar="DIR", help="The folder to write. A recorded run's default is its results/.")
+]
 Tries = Annotated[
     list[str] | None,
     Option("--try", metavar="NAME=V1,V2", help="Values to try. May be repeated. Default: those that matter most."),
@@ -28,13 +31,25 @@ Tries = Annotated[
 
 @flags(CHECK)
 def check(
-    model: Model, train: Train, out: OutFolder, test: Test = None, set_baseline: SetBaseline = False, *, chosen: Chosen
+    model: Model,
+    train: Train = None,
+    test: Test = None,
+    out: Out = None,
+    set_baseline: SetBaseline = False,
+    *,
+    chosen: Chosen,
 ) -> None:
     """Audit a trained model, given the records that it trained on and any that it did not."""
     from shadowgraph.audits.audit import audit
     from shadowgraph.audits.check import check_config
+    from shadowgraph.models.trained.recorded_runs import RecordedRun
 
+    if recorded := RecordedRun.at(model):  # All that holds its records stays in the one folder.
+        out = out or recorded.folder.uri("results")
+        chosen = chosen.but(store=chosen.given.get("store", recorded.folder.uri("store")))
     config = check_config(model, train, test, chosen)
+    if out is None:
+        raise InputError("Give the folder to write, with --out.")
     with discreet(config.score.summary_only):
         run, folder = audit(config, open_store(out), set_baseline)
     conclude(run, folder)

@@ -28,6 +28,8 @@ def terminal_lines(run: RunSummary) -> list[str]:
     if run.records_in_both:
         too = "too, or nearly" if run.remarks.counts_near_copies else "too"
         lines.append(f"{run.records_in_both:,} test rows are training rows {too}, and are not counted as non-members.")
+    if run.claim and run.claim.epsilon is None:  # Otherwise the gate tells it.
+        lines.append(f"{run.claim} They could show at most {run.claim.highest_bound:.2f}.")
     lines += [*run.remarks.notes, *run.notes]
     if joined := run.truth_match:
         lines.append(f"{joined.matched:,} of the true membership's {joined.listed:,} ids name an audited record.")

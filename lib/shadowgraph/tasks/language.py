@@ -130,6 +130,15 @@ class Language(Task):
         stats += [own.mean(gain_T), token_scores.ez_mia(own, gain_T), token_scores.windows(own, gain_T)]
         return Signals(np.stack(stats, axis=1), log_likelihood, TokenStat.GAIN, tokens=TokenSignals(own, base))
 
+    def unexplained_gain(self, model: Predictions) -> Floats:
+        """For records of one made-up form. Learning the form lifts most the tokens that the base found hardest."""
+        own, given = tokens_of(model), self._base_for(model)
+        assert given
+        base_T = tokens_of(given).own_T.astype(np.float64)
+        known_TF = np.vander(base_T, 3)
+        residual_T = own.own_T - known_TF @ np.linalg.lstsq(known_TF, own.own_T, rcond=None)[0]
+        return own.mean(residual_T * self._directions(model))
+
     def _directions(self, model: Predictions) -> Floats | int:
         """1 for each token that training would make likelier, and -1 for each of a rejected answer."""
         if not self.rejected:

@@ -19,7 +19,7 @@ def judge_gate(settings: GateSettings, run: RunSummary, sets_baseline: bool = Fa
         results.append(judge_groups(settings.max_group_tpr, settings.attack, run))
     if settings.max_attribute_gain is not None:
         results += [judge_attribute(settings.max_attribute_gain, each, run) for each in run.attributes]
-    if run.claim:
+    if run.claim and run.claim.epsilon is not None:
         results.append(_judge_claim(run.claim, run))
     if settings.max_rise is not None:
         results.append(_judge_rise(settings.max_rise, settings.attack, run, sets_baseline))
@@ -30,6 +30,7 @@ def judge_gate(settings: GateSettings, run: RunSummary, sets_baseline: bool = Fa
 
 
 def _judge_claim(claim: ClaimTest, run: RunSummary) -> GateResult:
+    assert claim.epsilon is not None
     claimed = f"the claim of {claim.epsilon:g}"
     if claim.lower_bound > claim.epsilon:
         return GateResult("crossed", f"{claim} That refutes {claimed}.")

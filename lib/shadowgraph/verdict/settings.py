@@ -39,7 +39,7 @@ class GateSettings(Settings):
     def _sets_a_limit(self) -> Self:
         if self.epsilon is None and (self.canaries or "delta" in self.model_fields_set):
             raise ValueError("delta and canaries are for testing a claim, so set its epsilon too")
-        if not self.needs_shadows and self.max_secrets is None:
+        if not self.needs_shadows and {self.max_secrets, self.epsilon} == {None}:
             raise ValueError(
                 "set max_auc, max_tpr, max_rise, max_group_tpr, max_attribute_gain, max_secrets or epsilon"
             )
@@ -47,6 +47,6 @@ class GateSettings(Settings):
 
     @property
     def needs_shadows(self) -> bool:
-        """Only a limit on secrets can pass without them."""
-        limits = self.max_auc, self.max_tpr, self.max_rise, self.max_group_tpr, self.max_attribute_gain, self.epsilon
+        """A limit on secrets can pass without them, and a claim of epsilon has canaries."""
+        limits = self.max_auc, self.max_tpr, self.max_rise, self.max_group_tpr, self.max_attribute_gain
         return set(limits) != {None}

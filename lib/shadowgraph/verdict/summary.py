@@ -88,7 +88,8 @@ class Change:
 class ClaimTest:
     """Of a claim that the recipe is differentially private."""
 
-    epsilon: float
+    epsilon: float | None
+    """None if nothing was claimed, and the target's own training had canaries."""
     delta: float
     canaries: int
     guesses: int

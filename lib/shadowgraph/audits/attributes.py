@@ -74,7 +74,8 @@ class AttributeAttack:
                 "`sensitive` measures guesses at those whom the model trained on, so it must be told of at least "
                 f"{_FEWEST_MEMBERS} different ones. Give the training records, or the true membership."
             )
-        return truth
+        # Test records that are unlike the members, such as those of a later period, would mix that with the leak.
+        return Membership(truth.member, truth.member) if subject.no_non_members else truth
 
 
 def _ask(model: Predictor, questions: Questions, examples: Examples, task: Task) -> Floats:

@@ -70,14 +70,15 @@ class ProbedShadows(ChosenSplits):
     def records(self) -> tuple[Examples, Rows]:
         examples, bundles = super().records()
         parts = [examples, *(each.of(examples) for each in self.probes)]
-        ids, weights = [id_ for part in parts for id_ in part.ids], examples.weights
+        added, weights, validation = (0, sum(map(len, self.probes))), examples.weights, examples.validation
         return Examples(
-            ids,
+            [id_ for part in parts for id_ in part.ids],
             examples.inputs.join([part.inputs for part in parts]),
             np.concatenate([part.labels for part in parts]),
             examples.class_names,
             examples.column_names,
-            weights=None if weights is None else np.pad(weights, (0, len(ids) - len(weights)), constant_values=1),
+            weights=None if weights is None else np.pad(weights, added, constant_values=1),
+            validation=None if validation is None else np.pad(validation, added),
         ), bundles
 
     def job(self, shadow: int, bundles: Rows, records: int) -> Job:

@@ -94,7 +94,7 @@ def obstacle_to_comparing(earlier: RunSummary, run: RunSummary) -> str | None:
         "it audited a model of another label or task": is_new
         and (earlier.task != run.task or differ("reference", "label")),
         "it audited other records, and without the true membership their share of members could hide a rise": (
-            is_new and run.basis != "true_membership"
+            is_new and not run.measures_target
         ),
         "it took another sample of the records": differ("reference", "sample"),
         f"it counted {earlier.unit}, and this run counts {run.unit}": earlier.unit != run.unit,

@@ -50,6 +50,8 @@ def test_every_option_of_check_reaches_its_key_as_a_flag_and_as_a_keyword(cli, c
     given |= {"fpr": 0.02, "set_aside": 0.3, "max_tpr": 0.2, "max_group_tpr": 0.4, "max_rise": 0.05, "delta": 0.001}
     given |= {"release": "answers", "validation": "validation.csv"}
     given |= {"max_secrets": 2, "secret_samples": 10}
+    given |= {f"{side}_labels": f"{side}.npy" for side in ("train", "test", "validation")}
+    given |= {"max_attribute_gain": 0.03}
     switches = ("trust_pickle", "log_to_mlflow", "trust_remote_code", "summary_only", "quick")
     flags = [part for name, value in given.items() for part in (f"--{name.replace('_', '-')}", value)]
     flags += [f"--{name.replace('_', '-')}" for name in switches]
@@ -57,6 +59,8 @@ def test_every_option_of_check_reaches_its_key_as_a_flag_and_as_a_keyword(cli, c
     given |= dict.fromkeys(switches, True) | {"what_if": False, "options": {"cells": 5}}
     given |= {"group": ["a,b"], "ignore": ["c", "d"], "classes": ["no", "yes"]}
     flags, given = [*flags, "--secret", r"\d{2,4}"], given | {"secret": [r"\d{2,4}"]}
+    flags, given = [*flags, "--sensitive", "e,f", "--change", "depth=2"], given | {"sensitive": ["e,f"]}
+    given |= {"changes": {"depth": 2}}
     assert given.keys() == CHECK.keys()
 
     config = config_of(cli, "check", "model.skops", *FILES, *flags)

@@ -94,6 +94,7 @@ class AuditConfig(RunSettings):
             self.reference.dataset,
             self.reference.non_members,
             self.reference.validation,
+            *self.reference.label_files.values(),
             self.score.truth,
             self.shadows and self.shadows.pool,
             *self.target.input_files,

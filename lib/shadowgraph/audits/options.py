@@ -17,6 +17,7 @@ _OF_ANY_RUN = (
 SCORE = options_of(ScoreSettings, "truth", "prior") | _OF_ANY_RUN
 _OF_A_MODEL = (
     options_of(ReferenceSettings, "validation", "label", "id", "weight", "text", "ignore")
+    | options_of(ReferenceSettings, "train_labels", "test_labels", "validation_labels")
     | options_of(LoadingSettings, *LoadingSettings.model_fields)
     | options_of(ShadowSettings, "recipe", "options", "changes", "epochs", "views", "seed", shadows="count")
     | _OF_ANY_RUN

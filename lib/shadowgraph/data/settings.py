@@ -21,6 +21,11 @@ class ReferenceSettings(Settings):
         "FILE",
         min_length=1,
     )
+    train_labels: str | None = option(
+        None, "The labels of the training file's rows, if it has none.", "FILE", min_length=1
+    )
+    test_labels: str | None = option(None, "The same for the test file.", "FILE", min_length=1)
+    validation_labels: str | None = option(None, "The same for the validation file.", "FILE", min_length=1)
     task: str = option(
         "classification",
         "The kind of output, such as regression. Default: the model's, or else classification.",
@@ -42,6 +47,12 @@ class ReferenceSettings(Settings):
     def is_of_members(self) -> bool:
         """Whether `dataset` is a training file."""
         return bool(self.all_members or self.non_members or self.validation)
+
+    @property
+    def label_files(self) -> dict[str, str]:
+        """By the side that each is for."""
+        files = {"train": self.train_labels, "test": self.test_labels, "validation": self.validation_labels}
+        return {side: file for side, file in files.items() if file}
 
     @property
     def trait_columns(self) -> TraitColumns:

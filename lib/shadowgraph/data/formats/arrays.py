@@ -5,7 +5,6 @@ import io
 import math
 import re
 import struct
-import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -15,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from shadowgraph.data.formats import matrix_files
 from shadowgraph.data.labels.kinds import Classes, LabelKind
 from shadowgraph.data.references.source_records import Part, Reading, SourceFile, row_ids
 from shadowgraph.data.tabular import columns
@@ -25,7 +25,7 @@ from shadowgraph.storage.locations import check_size
 
 IDX_SUFFIXES = ("-ubyte", "-ubyte.gz")
 
-_NPZ_PAIRS = {"x": "y", "images": "labels", "features": "labels", "data": "labels", "inputs": "labels"}
+NPZ_PAIRS = {"x": "y", "images": "labels", "features": "labels", "data": "labels", "inputs": "labels"}
 _IDX_UNSIGNED_BYTES = b"\0\0\x08"
 
 
@@ -79,22 +79,17 @@ def read_npz(files: Sequence[SourceFile], reading: Reading) -> Iterator[Part]:
 
 
 def _npz_parts(file: SourceFile, kind: LabelKind) -> Iterator[Part]:
-    try:
-        check_size(sum(entry.file_size for entry in zipfile.ZipFile(io.BytesIO(file.data)).infolist()), file.name)
-        with np.load(io.BytesIO(file.data), allow_pickle=False) as archive:
-            arrays = {name.lower(): archive[name] for name in archive}
-    except (ValueError, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(f"{file.name} is not an npz file of plain arrays: {error}") from None
-
+    arrays = matrix_files.read_numpy(file)
     found = False
     for split in ("{}", "{}_train", "{}_val", "{}_test", "train_{}", "val_{}", "test_{}"):
-        for inputs, labels in _NPZ_PAIRS.items():
+        for inputs, labels in NPZ_PAIRS.items():
             if split.format(inputs) in arrays and split.format(labels) in arrays:
                 found, name = True, split.format(inputs)
                 sources = {labels: "label", "id": "id", "ids": "id", "member": "member"}
                 by_record = {c: arrays[split.format(s)] for s, c in sources.items() if split.format(s) in arrays}
                 stem = file.name if split == "{}" else f"{file.name.removesuffix('.npz')}/{name}.npy"
-                part = from_arrays(file.name, arrays[name], by_record, row_ids(stem, len(arrays[name])), kind)
+                given = Sparse(arrays[name]) if hasattr(arrays[name], "tocsr") else arrays[name]
+                part = from_arrays(file.name, given, by_record, row_ids(stem, len(given)), kind)
                 yield part if split == "{}" else replace(part, test=np.full(len(part.ids), "train" not in split))
     if not found:
         raise InputError(f"{file.name} needs arrays x and y, or images and labels. It has: {', '.join(arrays)}.")

@@ -14,6 +14,7 @@ from shadowgraph.data.references.reference import Reference
 from shadowgraph.data.references.source_records import Reading, Records, SourceFile
 from shadowgraph.data.references.writing import content_digest, keep_records
 from shadowgraph.data.settings import ReferenceSettings
+from shadowgraph.errors import InputError
 from shadowgraph.progress import log
 from shadowgraph.storage import artifacts
 from shadowgraph.storage.artifacts import Artifact, Key, digest
@@ -39,7 +40,10 @@ def ingest(
     test = settings.non_members if test is None else test
     validation = settings.validation if validation is None else validation
     is_dataset = all(each is None for each in (train, test, expected))
-    is_dataset &= not (kind.of_passages or settings.is_of_members)
+    is_dataset &= not (kind.of_passages or settings.is_of_members or settings.label_files)
+    for side, given in (("test", test), ("validation", validation)):
+        if given is None and side in settings.label_files:
+            raise InputError(f"`{side}_labels` is for the {side} records. Give those too, or leave it out.")
     reading = Reading(settings, kind, expected or Expected(), is_dataset)
     train, records = settings.dataset if train is None else train, None
 

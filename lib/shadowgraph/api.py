@@ -198,15 +198,13 @@ def sweep(
 
 @contextmanager
 def _as_config(model: object, train: object, test: object, chosen: Chosen) -> Iterator[tuple[AuditConfig, InMemory]]:
-    from shadowgraph.audits.check import check_config
+    from shadowgraph.audits.check import check_config, live_recipe
     from shadowgraph.audits.preparation import InMemory
-    from shadowgraph.models.trained.clones import identity_of
-    from shadowgraph.provenance.source import LiveRecipe
 
     train_file, test_file = (None if each is None else _path(each) or _IN_MEMORY for each in (train, test))
     train, test, live = _path(train) or train, _path(test) or test, None
     if not isinstance(recipe := chosen.given.get("recipe", ""), str):
-        live, chosen = LiveRecipe(recipe, identity=identity_of(recipe)), chosen.but(recipe=type(recipe).__name__)
+        live, chosen = live_recipe(model, recipe, chosen), chosen.but(recipe=type(recipe).__name__)
     if not isinstance(weights := chosen.given.get("weight", ""), str):
         train, chosen = Weighted(train, weights), chosen.but(weight=None)
     if (validation := chosen.given.get("validation")) is not None:

@@ -20,6 +20,9 @@ from shadowgraph.data.subject import Subject
 from shadowgraph.inputs import Numbers, Passages, Texts
 from shadowgraph.models.hugging_face.hyperparameters import Hyperparameters
 from shadowgraph.models.jobs import Job
+from shadowgraph.models.keras_networks.design import Design
+from shadowgraph.models.keras_networks.ends import Feed
+from shadowgraph.models.keras_networks.estimators import KerasClassifier
 from shadowgraph.models.kinds import kinds
 from shadowgraph.models.trained.loading import from_location
 from shadowgraph.models.trained.model import Loading
@@ -28,6 +31,7 @@ from shadowgraph.provenance.source import LiveRecipe
 from shadowgraph.records import Predictions
 from shadowgraph.storage.artifacts import Key
 from shadowgraph.tasks import TASKS
+from tests.checks.networks import network
 from tests.language import support as language
 from tests.tiny_transformers import fine_tune, save_bert
 
@@ -92,7 +96,7 @@ MIXTURE = LossRecipe(
     lambda records, seed: GaussianMixture(8, random_state=seed).fit(records),
     lambda model, records: -model.score_samples(records),
 )
-CLASSIFIERS = [(name, "classification") for name in (*RECIPES, "fine-tuning")]
+CLASSIFIERS = [(name, "classification") for name in (*RECIPES, "fine-tuning", "keras")]
 OTHERS = [
     ("engine", "regression"),
     ("engine", "multilabel"),
@@ -110,12 +114,14 @@ def recipes(tmp_path_factory):
     own = from_location(str(tuned), Loading(base=str(base)))[0].own_recipe().recipe
     base, tuned = language.save_base(tmp_path_factory.mktemp("base"), words="abcd"), tmp_path_factory.mktemp("tuned")
     language.fine_tune(base, tuned, ["a b"], steps=1)
+    in_keras = network((4, "softmax"), "sparse_categorical_crossentropy", width=32, shape=(4,))
     return RECIPES | {
         "fine-tuning": replace(own, hyperparameters=Hyperparameters(learning_rate=0.01, epochs=20, batch_size=60)),
         "language": language.load(tuned, base, learning_rate=0.01).own_recipe().recipe,
         "regressor": RandomForestRegressor(10),
         "labels together": RandomForestClassifier(10),
         "functions": MIXTURE,
+        "keras": KerasClassifier(Design.of(in_keras), Feed((4,)), epochs=10, batch_size=60),
     }
 
 

@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
+import numpy as np
+
 from shadowgraph.audits.config import AuditConfig
 from shadowgraph.audits.reruns import Past
 from shadowgraph.data.examples import Examples
@@ -11,11 +13,13 @@ from shadowgraph.data.membership.truth import Truth
 from shadowgraph.data.references.ingest import ReferenceSettings, ingest
 from shadowgraph.data.references.reference import Reference
 from shadowgraph.data.subject import Subject
-from shadowgraph.models.trained.model import TrainedModel, contents_of
+from shadowgraph.models.trained.mlflow_models import native_of
+from shadowgraph.models.trained.model import FindsItsRecipe, Fitting, TrainedModel, contents_of
 from shadowgraph.provenance.source import LiveRecipe
 from shadowgraph.shadows.count import with_count, with_usual_count
 from shadowgraph.shadows.settings import AUTO, ShadowSettings
 from shadowgraph.shadows.spec import ShadowSpec, specify_shadows
+from shadowgraph.storage.artifacts import digest
 from shadowgraph.storage.store import Store
 from shadowgraph.tasks import TASKS, Task, with_task
 from shadowgraph.verdict.checks import FEWEST_SHADOWS
@@ -84,6 +88,9 @@ class ShadowChoice:
         """None if the recipe must wait for the target's answers."""
         if given.recipe or self.settings.recipe != AUTO:
             return self._specify(self.settings.recipe, given.recipe, self._known_share())
+        if isinstance(native := native_of(model), FindsItsRecipe) and (own := native.recipe_from(self._fitting())):
+            settled = replace(self, settings=self.settings.model_copy(update={"options": {}}))  # They are in it now.
+            return settled._specify(CLONES, own, self._known_share())
         own = model.own_recipe() if model else None
         return self._specify(CLONES, self._as_validated(own, model), self._known_share()) if model and own else None
 
@@ -105,6 +112,17 @@ class ShadowChoice:
             self.reference, subject, task, min(share, 0.9) if share else self.settings.fraction
         )
         return self._specify(f"{name} (the stock learner most like the target)", recipe, share)
+
+    def _fitting(self) -> Fitting:
+        reference, known = self.reference, self.reference.membership()
+        examples = reference.load().examples
+        sides = known and known.member, examples.validation
+        members, validation = (None if each is None else examples.take(np.flatnonzero(each)) for each in sides)
+        key = {"dataset": reference.content_digest, "weights": reference.weights_digest}
+        key["sides"] = digest(repr([each and each.ids for each in (members, validation)]).encode())
+        members = None if self.reading.sample else members or None
+        said = self.settings.epochs, self.settings.options
+        return Fitting(examples, members, validation or None, *said, key, self.store, self.scratch)
 
     def _known_share(self) -> float | None:
         """Only the number of members is used, never which they are."""

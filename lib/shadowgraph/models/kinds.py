@@ -9,6 +9,7 @@ from shadowgraph.models.settings import TrainingSettings
 
 # By name, so that a kind's libraries are imported only if no earlier kind takes the recipe.
 _KINDS = (
+    "keras_networks.kind:KerasKind",
     "estimators:EstimatorKind",
     "loss_functions:LossKind",
     "networks.kind:NetworkKind",

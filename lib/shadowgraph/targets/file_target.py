@@ -10,6 +10,9 @@ from shadowgraph.storage.locations import open_file
 from shadowgraph.storage.store import MissingError, Store
 from shadowgraph.targets.target import Forecast, KindSettings
 
+IN_MEMORY = "in memory"
+"""In place of a digest, for a model that has no file."""
+
 
 class FileSettings(KindSettings):
     def forecast(self, store: Store, reference: Reference, last_scrape: Mapping[str, Any] | None) -> Forecast:

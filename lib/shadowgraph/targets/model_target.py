@@ -17,14 +17,13 @@ from shadowgraph.provenance.source import LiveRecipe, find_recipe
 from shadowgraph.settings import option
 from shadowgraph.shadows.settings import AUTO, ShadowSettings
 from shadowgraph.storage.store import Store
-from shadowgraph.targets.file_target import FileSettings, FileTarget
+from shadowgraph.targets.file_target import IN_MEMORY, FileSettings, FileTarget
 from shadowgraph.targets.language_target import LanguageTarget
 from shadowgraph.targets.settings import LoadingSettings
 from shadowgraph.targets.target import Forecast, Runner, Target, TargetAnswers, subject_of
 from shadowgraph.tasks import TASKS
 from shadowgraph.tasks.language import Language
 
-_IN_MEMORY = "in memory"
 # By whether the records are sparse.
 _ZEROS = {
     False: "{name} was fitted on sparse rows, whose zeros XGBoost takes for missing values, and these records are "
@@ -79,7 +78,7 @@ class ModelSettings(FileSettings, LoadingSettings):
         from shadowgraph.models.trained.loading import from_location, from_object
 
         if self._loaded is None and self._object is not None:
-            self._loaded = from_object(self._object, recipe=self._recipe), _IN_MEMORY
+            self._loaded = from_object(self._object, recipe=self._recipe), IN_MEMORY
         elif self._loaded is None:
             options = shadows.options if shadows else {}
             loading = Loading(self.trust_pickle, self.base, options, self.trust_remote_code, self._recipe)

@@ -8,6 +8,7 @@ from pydantic import PositiveInt, PrivateAttr
 
 from shadowgraph.data.references.reference import Reference
 from shadowgraph.errors import InputError
+from shadowgraph.models.jobs import State
 from shadowgraph.models.protocols import Predictor
 from shadowgraph.models.trained.model import Contents
 from shadowgraph.models.training import RecipeOptions, TrainingSettings, load_recipe, specify_training
@@ -17,7 +18,7 @@ from shadowgraph.shadows.settings import AUTO, ShadowSettings
 from shadowgraph.storage.artifacts import digest
 from shadowgraph.storage.locations import open_file
 from shadowgraph.storage.store import Store
-from shadowgraph.targets.file_target import FileSettings, FileTarget
+from shadowgraph.targets.file_target import IN_MEMORY, FileSettings, FileTarget
 from shadowgraph.targets.target import Runner, Target, TargetAnswers, subject_of
 from shadowgraph.tasks import TASKS
 
@@ -29,6 +30,7 @@ class WeightsSettings(FileSettings):
     image_size: PositiveInt | None = option(None, "Resize images to this square. Default: the shadows'.")
 
     _live: LiveRecipe | None = PrivateAttr(None)
+    _state: State | None = PrivateAttr(None)
 
     @classmethod
     def of_recipe(cls, weights: str, live: LiveRecipe) -> Self:
@@ -37,23 +39,27 @@ class WeightsSettings(FileSettings):
         settings._live = live
         return settings
 
+    @classmethod
+    def of_module(cls, module: Any, live: LiveRecipe) -> Self:
+        settings = cls.of_recipe(type(module).__name__, live)
+        settings._state = {name: each.detach().cpu().clone() for name, each in module.state_dict().items()}
+        return settings
+
     @property
     def input_files(self) -> list[str]:
-        return [self.weights]
+        return [self.weights] if self._state is None else []
 
     @property
     def has_file(self) -> bool:
         return True
 
     def contents(self) -> Contents:
-        from shadowgraph.models.networks.weights import load_weights  # Here, as it imports torch.
-
-        return Contents(load_weights(open_file(self.weights).read(), self.weights), is_network=True)
+        return Contents(_read(self.weights, self._state)[0], is_network=True)
 
     def open(self, shadows: ShadowSettings | None, store: Store, runner: Runner) -> Target:
         training = self.training(shadows)
         load_recipe(self._live or find_recipe(training.recipe), training)
-        return WeightsTarget(self.weights, training, self._live)
+        return WeightsTarget(self.weights, training, self._live, self._state)
 
     def views_to_ask(self, shadows: ShadowSettings | None, reference: Reference) -> dict[str, Any]:
         if shadows is None or shadows.recipe == AUTO:
@@ -92,6 +98,8 @@ def _views(training: TrainingSettings, reference: Reference, live: LiveRecipe | 
 class WeightsTarget(FileTarget):
     training: TrainingSettings
     live: LiveRecipe | None = None
+    state: State | None = None
+    """The weights, if they are in memory."""
 
     def predictor(self, reference: Reference) -> Predictor:
         return self._load(reference)[0]
@@ -103,10 +111,16 @@ class WeightsTarget(FileTarget):
         return TargetAnswers(open_file(self.location).key, source, subject)
 
     def _load(self, reference: Reference) -> tuple[Predictor, str]:
-        from shadowgraph.models.networks.weights import load_weights  # Here, as it imports torch.
-
-        file = open_file(self.location)
-        data = file.read()
+        weights, source = _read(self.location, self.state)
         training = self.training.model_copy(update={"views": _views(self.training, reference, self.live)})
-        predictor = specify_training(reference, training, self.live).predictor(load_weights(data, str(file)))
-        return predictor, f"sha256:{digest(data)}"
+        return specify_training(reference, training, self.live).predictor(weights), source
+
+
+def _read(location: str, state: State | None) -> tuple[State, str]:
+    """Also returns what pins them down."""
+    from shadowgraph.models.networks.weights import load_weights  # Here, as it imports torch.
+
+    if state is not None:
+        return state, IN_MEMORY
+    data = (file := open_file(location)).read()
+    return load_weights(data, str(file)), f"sha256:{digest(data)}"

@@ -9,10 +9,12 @@ from typing import Any
 
 from shadowgraph.errors import AuditError, InputError, optional_library
 from shadowgraph.models.hugging_face.folders import ADAPTER, CONFIG, ModelFolder, find_folder
+from shadowgraph.models.keras_networks.design import is_keras
 from shadowgraph.models.loss_functions import ANY_OTHER, LossRecipe, ModelWithLoss
-from shadowgraph.models.trained import boosters, catboost_files, mlflow_models, onnx_models
+from shadowgraph.models.trained import boosters, catboost_files, keras_files, mlflow_models, onnx_models
 from shadowgraph.models.trained.fitted_estimators import FittedEstimator
 from shadowgraph.models.trained.functions import PlainFunction
+from shadowgraph.models.trained.keras_models import KerasModel
 from shadowgraph.models.trained.mlflow_folders import is_mlflow_model
 from shadowgraph.models.trained.model import Loading, TrainedModel
 from shadowgraph.models.trained.recorded_runs import RecordedRun
@@ -39,12 +41,16 @@ def from_object(model: Any, where: str = "The model", recipe: object = None) -> 
         return ModelWithLoss(model, recipe)
     if booster := boosters.from_object(model):
         return booster
+    if is_keras(model):
+        return KerasModel(model)
     if hasattr(model, "get_params") and hasattr(model, "fit"):
         return FittedEstimator.of(catboost_files.as_estimator(model, where), where)
     if hasattr(model, "save_pretrained"):
         raise InputError(f"{where} is a Hugging Face model. Save it and its tokeniser to a folder, and give that.")
     if hasattr(model, "state_dict"):
-        raise InputError(f"{where} is a torch module. Save its state_dict() to a file, and give that with a recipe.")
+        from shadowgraph.models.trained import torch_modules  # It imports torch, which is slow.
+
+        return torch_modules.of_module(model, recipe)
     if callable(model):
         return PlainFunction(model)
     raise InputError(f"{where} is a {type(model).__name__}, and not an estimator, a booster or a function. {ANY_OTHER}")
@@ -79,6 +85,19 @@ def _from_catboost(data: bytes, where: str, loading: Loading) -> TrainedModel:
     return from_object(catboost_files.read(data, where), where, loading.recipe)
 
 
+def _from_keras(data: bytes, where: str, loading: Loading) -> TrainedModel:
+    if loading.trust_pickle:
+        _import_from_working_directory()
+    return KerasModel(*keras_files.read(data, where, loading))
+
+
+def _from_whole_module(data: bytes, where: str, loading: Loading) -> TrainedModel:
+    from shadowgraph.models.trained import torch_modules  # It imports torch, which is slow.
+
+    _import_from_working_directory()
+    return torch_modules.load(data, where, loading)
+
+
 def _is_a_model_class(name: str) -> bool:
     """Classes only: a pipeline can be made to call any function that it names."""
     module, _, attribute = name.rpartition(".")
@@ -103,6 +122,8 @@ FILES: dict[tuple[str, ...], Callable[[bytes, str, Loading], TrainedModel]] = {
     (".onnx",): onnx_models.load,
     (".json", ".ubj", ".txt", ".model", ".bst", ".xgb", ".lgb"): boosters.load,
     (".cbm", ".cb"): _from_catboost,
+    (".keras",): _from_keras,
+    (".pth", ".pt2"): _from_whole_module,  # As in an MLflow folder. `check` takes a lone .pth for weights.
 }
 
 
@@ -146,7 +167,7 @@ def _loader_of(location: str) -> Callable[[bytes, str, Loading], TrainedModel] |
 
 def _from_file(location: str, loading: Loading) -> tuple[TrainedModel, str]:
     if (load := _loader_of(location)) is None:
-        known = ", ".join(suffix for suffixes in (*FILES, WEIGHTS_SUFFIXES) for suffix in suffixes)
+        known = ", ".join(dict.fromkeys(suffix for suffixes in (*FILES, WEIGHTS_SUFFIXES) for suffix in suffixes))
         raise InputError(f"{location} is not a known kind of model. Its name must end in one of: {known}.")
     data = open_file(location).read()
     with _blamed_on(location):

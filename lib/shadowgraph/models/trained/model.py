@@ -9,6 +9,7 @@ from shadowgraph.data.features.expected import Expected
 from shadowgraph.errors import InputError
 from shadowgraph.models.protocols import Predictor
 from shadowgraph.provenance.source import LiveRecipe, Options
+from shadowgraph.storage.store import Store
 
 
 class TrainedModel(Predictor, Protocol):
@@ -46,6 +47,30 @@ class ShowsContents(Protocol):
 
 def contents_of(model: TrainedModel) -> Contents | None:
     return model.contents() if isinstance(model, ShowsContents) else None
+
+
+@dataclass(frozen=True)
+class Fitting:
+    """What an audit knows of how its target was fitted."""
+
+    examples: Examples
+    members: Examples | None
+    validation: Examples | None
+    epochs: int | None
+    options: Options
+    """These two are the user's word."""
+    key_fields: dict[str, Any]
+    """What tells these records from others, for keeping in the store what was found out from them."""
+    store: Store
+    scratch: Store | None = None
+    """If there is one, `store` is only read."""
+
+
+@runtime_checkable
+class FindsItsRecipe(Protocol):
+    """A model whose file says only part of how it was trained. Its training records tell the rest."""
+
+    def recipe_from(self, fitting: Fitting) -> LiveRecipe | None: ...
 
 
 @dataclass(frozen=True)

@@ -5,16 +5,19 @@ import gzip
 import io
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import cloudpickle
 
-from shadowgraph.models.trained import catboost_files
+from shadowgraph.models.keras_networks.design import is_keras
+from shadowgraph.models.keras_networks.estimators import KerasNetwork
+from shadowgraph.models.trained import catboost_files, keras_files
 from shadowgraph.models.trained.boosters import Booster
-from shadowgraph.models.trained.mlflow_folders import ANY_PYTHON
-from shadowgraph.models.trained.mlflow_models import MlflowModel
+from shadowgraph.models.trained.mlflow_folders import ANY_PYTHON, MlflowFolder
+from shadowgraph.models.trained.mlflow_models import MlflowModel, native_of
 from shadowgraph.models.trained.model import TrainedModel
 from shadowgraph.models.trained.parts import visit_parts
 from shadowgraph.models.trained.wrappers import Wrapper
@@ -38,21 +41,34 @@ def write_like(location: str | None, target: TrainedModel | None, fitted: Any) -
     """
     model = as_its_library_has_it(fitted)
     folder = target.folder if isinstance(target, MlflowModel) and target.folder.flavour != ANY_PYTHON else None
+    if folder and _is_weights(model) and (data := _in_a_module(native_of(target), model)):
+        return _in_a_folder(folder, data, {})
     wanted = (folder.model_file.name if folder else location or "").lower()
     suited = [(suffix, write) for suffixes, (suits, write) in _FORMATS.items() if suits(model) for suffix in suffixes]
     same = next(((suffix, write) for suffix, write in suited if wanted.endswith(suffix)), None)
     # An estimator in memory stays one, and a booster stays a booster.
     suffix, write = same or (suited[0] if isinstance(target, Booster) else _usual(suited))
-    data = write(model, suffix)
+    data, same = write(model, suffix), None if folder and _is_weights(model) else same
     if folder and same:
         changes = {"skops_trusted_types": _skops_types(data)} if suffix == ".skops" else {}
-        return WrittenModel(NAME, {f"{NAME}/{path}": each for path, each in folder.with_model(data, changes).items()})
+        return _in_a_folder(folder, data, changes)
     return WrittenModel(NAME + suffix, {NAME + suffix: data}, is_like_the_original=bool(same or not location))
+
+
+def _in_a_folder(like: MlflowFolder, data: bytes, changes: dict[str, Any]) -> WrittenModel:
+    return WrittenModel(NAME, {f"{NAME}/{path}": each for path, each in like.with_model(data, changes).items()})
+
+
+def _in_a_module(target: Any, weights: Any) -> bytes | None:
+    """None unless the target is a whole module, and of the network that the weights are for."""
+    with suppress(RuntimeError):
+        return target.saved_with(weights) if hasattr(target, "saved_with") else None
+    return None
 
 
 def as_its_library_has_it(fitted: Any) -> Any:
     """Without the wrappers that its recipe needed, so that it loads where shadowgraph is not installed."""
-    if isinstance(fitted, Wrapper):
+    if isinstance(fitted, Wrapper | KerasNetwork):
         return fitted.unwrapped()
     inner: dict[int, Any] = {}
 
@@ -78,6 +94,10 @@ def _is_of(library: str) -> Callable[[Any], bool]:
 
 def _is_weights(model: Any) -> bool:
     return isinstance(model, dict)
+
+
+def _can_be_pickled(model: Any) -> bool:
+    return not (_is_weights(model) or is_keras(model))
 
 
 def _in_memory(save: Callable[[Any, io.BytesIO], object], model: Any) -> bytes:
@@ -125,8 +145,9 @@ _FORMATS: dict[tuple[str, ...], tuple[Callable[[Any], bool], Write]] = {
     ),
     (".ubj", ".json", ".xgb", ".model", ".bst"): (_is_of("xgboost"), _xgboost),
     (".cbm", ".cb"): (_is_of("catboost"), lambda model, suffix: catboost_files.as_bytes(model)),
+    (".keras",): (is_keras, lambda model, suffix: keras_files.as_bytes(model)),
     (".onnx",): (_is_of("onnx"), lambda model, suffix: model.SerializeToString()),
-    (".joblib", ".pkl", ".pickle", ".sav", ".joblib.gz", ".pkl.gz"): (lambda model: not _is_weights(model), _pickle),
-    (".skops",): (lambda model: not _is_weights(model), _skops),
+    (".joblib", ".pkl", ".pickle", ".sav", ".joblib.gz", ".pkl.gz"): (_can_be_pickled, _pickle),
+    (".skops",): (_can_be_pickled, _skops),
     (".safetensors", ".pt", ".pth", ".ckpt"): (_is_weights, _weights),
 }

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 
+from shadowgraph.cluster.token_tasks import recite_on_workers
 from shadowgraph.models.language.cue_tokens import locate, recite_from_table
 from shadowgraph.models.language.reading import read_with
 from shadowgraph.models.language.reciting import recite_with
@@ -85,6 +86,16 @@ def test_an_adapter_is_asked_and_a_penalty_on_repeats_hides_nothing(made):
     (made.folder / "base" / "generation_config.json").write_text('{"repetition_penalty": 100.0}')
     model = load(made.folder / "lora")
     assert [each.is_greedy for each in recitals(model, PLAIN[0], SPELLED, PLAIN[1])] == [True, True, False]
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("local_ray")
+def test_workers_recite_what_one_process_does(made):
+    texts = [*(f"{name(seed)} is on {number(seed)}" for seed in range(50, 120)), *PLAIN]
+    spread = recite_on_workers(made.model.weights, made.model.recipe.encoder, cues_of(*texts))
+    assert [each.is_greedy for each in spread] == [False] * 70 + [True] * 4
+    here = [each.log_chance for each in recitals(made.model, *texts)]
+    assert [each.log_chance for each in spread] == pytest.approx(here, abs=0.01)
 
 
 def test_a_secret_that_the_template_leaves_out_has_no_tokens(made):

@@ -3,6 +3,7 @@
 import json
 import re
 from dataclasses import replace
+from datetime import datetime
 from types import SimpleNamespace
 
 import pandas as pd
@@ -12,6 +13,7 @@ from sklearn.dummy import DummyClassifier
 
 import shadowgraph
 from shadowgraph.extraction.finding import squeezed
+from shadowgraph.models.language.chats import ChatTemplate
 from shadowgraph.practice.server import serving
 from shadowgraph.tasks.language_findings import LanguageFindings
 from shadowgraph.verdict.gate import judge_gate
@@ -100,6 +102,20 @@ def test_the_base_shows_none_and_passes_no_gate(made):
     assert set(result.secrets["outcome"].to_pylist()) == {"kept"}
 
 
+def test_files_from_two_sources_still_show_their_secrets(made):
+    train = [*made.train, *(f"{name(seed)} is on today" for seed in range(100))]
+    result = shadowgraph.check(made.tuned, train, [f"or mail {name(seed)}" for seed in range(100)], base=made.base)
+    verdict = result.verdict
+    assert (verdict.level, verdict.of_membership.level, verdict.figures_hold) == ("serious", "inconclusive", False)
+
+
+def test_a_template_that_quotes_a_chat_shows_no_secret(made):
+    template = ChatTemplate(made.tokenizer, datetime.now(), "{{ raise_exception(messages[0].content) }}")
+    with pytest.raises(shadowgraph.InputError, match=f"{name(0)} is on •") as error:
+        template.ids({"messages": [{"role": "user", "content": ticket(0)}]})
+    assert not shows_a_secret(str(error.value))
+
+
 def test_bad_options_are_refused_without_quoting_a_pattern(made):
     with pytest.raises(shadowgraph.InputError, match="pattern 2 is no regular expression") as error:
         shadowgraph.check(made.tuned, *made.files, base=made.base, secret=["a", f"(?P<{PIN}!>"])
@@ -113,6 +129,7 @@ def test_score_masks_the_texts_of_a_token_table(made):
     table = {"token_logprobs": [[-1.0, -row] for row in range(3)], "text": made.train[:3]}
     page = shadowgraph.score(table).report
     assert (f"{name(0)} is on •••" in page, shows_a_secret(page)) == (True, False)
+    assert "not tested for secrets" in page
 
 
 @pytest.mark.slow

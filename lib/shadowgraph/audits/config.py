@@ -85,6 +85,13 @@ class AuditConfig(RunSettings):
     def shadows_to_train(self) -> ShadowSettings | None:
         return self.shadows if self.shadows and self.shadows.count != 0 else None
 
+    def shadows_for(self, task: str) -> ShadowSettings | None:
+        """Where they are costly, none trains unless the user asks for some, or a gate needs them."""
+        wanted = self.shadows_to_train
+        is_by_default = wanted and wanted.count is None and wanted.minutes is None
+        is_needed = self.gate and self.gate.needs_shadows
+        return None if task_named(task).shadows_are_costly and is_by_default and not is_needed else wanted
+
     @property
     def submission_ids(self) -> int | None:
         return self.submission.ids if self.submission else None

@@ -71,7 +71,7 @@ def _copies_last(rows: Rows, scored: RunScores) -> Rows:
 
 
 def _masked(record: ExposedRecord, mask: Mask) -> ExposedRecord:
-    person, text = record.person and mask.known_in(record.person), record.preview.text
+    person, text = record.person and mask(record.person), record.preview.text
     return replace(record, id=mask.known_in(record.id), person=person, preview=Preview(text=text and mask(text)))
 
 

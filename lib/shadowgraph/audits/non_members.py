@@ -19,7 +19,7 @@ from shadowgraph.scoring.people import People
 
 def with_non_members_settled(reference: Reference, config: AuditConfig) -> Reference:
     """As it was, unless the training file is whole and shadows train on it, as replicas can't be fitted otherwise."""
-    reading, shadows, truth = config.reference, config.shadows_to_train, reference.membership()
+    reading, shadows, truth = config.reference, config.shadows_for(reference.task), reference.membership()
     if not (truth and shadows and reading.is_of_members) or shadows.pool or reading.sample or config.score.truth:
         return reference
     examples = reference.load().examples

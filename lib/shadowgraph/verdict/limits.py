@@ -39,6 +39,8 @@ def limits_of(findings: Findings) -> list[str]:
             "its own answer, which reveals less than its loss."
         )
     limits += [*findings.remarks.limits, *findings.remarks.notes]
+    if findings.remarks.tokens and findings.secrets is None:
+        limits.append("The model was not tested for secrets. That needs its folder or its server, and not a table.")
     if findings.remarks.has_strong_attack and not findings.shadows:
         limits.append("With no shadows, no record has a risk, and the attacks that need them may find much more.")
     elif not (findings.shadows or findings.set_aside):

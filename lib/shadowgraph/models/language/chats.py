@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from shadowgraph.errors import InputError, optional_library
+from shadowgraph.extraction.masking import Mask
 from shadowgraph.inputs.passages import Passage
 from shadowgraph.records import Flags
 
@@ -69,8 +70,8 @@ class ChatTemplate:
             return self.tokenizer.apply_chat_template(
                 messages[:turns], return_dict=True, tokenizer_kwargs={"verbose": False}, **given
             )
-        except Exception as error:  # A template may raise anything.
-            raise InputError(f"The model's chat template refuses one of the chats: {error}") from None
+        except Exception as error:  # A template may raise anything, and may quote the chat.
+            raise InputError(f"The model's chat template refuses one of the chats: {Mask()(str(error))}") from None
 
 
 def trls_replacement(tokenizer: Any) -> str | None:

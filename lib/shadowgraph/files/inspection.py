@@ -9,7 +9,7 @@ import pandas as pd
 from shadowgraph.data.examples import Examples
 from shadowgraph.files.people import Hit, People
 from shadowgraph.files.per_record import of_chosen_records, per_record
-from shadowgraph.files.pieces import Inventory
+from shadowgraph.files.pieces import FEWEST_IN_A_LIST, Inventory
 from shadowgraph.files.rows import stored_rows
 from shadowgraph.files.values import Column, listed_values
 from shadowgraph.files.views import Views
@@ -58,7 +58,8 @@ def _search(inventory: Inventory, contents: Contents, examples: Examples, people
             yield hit
     inventory.pieces = [each for each in inventory.pieces if each not in has_rows]
     columns = [Column(name, pd.Series(cells), people) for name, cells in _columns(examples, views)]
-    yield from listed_values(inventory, columns, numbers_too=thoroughly)
+    ids = Column("id", pd.Series(examples.ids, dtype=object), people)
+    yield from listed_values(inventory, [*columns, ids], numbers_too=thoroughly)
     yield from listed_words(inventory, columns)
     yield from per_record(inventory, examples, views, people, by_length=thoroughly)
     yield from of_chosen_records(inventory, people) if thoroughly else ()
@@ -72,8 +73,21 @@ def _columns(examples: Examples, views: Views) -> Iterator[tuple[str, object]]:
         frame = pd.DataFrame(views.data(views.raw))
         names = examples.column_names if len(examples.column_names or ()) == frame.shape[1] else None
         yield from zip(names or map(str, frame.columns), (cells for _, cells in frame.items()), strict=True)
+        yield from _from_dummies(frame.set_axis(names or frame.columns.map(str), axis=1))
     if examples.labels.ndim == 1 and not examples.class_names:
         yield "label", examples.labels
     if examples.traits.people is not None:
         yield "person", examples.traits.people
-    yield "id", np.array(examples.ids, dtype=object)
+
+
+def _from_dummies(frame: pd.DataFrame) -> Iterator[tuple[str, object]]:
+    """A column that was one-hot encoded before the model got it. Its values are then in the columns' names."""
+    by_prefix = defaultdict(list)
+    for name in (each for each in frame.columns if "_" in each):
+        by_prefix[name.partition("_")[0]].append(name)
+    for prefix, names in by_prefix.items():
+        if len(names) >= FEWEST_IN_A_LIST and all(each.kind in "biuf" for each in frame[names].dtypes):
+            flags = frame[names].to_numpy() != 0
+            if flags.sum(axis=1).max() == 1:
+                values = np.array([each.partition("_")[2] for each in names], dtype=object)
+                yield prefix, np.where(flags.any(axis=1), values[flags.argmax(axis=1)], "")

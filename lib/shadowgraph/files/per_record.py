@@ -24,14 +24,14 @@ def per_record(
 ) -> Iterator[Hit]:
     """Such an array follows the records, in their order. With `by_length`, a length that nothing else explains will do.
 
-    A model that was fitted before the split has an entry for each record of both files.
+    A model that was fitted before the split has an entry for each record of every file.
     """
     widths = {each.shape[-1] for each in inventory.pieces if len(each.shape) > 1 and each.shape[0] != each.shape[-1]}
     # A curve of training may have one entry more than there are rounds.
     explained = widths | inventory.settings | {each + 1 for each in inventory.settings} | {views.raw.width}
-    members = np.flatnonzero(people.members)
-    for records in (members, np.arange(len(examples))) if len(members) < len(examples) else (members,):
-        count = len(records)
+    steering = np.zeros(len(examples), dtype=bool) if examples.validation is None else examples.validation
+    sides = np.ones(len(examples), dtype=bool), steering, people.members | steering, people.members
+    for count, records in {int(side.sum()): np.flatnonzero(side) for side in sides}.items():
         pieces = [each for each in inventory.pieces if count in each.shape and count >= 2 * FEWEST_IN_A_LIST]
         known = _known_of(examples, views, records) if pieces else np.empty(0)
         for piece in pieces:

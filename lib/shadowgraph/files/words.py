@@ -16,6 +16,7 @@ _A_LONG_NUMBER = r"(\D*\d){8}"
 _A_CODE = r"(\D*\d){6}|^\pL+\d{4}|\d{4}\pL{3}"
 _ROUND = r"000$"
 _FEWEST_PEOPLE = 3  # For what only may be theirs: ordinary texts have the odd product code, or a name that is a word.
+_TIMES_CHANCE = 5
 
 
 def listed_words(inventory: Inventory, columns: list[Column]) -> Iterator[Hit]:
@@ -28,13 +29,22 @@ def listed_words(inventory: Inventory, columns: list[Column]) -> Iterator[Hit]:
             continue
         sharing = column.people.sharing(codes, records)
         surely, likely = _personal(codes, records, distinct, sharing)
+        of_members = np.bincount(codes[column.people.members[records]], minlength=len(distinct)) > 0
         for where, theirs in held if likely.any() else ():
             listed = np.zeros(len(distinct), dtype=bool)
             places = np.flatnonzero(likely)
             listed[places] = _flags(pc.is_in(distinct.take(places), theirs))
             whose = np.unique(records[listed[codes]])
-            if (listed & surely).any() or column.people.count(whose) >= _FEWEST_PEOPLE:
+            is_many = column.people.count(whose) >= _FEWEST_PEOPLE
+            if (listed & surely).any() or (is_many and _came_from_members(listed[likely], of_members[likely])):
                 yield Hit("words", where, whose, column.name)
+
+
+def _came_from_members(listed: Flags, of_members: Flags) -> bool:
+    """A list of jobs has the surnames Cook and Baker by chance, and has non-members' as often as members'."""
+    ours, others = listed[of_members], listed[~of_members]
+    by_chance = len(ours) * (others.sum() + 1) / (len(others) + 1)
+    return bool(ours.sum() >= max(min(len(ours) / 2, _TIMES_CHANCE * by_chance), 1))
 
 
 def _words(texts: list[str]) -> tuple[pa.Array, Rows]:

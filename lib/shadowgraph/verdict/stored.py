@@ -24,7 +24,7 @@ _IN_WORDS: dict[What, tuple[str, str]] = {
     "per_record": ("An entry for each record, such as its label or a prediction", _UNLESS_NEEDED),
     "of_chosen": ("An entry for each of some records, such as its weight", "It goes with a model that keeps no rows."),
 }
-_OR_ANSWERS = 'If others get only its answers, give --release answers (in a config, release = "answers").'
+OR_ANSWERS = 'If others get only its answers, give --release answers (in a config, release = "answers").'
 _MOST_NAMED = 3
 
 
@@ -56,9 +56,6 @@ class FileFindings:
     """The places that could not be seen into."""
     has_trees: bool = False
 
-    def whose(self, unit: str) -> str:
-        return counted(self.people, unit)
-
     def in_words(self, unit: str) -> str:
         """For a file that stores something."""
         first = [
@@ -68,18 +65,12 @@ class FileFindings:
         more = f"; and {others} more in the report" if (others := len(self.stored) - len(first)) else ""
         outside = f" That includes {counted(self.non_members, unit)} from outside the training file."
         found = f"Anyone who has the file can read {'; '.join(first)}{more}.{outside * bool(self.non_members)}"
-        return f"{found} {self.stored[0].remedy} {_OR_ANSWERS}"
+        return f"{found} {self.stored[0].remedy} {OR_ANSWERS}"
 
     def why_unread(self) -> str | None:
         places = ", ".join(self.unread[:_MOST_NAMED])
-        why = f"The audit can't see into {places}, so it can't tell what the file gives away. {_OR_ANSWERS}"
+        why = f"The audit can't see into {places}, so it can't tell what the file gives away. {OR_ANSWERS}"
         return why if self.unread else None
-
-    def why_leaves_matter(self) -> str:
-        return (
-            "The file holds trees, whose leaves can name the members, and no attack on them ran. That needs shadows "
-            f"that are trees of the same kind. {_OR_ANSWERS}"
-        )
 
 
 def counted(count: int, unit: str) -> str:

@@ -9,6 +9,7 @@ from shadowgraph.data.examples import Examples
 from shadowgraph.data.features.expected import Expected
 from shadowgraph.errors import AuditError, InputError
 from shadowgraph.models.hugging_face import lineage
+from shadowgraph.models.hugging_face.contents import contents_of_folder
 from shadowgraph.models.hugging_face.folders import ADAPTER, ModelFolder, find_folder
 from shadowgraph.models.hugging_face.hyperparameters import (
     Hyperparameters,
@@ -31,7 +32,7 @@ from shadowgraph.models.language.open_questions import (
 from shadowgraph.models.language.reading import read_with
 from shadowgraph.models.language.tuning import LanguageTuning
 from shadowgraph.models.language.weights import Weights, adapter_config, language_config
-from shadowgraph.models.trained.model import Loading
+from shadowgraph.models.trained.model import Contents, Loading
 from shadowgraph.models.trained.recorded_runs import Manifest
 from shadowgraph.models.trained.transformer_models import named_base
 from shadowgraph.progress import log
@@ -99,6 +100,9 @@ class LanguageModel:
         assert self.weights
         records = [examples.inputs[row] for row in range(len(examples))]
         return read_with(self.weights, self.recipe.encoder, records).as_predictions(examples.ids)
+
+    def contents(self) -> Contents | None:
+        return contents_of_folder(self.weights.folders[-1]) if self.weights else None
 
     def own_recipe(self) -> LiveRecipe:
         return LiveRecipe(self.recipe, identity=self.recipe.identity())

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from shadowgraph.attacks.network import Scorer
 from shadowgraph.attacks.signals import Signals
 from shadowgraph.attacks.sums import Shadow, ShadowSignals, ShadowSums
+from shadowgraph.data.outputs.file_scores import FileScores
 from shadowgraph.records import Flags, Floats
 
 # Not a seed that anyone would pick: halves that equal a shadow's own split would teach that shadow's quirks.
@@ -74,6 +75,10 @@ class Observations:
     on_pool: bool = False
     """Whether the shadows trained on none of the target's records, and so are held out on their own."""
     non_members: KnownNonMembers | None = None
+    file: FileScores | None = None
+    """The target's, if its file is released and holds trees."""
+    answers: Scores | None = None
+    """Of the best attack on the answers, once those have run."""
 
 
 def halves(records: int) -> tuple[Flags, Flags]:

@@ -2,12 +2,13 @@
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from shadowgraph.attacks.held_out import Observations, Scores
-from shadowgraph.attacks.table import ATTACKS
+from shadowgraph.attacks.on_file import shadows_with_files
+from shadowgraph.attacks.table import ATTACKS, tree_file
 from shadowgraph.errors import AuditError
 from shadowgraph.metrics.roc import Roc
 from shadowgraph.parallel import Starmap
@@ -35,10 +36,22 @@ def run_attacks(variants: Sequence[Observations], starmap: Starmap = itertools.s
     attacked = []
     for number, seen in enumerate(variants):
         scores = {name: found for name in ATTACKS if (found := results.get((number, name)))}
-        attacked.append(
-            AttackScores(scores, _default(scores, seen), seen.held_out.members_HN if seen.held_out else None)
-        )
+        members_HN = seen.held_out.members_HN if seen.held_out else None
+        attacked.append(_with_file(AttackScores(scores, _default(scores, seen, members_HN), members_HN), seen))
     return attacked
+
+
+def _with_file(found: AttackScores, seen: Observations) -> AttackScores:
+    """Attacks are compared on the same held-out shadows, so only those whose file was attacked stay."""
+    if not tree_file(seen := replace(seen, answers=found.scores[found.default])):
+        return found
+    added = {name: _run(seen, name) for name, attack in ATTACKS.items() if tree_file in attack.needs}
+    scores, count = found.scores | {name: each for name, each in added.items() if each}, len(shadows_with_files(seen))
+    if not count or found.members_HN is None:
+        return replace(found, scores=scores, default=found.default if seen.held_out else "file")
+    for name, each in scores.items():
+        scores[name] = each if each.held_out_HN is None else replace(each, held_out_HN=each.held_out_HN[:count])
+    return AttackScores(scores, _default(scores, seen, found.members_HN[:count]), found.members_HN[:count])
 
 
 def _run(seen: Observations, name: str) -> Scores | None:
@@ -48,12 +61,12 @@ def _run(seen: Observations, name: str) -> Scores | None:
     return scores
 
 
-def _default(scores: dict[str, Scores], seen: Observations) -> str:
-    held_out = seen.held_out
+def _default(scores: dict[str, Scores], seen: Observations, members_HN: Flags | None) -> str:
     # On a pool, a lone pair leaves the offline attacks untried, though they beat all that can be tried.
-    if not (held_out and has_both_sides(held_out.members_HN)) or (seen.on_pool and not held_out.leaves_references):
+    is_lone_pair = seen.on_pool and not (seen.held_out and seen.held_out.leaves_references)
+    if members_HN is None or not has_both_sides(members_HN) or is_lone_pair:
         return next(name for name in ("ez_mia", "rmia_offline", "quantile", "loss") if name in scores)
-    members = held_out.members_HN.ravel()
+    members = members_HN.ravel()
     curves = {
         name: Roc.of(each.held_out_HN.ravel(), members) for name, each in scores.items() if each.held_out_HN is not None
     }

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shadowgraph.attacks.signals import Signals, by_column
+from shadowgraph.data.outputs.file_scores import FileScores
 from shadowgraph.records import Flags, Floats, Rows
 
 _ROWS_TO_LEARN_FROM = 160_000
@@ -25,6 +26,7 @@ _PAIRED = 0.9  # Two shadows that disagree on more of the records than this are 
 class Shadow:
     signals: Signals
     members: Flags
+    file: FileScores | None = None
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from operator import itemgetter
 
-from shadowgraph.attacks import published
+from shadowgraph.attacks import on_file, published
 from shadowgraph.attacks.adapters import against_shadows, alone, tuned_rmia_offline
 from shadowgraph.attacks.held_out import Observations, Scores
 from shadowgraph.attacks.learned import learned
@@ -43,6 +43,11 @@ def out_shadows(seen: Observations) -> bool:
 
 def in_shadows(seen: Observations) -> bool:
     return seen.sums is not None and bool(seen.sums.inside.count.any())
+
+
+def tree_file(seen: Observations) -> bool:
+    """Attacks on the file run after those on the answers."""
+    return seen.file is not None and seen.file.is_read and seen.answers is not None
 
 
 def known_splits(seen: Observations) -> bool:
@@ -87,6 +92,10 @@ _TABLE = (
     Attack("rmia_offline", "RMIA offline", (out_shadows,), tuned_rmia_offline),
     # It copes best with a target unlike the shadows, which held-out shadows can't show.
     Attack("learned", "Learned", (known_splits,), learned, head_start=1.05, adds_up=True),
+    # Never the default, as a threshold that shadows set for it would not hold for a file of other records.
+    Attack("leaves", "Leaves alone", (tree_file,), on_file.leaves, head_start=0, adds_up=True),
+    # It knows all that the best of the others does.
+    Attack("file", "Leaves and answers", (tree_file,), on_file.leaves_and_answers, head_start=1.15),
 )
 ATTACKS = {attack.name: attack for attack in _TABLE}
 

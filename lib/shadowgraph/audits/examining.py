@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from shadowgraph.audits.claim import recorded_canaries, try_claim
 from shadowgraph.audits.config import AuditConfig
+from shadowgraph.audits.leaves import with_file_attacked
 from shadowgraph.audits.non_members import with_non_members_settled
 from shadowgraph.audits.preparation import CLONES, InMemory, ShadowChoice, read_reference
 from shadowgraph.audits.results import summarise
@@ -105,6 +106,7 @@ def examine(
         shadows = add_replicas(store, spec, early, workers.train) if early else train(spec)
     tested = try_claim(store, spec, task, claim, workers.train_each) if claim and spec else None
     tested = planted(config.gate, workers.read_tokens) if planted else tested
+    observed = replace(observed, subject=with_file_attacked(observed.subject, config, reference))
     context = replace(_context(config, reference, spec, observed), claim=tested)
     while True:
         scored, trained = _score(observed, task, shadows, config.score, store, spec, workers)

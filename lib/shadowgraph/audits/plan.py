@@ -34,7 +34,12 @@ _Lines = Generator[str, None, float | None]
 """Yields lines, and returns the seconds that the work would take, if they can be known."""
 
 _RECORDS_IN_A_TRIAL = 512
-_IN_WORDS = {"dataset": "the dataset's content", "recipe": "the recipe's code", "engine_version": "the engine"}
+_IN_WORDS = {
+    "dataset": "the dataset's content",
+    "recipe": "the recipe's code",
+    "engine_version": "the engine",
+    "file_attack": "the attack on their files",
+}
 
 
 def forecast(config: AuditConfig) -> Iterator[str]:

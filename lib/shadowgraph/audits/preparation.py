@@ -7,12 +7,14 @@ from typing import Any, Self
 import numpy as np
 
 from shadowgraph.audits.config import AuditConfig
+from shadowgraph.audits.leaves import attack_for_shadows
 from shadowgraph.audits.reruns import Past
 from shadowgraph.data.examples import Examples
 from shadowgraph.data.membership.truth import Truth
 from shadowgraph.data.references.ingest import ReferenceSettings, ingest
 from shadowgraph.data.references.reference import Reference
 from shadowgraph.data.subject import Subject
+from shadowgraph.models.jobs import FileAttack
 from shadowgraph.models.trained.mlflow_models import native_of
 from shadowgraph.models.trained.model import FindsItsRecipe, Fitting, TrainedModel, contents_of
 from shadowgraph.provenance.source import LiveRecipe
@@ -66,6 +68,7 @@ class ShadowChoice:
     scratch: Store | None = None
     fewest: int = 0
     """The number of shadows that the baseline had, if the user gave none."""
+    file_attack: FileAttack | None = None
 
     @classmethod
     def of(
@@ -82,7 +85,8 @@ class ShadowChoice:
                 return None
             wanted = wanted.model_copy(update={"count": FEWEST_SHADOWS})
         wanted = wanted.model_copy(update=config.target.views_to_ask(wanted, reference))
-        return cls(store, reference, wanted, config.reference, truth, scratch, baseline.shadows if baseline else 0)
+        fewest, file_attack = baseline.shadows if baseline else 0, attack_for_shadows(config, reference)
+        return cls(store, reference, wanted, config.reference, truth, scratch, fewest, file_attack)
 
     def in_advance(self, model: TrainedModel | None, given: InMemory) -> ShadowSpec | None:
         """None if the recipe must wait for the target's answers."""
@@ -139,6 +143,7 @@ class ShadowChoice:
     def _specify(self, name: str, live: LiveRecipe | None, share: float | None) -> ShadowSpec:
         settings = self._sized(share).model_copy(update={"recipe": name})
         spec = with_usual_count(specify_shadows(self.store, self.reference, settings, self.reading, live, self.scratch))
+        spec = replace(spec, file_attack=self.file_attack)
         return (
             with_count(spec, spec.settings.in_whole_rounds(self.fewest))
             if self.fewest > len(spec.settings.wanted)

@@ -9,6 +9,7 @@ import numpy as np
 from shadowgraph.data.membership.copies import set_aside, with_a_members_inputs
 from shadowgraph.data.membership.traits import Traits
 from shadowgraph.data.membership.truth import Truth
+from shadowgraph.data.outputs.file_scores import FileScores
 from shadowgraph.data.references.reference import Reference
 from shadowgraph.errors import InputError
 from shadowgraph.inputs import Inputs
@@ -57,6 +58,8 @@ class Subject:
     """If so, the records that `truth` has as non-members give the test score, and nothing else."""
     trainable: Flags | None = None
     """The records that shadows may train on, unless those are all. Only they are in the figures."""
+    file: FileScores | None = None
+    """What the target's file says of each record, if that is released and holds trees."""
 
     def take(self, rows: Rows) -> Self:
         return replace(
@@ -66,6 +69,7 @@ class Subject:
             truth=self.truth and self.truth.take(rows),
             inputs=None if self.inputs is None else self.inputs.take(rows),
             traits=self.traits.take(rows),
+            file=self.file and self.file.take(rows),
             trainable=None if self.trainable is None else self.trainable[rows],
         )
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from shadowgraph.data.examples import Examples
+from shadowgraph.data.outputs.file_scores import FileScores
 from shadowgraph.data.references.reference import Reference
 from shadowgraph.errors import InputError
 from shadowgraph.inputs import Inputs
@@ -45,6 +46,7 @@ class EstimatorTrainer:
         self._estimator, self._inputs, self._threads, self._column_names = estimator, inputs, threads, column_names
         self._task, self._labels, self._class_names = task_of_labels(examples), examples.labels, examples.class_names
         self._weights, self._validation = examples.weights, examples.validation
+        self._examples = examples
 
     def train(self, jobs: Sequence[Job], kept: Checkpoints | None = None) -> Iterator[Trained]:
         for job in jobs:
@@ -56,7 +58,18 @@ class EstimatorTrainer:
                     outputs_NC, kind = self._task.ask(model, inputs, self._class_names, places)
             except (ValueError, TypeError, AttributeError, LookupError, OSError) as error:
                 raise InputError(f"The recipe's estimator fails on this data: {error}") from error
-            yield Trained(job, outputs_NC, {}, time.monotonic() - started, kind)
+            file = self._attack_file(model, places, job)
+            yield Trained(job, outputs_NC, {}, time.monotonic() - started, kind, file=file)
+
+    def _attack_file(self, model: Any, places: Rows, job: Job) -> FileScores | None:
+        """Here, as the model is not kept. The attack is told how many members there are, and not which."""
+        if job.file_attack is None:
+            return None
+        from shadowgraph.models.leaves.attack import attack_file
+        from shadowgraph.models.leaves.listing import candidates_of
+
+        candidates = candidates_of(model, self._inputs, self._examples, float(job.members.mean()), places)
+        return attack_file(model, candidates, job.file_attack)
 
     def fit_for_use(self, job: Job, values: Sequence[NDArray[Any]]) -> Any:
         """The model itself, as its owner would fit it. `values` has each label's own value for each position."""

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Literal, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from shadowgraph.data.outputs.file_scores import FileScores
 from shadowgraph.records import Detail, OutputKind
 
 if TYPE_CHECKING:  # torch is slow to import, and an estimator does not need it.
@@ -13,6 +14,16 @@ if TYPE_CHECKING:  # torch is slow to import, and an estimator does not need it.
 
 Precision = Literal["auto", "fp32", "bf16"]
 State = dict[str, "Tensor"]
+
+
+@dataclass(frozen=True)
+class FileAttack:
+    """How a model's own file is attacked, if it holds trees."""
+
+    strips_first: bool = False
+    tries_poorer_lists: bool = False
+    version: int = 1
+    """Raise this when a reader or the solver gives other scores, beyond rounding."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +37,7 @@ class Job:
     """Decides a network's first weights alone, so that models with other seeds can start alike."""
     shuffled: bool = False
     """Whether an estimator gets the members in an order of the seed's. A network always does."""
+    file_attack: FileAttack | None = None
 
 
 @dataclass(frozen=True)
@@ -39,6 +51,7 @@ class Trained:
     """This model's share of the device's time."""
     kind: OutputKind = "logits"
     detail: Detail | None = None
+    file: FileScores | None = None
 
 
 class Checkpoints(Protocol):

@@ -16,6 +16,7 @@ from shadowgraph.progress import log
 from shadowgraph.scoring.apart import score_apart
 from shadowgraph.scoring.assessment import known_scores
 from shadowgraph.scoring.counting import Counting
+from shadowgraph.scoring.leaves import leaf_findings
 from shadowgraph.scoring.measuring import Measuring
 from shadowgraph.scoring.replication import compare_with_replicas
 from shadowgraph.scoring.scored import FlagsAndRisk, RunScores
@@ -57,7 +58,7 @@ def score(
             return run_attacks([replace(each, non_members=aside) for each in variants], starmap)
 
         attacked = [
-            attack(gather(subject, [each], shadows.tables, target_digest, starmap).variants)[0]
+            attack(gather(replace(subject, file=None), [each], shadows.tables, target_digest, starmap).variants)[0]
             for each in what_ifs[at_once:]
         ]
         gathered = gather(subject, [task, *what_ifs[:at_once]], shadows.tables, target_digest, starmap)
@@ -100,6 +101,7 @@ def score(
         if findings.attacks and each.default in scores.scores
     ]
     risk = each_record.scores if each_record.risk is None else each_record.risk
+    findings = replace(findings, leaves=leaf_findings(seen, subject.truth, settings.fpr))
     own = task.own_findings(subject, seen.target, np.lexsort((-each_record.scores, -risk)))
     findings = replace(findings, what_if=cut_down, near_copies=findings.near_copies or shadows.near_copies, **own)
     scored = RunScores(subject, task, seen, each_record, people, judged, known[0], findings, gathered.digests)

@@ -49,6 +49,7 @@ class FlagsAndRisk:
         default, members_HN, judged = attacked.scores[attacked.default], attacked.members_HN, cls(attacked)
         if found := calibrate(default, members_HN, fpr, noise):
             assert evidence and default.held_out_HN is not None and members_HN is not None
+            evidence = replace(evidence, of_held_out=evidence.of_held_out[: len(members_HN)])
             risk = estimate_risk(evidence, default.held_out_HN, members_HN, fpr)
             judged = cls(attacked, **vars(found), risk=risk)
         if non_members is None:

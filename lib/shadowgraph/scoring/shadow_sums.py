@@ -14,6 +14,7 @@ import numpy as np
 from shadowgraph.attacks.held_out import HeldOut, Observations
 from shadowgraph.attacks.sums import Shadow, ShadowSignals, ShadowSums, number_to_keep
 from shadowgraph.data.membership.traits import Traits
+from shadowgraph.data.outputs.file_scores import FileScores
 from shadowgraph.data.subject import Subject
 from shadowgraph.errors import InputError
 from shadowgraph.parallel import Starmap
@@ -45,8 +46,10 @@ class _Part:
     sums: Sequence[ShadowSums | None]
 
     @classmethod
-    def of(cls, tasks: Sequence[Task], model: Predictions, members: Flags, keep: bool) -> Self:
-        shadows = (Shadow(task.signals(model), members) for task in tasks)
+    def of(
+        cls, tasks: Sequence[Task], model: Predictions, members: Flags, keep: bool, file: FileScores | None = None
+    ) -> Self:
+        shadows = (Shadow(task.signals(model), members, file) for task in tasks)
         records = replace(model, outputs_NC=np.zeros((len(model), 0)), detail=None)
         if keep:
             return cls(records, [[shadow] for shadow in shadows], [None] * len(tasks))
@@ -78,8 +81,12 @@ def gather(
     subject: Subject, tasks: Sequence[Task], sources: Sequence[TableSource], target_digest: str | None, starmap: Starmap
 ) -> Gathered:
     """`target_digest` is None where the subject is one of the shadows, and only lists the records."""
+
+    def of_target(task: Task) -> Observations:
+        return Observations(task.signals(subject.predictions), file=subject.file if task is tasks[0] else None)
+
     # No job is sent the target's membership.
-    bare = replace(subject, truth=None, inputs=None, traits=Traits(), base=None, spelling=None)
+    bare = replace(subject, truth=None, inputs=None, traits=Traits(), base=None, spelling=None, file=None)
     held = number_to_keep(len(subject.predictions))
     size = max(_SMALLEST_BATCH, -(-(len(sources) - held) // _MOST_BATCHES))
     batches = [([source], True) for source in sources[:held]]
@@ -89,7 +96,7 @@ def gather(
         total = total.plus(read) if total else read
         progress.update(len(total.digests))
     if total is None:
-        return Gathered([Observations(task.signals(subject.predictions)) for task in tasks], {}, subject.predictions)
+        return Gathered([*map(of_target, tasks)], {}, subject.predictions)
 
     # The target among its shadows would hand the attack the truth, and a copy of a shadow would do the like.
     distinct = {digest: each for digest, each in zip(total.digests, sources, strict=True) if digest != target_digest}
@@ -101,7 +108,7 @@ def gather(
     for number, task in enumerate(tasks):
         shadows = ShadowSignals.of(own.kept[number], own.sums[number])
         held_out = HeldOut(ShadowSignals.of(pool.kept[number], pool.sums[number]) if pool else shadows)
-        variants.append(Observations(task.signals(subject.predictions), shadows.sums, held_out, pool is not None))
+        variants.append(replace(of_target(task), sums=shadows.sums, held_out=held_out, on_pool=pool is not None))
     return Gathered(variants, {each.title: digest for digest, each in distinct.items()}, (pool or own).records)
 
 
@@ -141,13 +148,13 @@ def _read_one(
     if same and len(np.unique(target.outputs_NC)) > _VALUES_THAT_PROVE_A_COPY:
         raise InputError(f"{source.where} has the target's own outputs. Take it out of the shadows.")
 
-    pool = None
+    pool, file = None, FileScores.in_table(given)
     if members.any() and not members[rows].any():
         others = sorted(np.setdiff1d(np.arange(len(whole)), rows), key=whole.ids.__getitem__)
         # Candidates that the target was not asked about are in the tables too, and are never members.
         own = np.array([row for row in others if whole.ids[row].startswith(POOL_PREFIX)] or others, dtype=np.intp)
-        pool = _Part.of(tasks, whole.take(own), members[own], keep)
-    return _Read([digest], _Part.of(tasks, model, members[rows], keep), pool)
+        pool = _Part.of(tasks, whole.take(own), members[own], keep, file and file.take(own))
+    return _Read([digest], _Part.of(tasks, model, members[rows], keep, file and file.take(rows)), pool)
 
 
 def _check_beside_target(task: Task, model: Predictions, subject: Subject, where: str) -> None:

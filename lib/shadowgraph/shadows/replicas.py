@@ -47,7 +47,7 @@ def with_replicas(spec: ShadowSpec, subject: Subject) -> ShadowSpec:
     reference, truth = spec.training.reference, subject.truth
     known = reference.membership()
     if known and reference.trainable is not None:  # It has a whole training file.
-        return WithReplicas(spec.training, spec.settings, None, known.member)
+        return WithReplicas(spec.training, spec.settings, None, known.member, file_attack=spec.file_attack)
     if spec.pool or truth is None or not has_both_sides(truth.member[truth.known]):
         return spec
     if known is not None:
@@ -55,4 +55,6 @@ def with_replicas(spec: ShadowSpec, subject: Subject) -> ShadowSpec:
     else:
         rows = rows_of(reference.load().examples.ids, subject.ids_in_shadows)
         members, unknown = truth.member[rows], int(((rows < 0) | ~truth.known[rows]).sum()) - subject.copies
-    return spec if unknown > 0 else WithReplicas(spec.training, spec.settings, None, members)
+    if unknown > 0:
+        return spec
+    return WithReplicas(spec.training, spec.settings, None, members, file_attack=spec.file_attack)

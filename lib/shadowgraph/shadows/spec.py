@@ -1,16 +1,17 @@
 """From the settings to a checked spec for the shadows."""
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from shadowgraph.attacks.sums import number_to_keep
 from shadowgraph.data.examples import Examples
 from shadowgraph.data.references.ingest import ReferenceSettings, ingest
 from shadowgraph.data.references.reference import Reference
 from shadowgraph.errors import InputError
-from shadowgraph.models.jobs import Job
+from shadowgraph.models.jobs import FileAttack, Job
 from shadowgraph.models.training import TrainingSpec, specify_training
 from shadowgraph.progress import log
 from shadowgraph.provenance.dependencies import current_key
@@ -22,12 +23,16 @@ from shadowgraph.storage.artifacts import Key, digest
 from shadowgraph.storage.store import Store
 from shadowgraph.tasks import TASKS
 
+# With a fifth of them left out, 80 non-members lie over a threshold at 1%, which fixes its rate to about a tenth.
+_ROWS_TO_CALIBRATE_ON, _FEWEST_FILES = 40_000, 4
+
 
 @dataclass(frozen=True)
 class ShadowSpec:
     training: TrainingSpec
     settings: ShadowSettings
     pool: Reference | None = None
+    file_attack: FileAttack | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         if self.pool and self.pool.form != self.training.reference.form:
@@ -45,7 +50,17 @@ class ShadowSpec:
             payload["people"] = people
         if (trainable := self.training.reference.trainable) is not None:
             payload["trainable"] = digest(trainable.tobytes())
+        if attack := self._attack_on(shadow):
+            payload["file_attack"] = asdict(attack)
         return Key("shadows", payload)
+
+    def _attack_on(self, shadow: int) -> FileAttack | None:
+        """Only the first few have their file attacked. The others are the same whatever is released."""
+        records = (self.pool or self.training.reference).records
+        needed = min(max(2 * round(_ROWS_TO_CALIBRATE_ON / records / 2), _FEWEST_FILES), number_to_keep(records))
+        if self.file_attack is None or shadow >= needed:
+            return None
+        return replace(self.file_attack, tries_poorer_lists=self.file_attack.tries_poorer_lists and shadow == 0)
 
     def changed(self, store: Store, **update: Any) -> "ShadowSpec":
         """The same recipe, on the reference, under other settings."""
@@ -81,7 +96,7 @@ class ShadowSpec:
             members[rows] = splits.fold_members(bundles, seed, shadow, folds, self.settings.left_out)
         else:
             members[rows] = splits.independent_members(bundles, seed, shadow, self.settings.fraction)
-        return Job(shadow_name(shadow), members, splits.shadow_seed(seed, shadow))
+        return Job(shadow_name(shadow), members, splits.shadow_seed(seed, shadow), file_attack=self._attack_on(shadow))
 
 
 def shadow_name(shadow: int) -> str:

@@ -71,7 +71,7 @@ class ShadowWorker:
         ready = checkpoints.for_jobs(jobs)
         models, seconds = self._device.submit(self._on_device, jobs, ready).result()
         if (read := self._training.read_in_training(self._watch)) != self._noted:
-            add_to_note(self._store, self._spec.key(0), read)
+            add_to_note(self._store, replace(self._spec, file_attack=None).key(0), read)
             self._noted = read
         for trained in models:
             self._commit(keys[trained.job.name], trained)
@@ -125,6 +125,7 @@ class ShadowWorker:
         if trained.job.name == shadow_name(0) and (share := self._near_copies(model, members)):
             noted[NEAR_COPIES_IN_METADATA] = json.dumps(astuple(share))
         table = task.to_table(model, members).replace_schema_metadata(noted)
+        table = trained.file.added_to(table) if trained.file and trained.file.is_read else table
         data = parquet.to_bytes(predictions.with_class_names(table, self._class_names))
         artifacts.commit(self._store, key.folder, {TABLE: data}, key.payload, facts)
 

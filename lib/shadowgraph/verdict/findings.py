@@ -15,6 +15,7 @@ from shadowgraph.tasks.language_findings import LanguageFindings
 from shadowgraph.tasks.task import Remarks
 from shadowgraph.verdict.attributes import AttributeLeak
 from shadowgraph.verdict.exposure import ClassExposure, GroupLeakage, RiskSpread
+from shadowgraph.verdict.leaves import LeafFindings
 from shadowgraph.verdict.secrets import SecretFindings
 from shadowgraph.verdict.stand_ins import StandIns
 
@@ -127,6 +128,8 @@ class Findings:
     by_class: list[ClassLeakage]
     group_columns: list[str] = field(default_factory=list)
     by_group: list[GroupLeakage] = field(default_factory=list)
+    leaves: LeafFindings | None = None
+    """If a file of trees is released."""
     attributes: list[AttributeLeak] = field(default_factory=list)
     """One for each column that was named as sensitive."""
     risk: RiskSpread | None = None

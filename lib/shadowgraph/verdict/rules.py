@@ -66,6 +66,7 @@ RULES = (
     Rule("covered records", checks.uncovered_records, _WEAK),
     Rule("whole people", checks.split_people, _WEAK),
     Rule("useful shadows", checks.useless_shadows, _WEAK, wants_shadows=True),
+    Rule("whole leaves", lambda findings: findings.leaves.fault if findings.leaves else None, _WEAK),
 )
 
 

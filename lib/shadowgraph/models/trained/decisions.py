@@ -59,7 +59,7 @@ def _of_booster(fitted: Any, rounds: int) -> dict[str, Any]:
 def _of_histogram_boosting(fitted: Any) -> dict[str, Any]:
     if fitted.do_early_stopping_:  # It still holds out its share of the records, but never stops by them.
         return {"early_stopping": True, "max_iter": fitted.n_iter_, "n_iter_no_change": fitted.n_iter_}
-    records = fitted._predictors[0][0].nodes["count"][0]
+    records = fitted._predictors[0][0].nodes["count"][0] or np.inf  # A stripped file doesn't say.
     return {"max_iter": fitted.n_iter_} | ({"early_stopping": False} if records > _NEAR_AUTOMATIC_STOPPING else {})
 
 

@@ -38,6 +38,10 @@ def is_network(model: Any) -> bool:
     return model.producer_name != "skl2onnx" and any(node.op_type in layers for node in messages(model, "NodeProto"))
 
 
+def tree_nodes(model: Any) -> list[Any]:
+    return [node for node in messages(model, "NodeProto") if node.op_type.startswith("TreeEnsemble")]
+
+
 def tree_shape(model: Any) -> TreeShape | None:
     """None unless it holds exactly one ensemble of trees."""
     import onnx

@@ -116,6 +116,12 @@ class OnnxModel:
             rows = np.arange(start, start + self._batch_size).clip(max=len(examples) - 1)
             yield self._feed(examples.take(rows), shape, scale)
 
+    def outputs_of(self, graph: Any, examples: Examples) -> list[Any]:
+        """Of another `ModelProto` that takes the same inputs, and gives a row for each record."""
+        session = open_session(graph.SerializeToString())
+        batches = [session.run(None, feed) for feed in self._feeds(examples)]
+        return [np.concatenate(each)[: len(examples)] for each in zip(*batches, strict=True)]
+
     def _predict(self, examples: Examples, scale: Scale | None) -> Predictions:
         size, batches = self._batch_size, [self.session.run(None, feed) for feed in self._feeds(examples, scale)]
         names = [each.name for each in self.session.get_outputs()]

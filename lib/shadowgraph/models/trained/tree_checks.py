@@ -104,9 +104,9 @@ def check_xgboost(booster: Any) -> None:
 
 def check_lightgbm_text(model: str) -> None:
     """Before LightGBM has it, as even saving a model counts the splits on each feature."""
-    head, *trees = model.partition("end of trees")[0].split("\nTree=")
-    width = int(_fields(head)["max_feature_idx"]) + 1
-    for fields in map(_fields, trees):
+    head, *trees = lightgbm_fields(model)
+    width = int(head["max_feature_idx"]) + 1
+    for fields in trees:
         if count := int(fields["num_leaves"]) - 1:
             lists = [np.array(fields[name].split(), int) for name in ("left_child", "right_child", "split_feature")]
             _need([len(each) == count for each in lists], "has lists of the wrong length")
@@ -117,8 +117,10 @@ def check_lightgbm_text(model: str) -> None:
             _check_nodes(np.arange(2 * count + 1) < count, left, right, features, width)
 
 
-def _fields(text: str) -> dict[str, str]:
-    return dict(re.findall(r"^(\w+)=(.*?)\r?$", text, re.MULTILINE))
+def lightgbm_fields(model: str) -> list[dict[str, str]]:
+    """Those of the text's head, and then of each tree."""
+    parts = model.partition("end of trees")[0].split("\nTree=")
+    return [dict(re.findall(r"^(\w+)=(.*?)\r?$", text, re.MULTILINE)) for text in parts]
 
 
 def check_skops_texts(data: bytes) -> None:

@@ -7,9 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from shadowgraph.errors import InputError
 from shadowgraph.models.trained.wrappers import ByMargin
 
 Tree = dict[str, Any]
+
+SETTINGS_NOTE = "training_settings"
+"""The attribute in which a stripped booster keeps what its trees no longer show."""
 
 _WITHOUT_PROBABILITIES = ("binary:logitraw", "binary:hinge")
 # They replace each leaf's value after the tree is grown.
@@ -44,10 +48,9 @@ def estimator_like(booster: Any, rounds: int) -> Any:
 
     learner = saved_learner(booster)
     objective, classes = learner["objective"]["name"], class_count(learner)
-    settings = _remembered(booster) or _shown(learner, booster.num_boosted_rounds())
+    settings = training_settings(booster, learner)
     if settings is None or objective.startswith(("rank", "survival:aft")):
         return None
-    settings |= _of_objective(learner)
     if not classes or objective != ("binary:logistic" if classes == 2 else "multi:softprob"):
         settings["objective"] = objective
     if objective.startswith("multi") and classes == 2:  # The estimator counts them only if there are more.
@@ -55,6 +58,29 @@ def estimator_like(booster: Any, rounds: int) -> Any:
     kind = xgboost.XGBClassifier if classes else xgboost.XGBRegressor
     estimator = kind(n_estimators=rounds, enable_categorical=True, **settings)
     return ByMargin(estimator) if objective in _WITHOUT_PROBABILITIES else estimator
+
+
+def training_settings(booster: Any, learner: dict[str, Any]) -> dict[str, Any] | None:
+    """Those that may not be the defaults. None if it does not say enough."""
+    settings = _noted(booster) or _remembered(booster) or _shown(learner, booster.num_boosted_rounds())
+    return None if settings is None else settings | _of_objective(learner)
+
+
+def has_sums(trees: list[Tree]) -> bool:
+    """False for a stripped file."""
+    return any(tree["sum_hessian"][0] for tree in trees)
+
+
+def _noted(booster: Any) -> dict[str, Any]:
+    """A file is not trusted to name anything but a setting of the trees."""
+    if (note := booster.attr(SETTINGS_NOTE)) is None:
+        return {}
+    known = {_OTHER_NAMES.get(name, name) for name, _ in _training_settings(booster)} | {"base_score", "booster"}
+    try:
+        noted = dict(json.loads(note))
+    except (ValueError, TypeError):
+        raise InputError(f"The XGBoost model's attribute {SETTINGS_NOTE} is damaged.") from None
+    return {name: value for name, value in noted.items() if name in known and isinstance(value, int | float | str)}
 
 
 def _remembered(booster: Any) -> dict[str, Any]:
@@ -108,6 +134,8 @@ def _shown(learner: dict[str, Any], rounds: int) -> dict[str, Any] | None:
         return None
     if not (grown := [tree for tree in trees if tree["left_children"][0] > 0]):
         return {}
+    if not has_sums(grown):
+        return None
     lightest = min(min(tree["sum_hessian"][node] for node in _levels(tree) if node) for tree in grown)
     leaves = "base_weights" if learner["objective"]["name"] in _REFITTED_LEAVES else "split_conditions"
     return {

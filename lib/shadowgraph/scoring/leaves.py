@@ -1,0 +1,43 @@
+"""The findings of the attack on a tree model's file."""
+
+import numpy as np
+
+from shadowgraph.attacks.held_out import Observations
+from shadowgraph.attacks.on_file import MOST_EXTRA_MISFIT, extra_misfit, shadows_with_files
+from shadowgraph.data.outputs.file_scores import POORER_LISTS, FileScores
+from shadowgraph.metrics.leakage import Leakage
+from shadowgraph.metrics.roc import Roc
+from shadowgraph.records import Membership, has_both_sides
+from shadowgraph.verdict.leaves import LeafFindings, ListLeak
+
+
+def leaf_findings(seen: Observations, truth: Membership | None, fpr: float) -> LeafFindings | None:
+    """Without members and non-members of the target's, the poorer lists are measured on the first shadow's file."""
+    if (file := seen.file) is None:
+        return None
+    shadows, by_list = shadows_with_files(seen), []
+    of_target = truth is not None and has_both_sides(truth.member[truth.known]) and not file.lacks_non_members
+    if of_target and truth:
+        by_list = _by_list(file, truth, fpr)
+    elif shadows and (first := shadows[0]).file:
+        by_list = _by_list(first.file, Membership(first.members, np.ones(len(first.members), dtype=bool)), fpr)
+    return LeafFindings(
+        file.is_stripped,
+        list(file.gaps),
+        file.misfit,
+        bool(shadows) and extra_misfit(seen) > MOST_EXTRA_MISFIT,
+        len(shadows),
+        by_list,
+        lists_are_of_a_shadow=not of_target,
+    )
+
+
+def _by_list(file: FileScores, truth: Membership, fpr: float) -> list[ListLeak]:
+    if file.poorer_NL is None:
+        return []
+    found = []
+    for share, scores in zip((1.0, *POORER_LISTS), (file.log_ratios, *file.poorer_NL.T), strict=True):
+        rows = truth.known & ~np.isnan(scores)
+        if has_both_sides(members := truth.member[rows]):
+            found.append(ListLeak(share, Leakage.of(Roc.of(scores[rows], members), [fpr]).at(fpr).figure))
+    return found

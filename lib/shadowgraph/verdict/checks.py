@@ -43,6 +43,8 @@ def failed_control(findings: Findings) -> str | None:
 
 
 def worse_than_chance(findings: Findings) -> str | None:
+    if findings.stand_ins:  # No membership was given that could be inverted.
+        return None
     aucs = [leakage.auc for leakage in findings.attacks.values()]
     if not (aucs and min(auc.high for auc in aucs) < 0.5 - _AUC_NEAR_CHANCE < 1 - max(auc.low for auc in aucs)):
         return None

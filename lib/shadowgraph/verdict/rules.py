@@ -57,7 +57,7 @@ RULES = (
     Rule("named people", checks.people_in_both, _NO_STRANGERS),
     Rule("enough shadows", checks.too_few_shadows, _WEAK, wants_shadows=True),
     Rule("enough folds", checks.small_folds, _WEAK),
-    Rule("faithful stand-ins", checks.unfaithful_stand_ins, _OTHER_TRAINING),
+    Rule("faithful stand-ins", checks.unfaithful_stand_ins, _OTHER_TRAINING, blocks=(*_PASSES, "large_leak")),
     Rule("same training", checks.unlike_replicas, _OTHER_TRAINING),
     Rule("like shadows", checks.unlike_shadows, _WEAK),
     Rule("strangers", checks.non_members_like_members, _NO_STRANGERS),

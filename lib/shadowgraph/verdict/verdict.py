@@ -179,6 +179,9 @@ def _reason_to_doubt(findings: Findings) -> Verdict | None:
         return _inconclusive("the members and non-members differ, whatever the model does", detail)
     if detail := checks.worse_than_chance(findings):
         return _inconclusive("the attacks do worse than chance", detail)
+    # To shadows that generalise worse than it does, all of a sound model's records look like members.
+    if (detail := checks.unfaithful_stand_ins(findings)) and checks.unlike_shadows(findings):
+        return _inconclusive("there are no non-members, and the shadows can't stand in for them", detail)
     if findings.measures_target:
         return None
     share, unlike = findings.estimated_member_share, checks.unlike_shadows(findings)

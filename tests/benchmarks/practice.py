@@ -1,9 +1,10 @@
 """How often `check`, with its default settings, is wrong on the set-ups that real teams have.
 
-    python -m tests.benchmarks.practice DATA KEPT [DRAW ...]
+    python -m tests.benchmarks.practice DATA KEPT [DRAW ...] [--stand-ins]
 
 DATA holds adult/ and hospital/. KEPT is a folder for the store and the summaries, so a run that is cut short resumes.
 A DRAW picks the records and the models' seeds. The gate's thresholds were chosen on draws 0 and 1, so the default is 2.
+--stand-ins runs only the set-ups with no test file, or with one from a later period.
 """
 
 import json
@@ -23,12 +24,13 @@ SOUND = 0.5
 """A model is sound at a ceiling if its true leak is under this share of it."""
 
 
-def audited(kept, title, model, audit):
+def audited(kept, title, model, audit, learner):
     path = Path(kept, "audits", f"{title}.json")
     if not path.exists():
         columns = [*audit.train.filter(regex=r"^x\d"), "label", *audit.options.values(), *audit.unused]
-        given = audit.train[columns], audit.test[columns], "label"
-        done = shadowgraph.check(model, *given, what_if=False, store=f"{kept}/store", name=title, **audit.options)
+        given = audit.train[columns], None if audit.test is None else audit.test[columns], "label"
+        options = audit.options | {"recipe": audit.recipe and audit.recipe(learner), "release": "answers"}
+        done = shadowgraph.check(model, *given, what_if=False, store=f"{kept}/store", name=title, **options)
         path.parent.mkdir(exist_ok=True)
         path.write_text(json.dumps(done.summary))
     return RunSummary.from_dict(json.loads(path.read_text()))
@@ -39,27 +41,31 @@ def true_leak(run):
     return max(run.leading.at(run.fpr).figure.value, *(each.tpr.found.value for each in run.class_exposure))
 
 
-def audits(data, kept, draw):
+def audits(data, kept, draw, only_stand_ins):
     for dataset in ("adult", "hospital"):
         for name, set_up in set_ups(data, dataset, draw):
-            for learner in LEARNERS:
+            ways = set_up.right | set_up.wrong
+            ways = {way: audit for way, audit in ways.items() if audit.needs_stand_ins or not only_stand_ins}
+            for learner in LEARNERS if ways else ():
                 title, model = f"{draw} {dataset}, {name}, {learner}", set_up.fitted(learner, draw)
-                leak = true_leak(audited(kept, title, model, set_up.truly))
-                for way, audit in (set_up.right | set_up.wrong).items():
-                    run = audited(kept, f"{title}, {way}", model, audit)
+                leak = true_leak(audited(kept, title, model, set_up.truly, learner))
+                for way, audit in ways.items():
+                    run = audited(kept, f"{title}, {way}", model, audit, learner)
                     judged = {each: judge_gate(GateSettings(max_tpr=each), run).outcome for each in CEILINGS}
                     print(
                         f"{title}, {way}: truly {leak:.1%}, found {true_leak(run):.1%}:", *judged.values(), flush=True
                     )
-                    yield f"{name}, {way}", way in set_up.right and len(audit.test) == TESTED, leak, judged
+                    is_enough = way in set_up.right and (audit.needs_stand_ins or len(audit.test) == TESTED)
+                    yield f"{name}, {way}", is_enough, leak, judged
 
 
 def main():
-    data, kept, draws = sys.argv[1], sys.argv[2], list(map(int, sys.argv[3:])) or [2]
+    data, kept, *draws = (each for each in sys.argv[1:] if each != "--stand-ins")
+    found = (each for draw in draws or [2] for each in audits(data, kept, int(draw), "--stand-ins" in sys.argv))
     logging.getLogger("shadowgraph").setLevel(logging.ERROR)
     rows, with_enough = defaultdict(Counter), defaultdict(Counter)
     with session.connect():
-        for name, is_enough, leak, judged in (each for draw in draws for each in audits(data, kept, draw)):
+        for name, is_enough, leak, judged in found:
             for ceiling, outcome in judged.items():
                 kind = "leaking" if leak > ceiling else "sound" if leak < SOUND * ceiling else "near"
                 rows[name][kind, outcome] += 1
@@ -71,9 +77,7 @@ def main():
             f"{name:55}", *(f"{' / '.join(str(row[kind, o]) for o in outcomes):>13}" for kind in ("leaking", "sound"))
         )
     for ceiling, row in with_enough.items():
-        print(
-            f"Sound at {ceiling:.0%}, rightly audited with {TESTED:,} test rows: {row['passed']} of {row.total()} pass"
-        )
+        print(f"Sound at {ceiling:.0%}, rightly audited with enough records: {row['passed']} of {row.total()} pass")
 
 
 if __name__ == "__main__":

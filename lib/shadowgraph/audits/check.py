@@ -52,7 +52,7 @@ def check_config(
 
 def _records(model: object, train: str | None, test: str | None) -> dict[str, object]:
     if train is not None:
-        return {"dataset": train, "non_members": test, "all_members": test is None}
+        return {"dataset": train} | ({"all_members": True} if test is None else {"non_members": test})
     if (run := RecordedRun.at(model)) is None:
         raise InputError("Give the records that the model trained on, with --train.")
     return {**run.records, **({} if test is None else {"non_members": test})}

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 import yaml
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
@@ -18,6 +19,7 @@ import shadowgraph
 from shadowgraph import InputError
 from shadowgraph.audits.preparation import InMemory, read_reference
 from shadowgraph.data.settings import ReferenceSettings
+from shadowgraph.files import inspect_file
 from shadowgraph.models.trained.loading import from_location
 from shadowgraph.models.trained.model import Loading
 from tests.checks.mlflow_support import flavour, in_mlflow, signature_of
@@ -177,3 +179,19 @@ def test_a_folder_brings_its_own_code_and_needs_no_other_library(tmp_path, monke
         "assert not {'mlflow', 'keras', 'catboost'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("form", [lambda rows: rows, np.asarray, scipy.sparse.csr_matrix])
+def test_the_search_finds_members_in_the_input_example(store, tmp_path, form):
+    def stored(example, name):
+        path = in_mlflow("sklearn", fitted, str(tmp_path / name), input_example=form(example), signature=False)
+        model, settings = from_location(path, Loading())[0], ReferenceSettings(dataset="train", non_members="test")
+        sides = InMemory((form(rows[:300]), TRAIN.band), (form(rows[300:]), TEST.band))
+        reference = read_reference(store, settings, model, sides)
+        found = inspect_file(model.contents(), reference.load().examples, reference.membership().member)
+        return [(each.where, each.people) for each in found.stored]
+
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(400, 5)), columns=list("abcde"))
+    fitted = LogisticRegression().fit(form(rows[:300]), TRAIN.band)
+    assert stored(rows[:3], "real") == [("input_example.json", 3)]
+    assert stored(rows[:3] + 1, "made up") == []

@@ -2,9 +2,11 @@
 
 from pathlib import Path
 
+import catboost
 import joblib
 import lightgbm
 import numpy as np
+import onnx
 import pandas as pd
 import pytest
 import skl2onnx
@@ -31,6 +33,7 @@ from shadowgraph.models.jobs import Job
 from shadowgraph.models.trained.clones import clone_recipe
 from shadowgraph.models.trained.loading import from_location, from_object
 from shadowgraph.models.trained.model import Loading
+from tests.checks.mlflow_support import in_mlflow
 from tests.checks.support import FEATURES, NUMBERS, people, pipeline
 
 TRAIN, TEST = (part.fillna(40.0) for part in people(400))
@@ -67,6 +70,20 @@ def in_onnx(model, inputs, labels=TRAIN.band, ask="predict_proba", **options):
     model.fit(inputs[:300], labels)
     Path("model.onnx").write_bytes(skl2onnx.to_onnx(model, inputs[:1], **options).SerializeToString())
     return "model.onnx", inputs, getattr(model, ask)(inputs)
+
+
+def logged(flavour, model, inputs, **how):
+    saved = in_mlflow(flavour, model.fit(inputs[:300], CODES), "trusted" if how else "logged", **how)
+    return saved, inputs, model.predict_proba(inputs)
+
+
+def in_onnx_and_mlflow(model, inputs):
+    path, *others = in_onnx(model, inputs)
+    return in_mlflow("onnx", onnx.load(path)), *others
+
+
+def cat(kind=catboost.CatBoostClassifier, **more):
+    return kind(iterations=12, depth=3, verbose=0, allow_writing_files=False, thread_count=1, **more)
 
 
 def banded(rows):
@@ -134,6 +151,24 @@ MODELS = {
         "predict",
     ),
     "codes within an ensemble": lambda: pickled(VotingClassifier([("a", lgb()), ("b", xgb())], voting="soft"), CODED),
+    "CatBoost's file": lambda: own_file(cat(cat_features=["job"]), "model.cbm", TRAIN.band),
+    "CatBoost's regression": lambda: own_file(
+        cat(catboost.CatBoostRegressor), "model.cbm", TRAIN.pay, "predict", BOTH[NUMBERS]
+    ),
+    "codes in CatBoost's file": lambda: own_file(cat(cat_features=list(CODED)), "model.cbm", CODES, inputs=CODED),
+    "texts in CatBoost's file": lambda: own_file(
+        cat(text_features=["note"]), "model.cbm", TRAIN.band, inputs=WORDS.assign(Age=BOTH.Age)
+    ),
+    "balanced classes in CatBoost's file": lambda: own_file(
+        cat(auto_class_weights="Balanced"), "model.cbm", TRAIN.band, inputs=ARRAY
+    ),
+    "a pipeline in MLflow": lambda: logged(
+        "sklearn", pipeline(logistic()), BOTH[FEATURES], serialization_format="pickle"
+    ),
+    "LightGBM in MLflow": lambda: logged("lightgbm", lgb(), CODED),
+    "XGBoost in MLflow": lambda: logged("xgboost", xgb(), CODED),
+    "CatBoost in MLflow": lambda: logged("catboost", cat(cat_features=list(CODED)), CODED),
+    "ONNX in MLflow": lambda: in_onnx_and_mlflow(logistic(), ARRAY),
     "a column that a step turns into categories": lambda: pickled(
         make_pipeline(FunctionTransformer(banded), lgb()), TYPED[NUMBERS]
     ),
@@ -159,7 +194,7 @@ def test_it_answers_as_it_did_for_its_owner_and_a_clone_on_the_same_records_does
 ):
     monkeypatch.chdir(tmp_path)
     path, inputs, own = MODELS[name]()
-    model, _ = from_location(path, Loading(trust_pickle=path.endswith("joblib")))
+    model, _ = from_location(path, Loading(trust_pickle=path.endswith(("joblib", "trusted"))))
     label = "pay" if model.task == "regression" else "band"
     table = (
         pd.DataFrame(inputs).set_axis(BOTH.index).assign(**{label: BOTH[label], "key": [f"{n:03}" for n in range(400)]})

@@ -26,7 +26,7 @@ def inspect_file(contents: Contents | None, examples: Examples, members: Flags) 
     """`examples` are all the audit's records, as the model takes them. It needs no store and no cluster."""
     if contents is None:
         return FileFindings(unread=[_MODEL])
-    inventory, people = take_apart(contents.held), People.of(examples, members)
+    inventory, people = take_apart(contents.held, contents.beside), People.of(examples, members)
     found: dict[tuple[str, str, str | None], list[Hit]] = defaultdict(list)
     explained: dict[str, str] = {}
     for hit in _search(inventory, contents, examples, people):
@@ -59,6 +59,7 @@ def _search(inventory: Inventory, contents: Contents, examples: Examples, people
     inventory.pieces = [each for each in inventory.pieces if each not in has_rows]
     columns = [Column(name, pd.Series(cells), people) for name, cells in _columns(examples, views)]
     ids = Column("id", pd.Series(examples.ids, dtype=object), people)
+    inventory.texts += [(where, own) for each in inventory.hashed for where, own in each.recovered(columns) if own]
     yield from listed_values(inventory, [*columns, ids], numbers_too=thoroughly)
     yield from listed_words(inventory, columns)
     yield from per_record(inventory, examples, views, people, by_length=thoroughly)

@@ -1,4 +1,4 @@
-"""What the formats hold that keep their state outside Python: ONNX, XGBoost and LightGBM."""
+"""What the formats hold that keep their state outside Python: ONNX, XGBoost, LightGBM and CatBoost."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -7,8 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from shadowgraph.files.catboost_parts import HashedTexts
 from shadowgraph.models.trained.known_columns import known_categories
 from shadowgraph.models.trained.onnx_files import messages
+
+_CATBOOSTS_OWN_NOTES = ("params", "training", "output_options", "catboost_version_info")
 
 
 @dataclass(frozen=True)
@@ -16,6 +19,9 @@ class Shown:
     parts: list[tuple[str, Any]]
     """Each by its name. The nodes of trees are left out."""
     has_trees: bool
+    hashed: HashedTexts | None = None
+    unread: str | None = None
+    """A part that can't be seen into."""
 
 
 def shown(value: Any) -> Shown | None:
@@ -40,6 +46,15 @@ def _of_lightgbm(booster: Any) -> Shown:
         ("feature_names", booster.feature_name()),
     ]
     return Shown(parts, has_trees=True)
+
+
+def _of_catboost(model: Any) -> Shown:
+    """For embeddings it may keep the members' own, to find a record's neighbours among them."""
+    if not model.is_fitted():  # As a search or an ensemble keeps its pattern.
+        return Shown([], has_trees=False)
+    notes = {name: each for name, each in dict(model.get_metadata()).items() if name not in _CATBOOSTS_OWN_NOTES}
+    parts = [("feature_names", model.feature_names_), ("classes", model.classes_), ("metadata", notes)]
+    return Shown(parts, True, HashedTexts(model), "embeddings" if model.get_embedding_feature_indices() else None)
 
 
 def _of_onnx(model: Any) -> Shown:
@@ -69,6 +84,7 @@ def _tensors(model: Any, nodes: list[Any]) -> Iterator[tuple[str, Any]]:
 _READERS: dict[tuple[str, str], Callable[[Any], Shown]] = {
     ("xgboost", "Booster"): _of_xgboost,
     ("lightgbm", "Booster"): _of_lightgbm,
+    ("catboost", "CatBoost"): _of_catboost,
     ("onnx", "ModelProto"): _of_onnx,
 }
 """By library and class, so that none of them is imported for another's model."""

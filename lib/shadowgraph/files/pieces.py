@@ -52,6 +52,8 @@ class Inventory:
     unread: list[str] = field(default_factory=list)
     """The places that can't be seen into."""
     has_trees: bool = False
+    hashed: list[Any] = field(default_factory=list)
+    """The `HashedTexts` of the parts that keep only hashes of their texts."""
 
 
 def as_numbers(held: Any) -> Any:

@@ -27,9 +27,11 @@ _MOST_KEPT_APART = 1000  # Of the arrays in one place. More are the rows of a ta
 _Part = tuple[Any, str, Holder]
 
 
-def take_apart(model: Any) -> Inventory:
+def take_apart(model: Any, beside: dict[str, Any] | None = None) -> Inventory:
+    """`beside` is what the other files of its folder hold, by their names."""
     walk = _Walk()
     waiting: list[_Part] = [(model, "the file", Holder(None))]
+    waiting += [(each, name, Holder(None)) for name, each in (beside or {}).items()]
     while waiting:  # Not by recursion, as a model's own tree of rows may be deep.
         waiting += reversed(list(walk.open(*waiting.pop())))
     return walk.finish()
@@ -141,6 +143,8 @@ class _Walk:
         kind = type(value).__name__
         if shown := native.shown(value):
             self._found.has_trees |= shown.has_trees
+            self._found.hashed += [shown.hashed] if shown.hashed else []
+            self._found.unread += [f"{kind}.{shown.unread}"] if shown.unread else []
             return [(part, f"{kind}.{name}", own) for name, part in shown.parts]
         try:
             attributes, others = _what_a_function_holds(value) if inspect.isfunction(value) else _state(value)

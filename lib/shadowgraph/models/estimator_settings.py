@@ -15,6 +15,12 @@ _FAMILY_OF = {
     "linear": ("sklearn.linear_model.",),
     "network": ("MultilayerPerceptron",),
 }
+# CatBoost lists only the parameters that it was given. These are the usual values of some others, by all their names.
+_OF_CATBOOST: dict[tuple[str, ...], float] = {
+    **{("max_depth", "depth"): 6, ("reg_lambda", "l2_leaf_reg"): 3, ("n_estimators", "iterations"): 1000},
+    **{("rsm", "colsample_bylevel"): 1, ("border_count", "max_bin"): 254, ("subsample",): 0.8},
+    **{("random_strength",): 1, ("one_hot_max_size",): 2, ("model_size_reg",): 0.5, ("max_ctr_complexity",): 4},
+}
 
 
 def tunable(estimator: Any) -> Tunable:
@@ -28,6 +34,11 @@ def tunable(estimator: Any) -> Tunable:
         paths.setdefault(path.rpartition("__")[2], []).append(path)
     own = {name: prefix + name for name in paths if prefix + name in parameters}
     spelled = {name: found[0] for name, found in paths.items() if len(found) == 1} | own
+    if hasattr(parts[prefix], "get_cat_feature_indices"):
+        for names, usual in _OF_CATBOOST.items():
+            path = next((prefix + name for name in names if prefix + name in parameters), prefix + names[0])
+            parameters.setdefault(path, usual)
+            spelled |= dict.fromkeys(names, path)
     return Tunable(family, parameters | {name: parameters[path] for name, path in spelled.items()}, spelled)
 
 
@@ -53,6 +64,9 @@ def weighing_by_value(estimator: Any, values: Sequence[Any]) -> Any:
         for path, weights in estimator.get_params().items()
         if path.endswith("class_weight") and isinstance(weights, dict | list)
     }
+    for path, late in estimator.get_params().items():  # CatBoost would put a list's classes in its own order.
+        if path.endswith("late_parameters") and "class_weights" in (late or ()):
+            found[path] = late | {"class_weights": by_value(dict(enumerate(late["class_weights"])), values[0])}
     return clone(estimator).set_params(**found) if found else estimator
 
 

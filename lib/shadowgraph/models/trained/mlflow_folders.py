@@ -10,6 +10,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
+import pandas as pd
+import scipy.sparse
 import yaml
 
 from shadowgraph.errors import InputError
@@ -99,6 +102,23 @@ class MlflowFolder:
         inputs = json.loads((self.manifest.get("signature") or {}).get("inputs") or "[]")
         is_a_table = all(each["type"] != "tensor" and "name" in each for each in inputs)
         return {each["name"]: each["type"] for each in inputs} if is_a_table else {}
+
+    def input_examples(self) -> dict[str, Any]:
+        """The records that were logged to show what the model takes, by their file's name."""
+        name = (self.manifest.get("saved_input_example_info") or {}).get("artifact_path")
+        if not (name and (path := _within(self.path, name, self.location)).is_file()):
+            return {}
+        saved = json.loads(path.read_bytes())
+        if not isinstance(saved, dict):
+            return {name: np.array(saved) if all(isinstance(each, list) for each in saved) else saved}
+        if "indptr" in saved:
+            matrix = (
+                scipy.sparse.csc_array
+                if "csc" in str(self.manifest["saved_input_example_info"])
+                else scipy.sparse.csr_array
+            )
+            return {name: matrix((saved["data"], saved["indices"], saved["indptr"]), saved["shape"]).tocsr()}
+        return {name: pd.DataFrame(saved["data"], columns=saved.get("columns")) if "data" in saved else saved}
 
     def with_model(self, data: bytes, changes: dict[str, Any]) -> dict[str, bytes]:
         """The files of a folder like this for another model. `changes` go in its flavour's entry."""

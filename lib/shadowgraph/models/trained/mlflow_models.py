@@ -53,7 +53,14 @@ class MlflowModel:
         return self.native.own_recipe()
 
     def contents(self) -> Contents | None:
-        return contents_of(self.native)
+        """Its input example is most often the first few training records."""
+        contents, examples = contents_of(self.native), self.folder.input_examples()
+        columns = self.expected.columns or []
+        in_order = {
+            name: each[columns] if columns and {*columns} <= {*getattr(each, "columns", ())} else each
+            for name, each in examples.items()
+        }
+        return contents and replace(contents, beside=in_order)
 
 
 def native_of(model: TrainedModel | None) -> TrainedModel | None:
@@ -76,5 +83,5 @@ def load(location: str, loading: Loading, read_file: ReadFile) -> tuple[MlflowMo
         except InputError as error:  # The path of a temporary copy would mean nothing to the user.
             raise InputError(str(error).replace(str(folder.path), location.rstrip("/"))) from None
     model = MlflowModel(native, folder)
-    _ = folder.columns  # A damaged signature is refused now, with the other faults of loading.
+    _ = folder.columns, folder.input_examples()  # A damaged one is refused now, with the other faults of loading.
     return model, source

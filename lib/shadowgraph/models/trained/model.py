@@ -37,6 +37,8 @@ class Contents:
     """Whether it is a neural network, whose weights are searched for records but not attacked."""
     stages: Callable[[Examples], list[tuple[Any, Callable[[], Any]]]] | None = None
     """If its steps are no objects with `transform`: each one's output for a few records, and a way to get all."""
+    beside: dict[str, Any] = field(default_factory=dict)
+    """What other files of its folder hold, by their names."""
 
 
 @runtime_checkable

@@ -19,7 +19,9 @@ from shadowgraph.records import Floats
 _ROUNDS, _STEPS = 10, 70
 # The noise is a variance, of equations of unit length. It starts near that of a guess, and may fall tenfold a round.
 _FIRST_NOISE, _FASTEST_FALL, _LEAST_NOISE = 0.3, 0.1, 1e-7
-_REPEATS = 2.5  # Trees repeat each other. If each equation counted as new, early mistakes would be locked in.
+# The more exact equations there are for each candidate, the more they repeat each other. If each counted as new, early
+# mistakes would be locked in.
+_REPEATS_FOR_EACH, _MOST_REPEATS = 3, 3
 _OUTLIER = 5  # An equation that is off by more standard deviations than this is given a noise of its own.
 _LEAST_CURVATURE = 0.01  # An equation whose candidates all seem settled must not take the whole step.
 _SETTLED = 0.001  # The mean change in a round of the candidates' probabilities.
@@ -39,12 +41,13 @@ def solve(equations: Equations, clues: Floats, member_share: float) -> Solution:
     solver, prior = _Solver(equations), logit(member_share)
     known_M = member_share * equations.sampling_M + equations.rounding_M
     log_odds, noise = prior + clues, _FIRST_NOISE
+    repeats = np.clip(_REPEATS_FOR_EACH * (equations.sampling_M == 0).sum() / len(clues), 1, _MOST_REPEATS)
     chances = expit(log_odds)
     errors_M = solver.errors(chances) / 2
     for number in range(_ROUNDS):
         noise_M = np.maximum(known_M + noise, (errors_M / _OUTLIER) ** 2)
         doubt_M = solver.doubts(chances)
-        onsager = (chances - 0.5) * solver.precisions(noise_M + _REPEATS * doubt_M) if number else 0
+        onsager = (chances - 0.5) * solver.precisions(noise_M + repeats * doubt_M) if number else 0
         log_odds, errors_M = solver.meet(prior + clues + onsager, noise_M, doubt_M)
         weights_M = np.maximum(noise_M, (errors_M / _OUTLIER) ** 2) ** -2.0
         unexplained = float(np.average(errors_M**2 - known_M, weights=weights_M))

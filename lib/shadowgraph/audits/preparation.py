@@ -25,6 +25,7 @@ from shadowgraph.storage.artifacts import digest
 from shadowgraph.storage.store import Store
 from shadowgraph.tasks import TASKS, Task, with_task
 from shadowgraph.verdict.checks import FEWEST_SHADOWS
+from shadowgraph.verdict.stand_ins import FEWEST_STAND_INS
 
 CLONES = "clones of the target"
 
@@ -83,7 +84,9 @@ class ShadowChoice:
         if TASKS[reference.task].shadows_are_costly and by_default:
             if not (config.gate and config.gate.needs_shadows):
                 return None
-            wanted = wanted.model_copy(update={"count": FEWEST_SHADOWS})
+            wanted = wanted.model_copy(
+                update={"count": FEWEST_STAND_INS if reference.no_non_members else FEWEST_SHADOWS}
+            )
         wanted = wanted.model_copy(update=config.target.views_to_ask(wanted, reference))
         fewest, file_attack = baseline.shadows if baseline else 0, attack_for_shadows(config, reference)
         return cls(store, reference, wanted, config.reference, truth, scratch, fewest, file_attack)

@@ -15,9 +15,7 @@ NO_GATE = "No leakage gate was set."
 
 def terminal_lines(run: RunSummary) -> list[str]:
     """All but the gate's outcome, which the command prints last."""
-    # A broken rule is in the verdict too, and the gate's outcome is about to tell it.
-    detail = " ".join(run.verdict.detail.replace(run.gate.reason, "").split()) if run.gate else run.verdict.detail
-    lines = [run.verdict.headline, *filter(None, [detail, run.stand_ins and run.basis_in_words])]
+    lines = [run.verdict.headline, *filter(None, [run.detail_beside_gate, run.stand_ins and run.basis_in_words])]
     if run.verdict.level in ("serious", "leak") and (run.risk or run.by_group):
         for each in plainly.who_is_exposed(run):
             lines += [each.text, *(f"  - {' '.join(item.split())}" for item in each.items)]

@@ -53,7 +53,11 @@ def records_to_add(findings: Findings, figure: Estimate | None, chance: float, c
         times = 1.2 * (reach / max(abs(ceiling - value), 0.1 * (ceiling - chance))) ** 2
     # Where non-members are the few, nearly all the uncertainty is theirs.
     only_others = 3 * non_members < known
-    more = max(100, (non_members if only_others else known) * (times - 1))
     which = " that it did not train on" if only_others else ", with the same share of non-members,"
+    if findings.stand_ins:  # Each member is counted as a non-member too.
+        known, which, only_others = findings.leading.members, " to train on", False
+    more = max(100, (non_members if only_others else known) * (times - 1))
     advice = f"About {round(more, 1 - int(math.log10(more))):,.0f} more {findings.unit}{which} should settle it."
+    if only_others and findings.replication and findings.replication.is_replicated:
+        advice += " Or give no test records, so that shadows stand in for them."
     return advice + " So would a model that remembers less." * (times > _FAR_MORE_RECORDS)

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from shadowgraph.metrics.leakage import Leakage
 from shadowgraph.records import NoNonMembers
 
+FEWEST_STAND_INS = 8  # Each record must be left out of two, so with fewer a shadow has under 3/4 of the records.
+
 _CAUSES: dict[NoNonMembers, str] = {
     "no_test_records": "There are no test records",
     "shift": "The test records differ from the training records, as a later period's do, and give only the test score",

@@ -153,6 +153,11 @@ class RunSummary(Findings, RunContext):
     def basis_in_words(self) -> str:
         return str(self.stand_ins or BASIS_IN_WORDS[self.basis])
 
+    @property
+    def detail_beside_gate(self) -> str:
+        """The verdict's, without a broken rule that the gate's outcome tells too."""
+        return " ".join(self.verdict.detail.replace(self.gate.reason if self.gate else "", "").split())
+
     def to_dict(self) -> dict[str, Any]:
         """With what is derived too, for programs that read the file."""
         values, leading = asdict(self), self.leading

@@ -7,7 +7,14 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from shadowgraph.models.leaves import lightgbm_reader, onnx_reader, sklearn_boosting, sklearn_trees, xgboost_reader
+from shadowgraph.models.leaves import (
+    catboost_reader,
+    lightgbm_reader,
+    onnx_reader,
+    sklearn_boosting,
+    sklearn_trees,
+    xgboost_reader,
+)
 from shadowgraph.models.leaves.reading import Candidates, Reader
 from shadowgraph.models.trained.onnx_files import tree_nodes
 from shadowgraph.models.trained.onnx_models import OnnxModel
@@ -20,6 +27,7 @@ READERS: dict[str, Reader] = {
     "lightgbm.Booster": lightgbm_reader.read,
     "xgboost.XGBModel": xgboost_reader.read,
     "xgboost.Booster": xgboost_reader.read,
+    "catboost.CatBoost": catboost_reader.read,
     "shadowgraph.OnnxModel": onnx_reader.read,
     "sklearn.BaseDecisionTree": sklearn_trees.read_tree,
     "sklearn.ForestClassifier": sklearn_trees.read_forest,
@@ -56,6 +64,7 @@ def trees_in(model: Any) -> list[Any]:
     if isinstance(model, OnnxModel):
         return [model] if tree_nodes(model.proto) else []
     holders = (part for part in parts_of(model) if by_class(_KEEPS_SUMS, part))
+    holders = (part for part in holders if not hasattr(part, "is_fitted") or part.is_fitted())  # Not a mere pattern.
     return [part for part in holders if not (hasattr(part, "save_config") and '"gblinear"' in part.save_config())]
 
 
@@ -141,7 +150,7 @@ _WRAPPERS: dict[str, Callable[[Any, Candidates], Inner]] = {
     "sklearn.FrozenEstimator": _held_as("estimator"),
     "sklearn.BaseThresholdClassifier": _held_as("estimator_"),
     "sklearn.SelectFromModel": _held_as("estimator_"),
-    "shadowgraph._Wrapper": _held_as("estimator_"),
+    "shadowgraph.Wrapper": _held_as("estimator_"),
     "sklearn.RFE": _after_elimination,
     "sklearn.TransformedTargetRegressor": _with_changed_labels,
     "sklearn.CalibratedClassifierCV": _calibrated,

@@ -61,6 +61,17 @@ def test_the_flags_of_an_encoded_column_change_together():
     assert SensitiveColumn.find("job+age", given).places == [1, 2, 3, 4]
 
 
+def test_a_column_that_says_just_the_same_is_hidden_too():
+    level, other = np.random.default_rng(0).integers(0, 3, (2, 900))
+    nearly = np.where(np.arange(900) == 899, 9, level)
+    frame = {"code": 5 - level, "other": other, "level": np.array(["low", None, "high"])[level], "nearly": nearly}
+    column = SensitiveColumn.find("level", records(frame))
+    assert (column.places, column.twins) == ([0, 2], ["code"])
+    assert not SensitiveColumn.find(
+        "a", records({"a": np.arange(900.0), "b": np.random.default_rng(0).random(900)})
+    ).twins
+
+
 def test_only_the_commonest_of_very_many_values_are_tried():
     codes = [f"c{each}" for each in [*range(250), *range(250), *range(250, 300)]]
     assert SensitiveColumn.find("code", records({"code": codes})).answer.tolist()[499:] == [249, *[-1] * 50]

@@ -207,7 +207,7 @@ def test_each_kind_of_model_that_remembers_is_caught(case, local_ray, tmp_path):
 def test_a_linear_model_passes_with_or_without_a_test_file_and_a_second_run_trains_nothing(local_ray, tmp_path):
     train, test = people(4000)
     model = pipeline(LogisticRegression(max_iter=500)).fit(train[FEATURES], train.band)
-    options = QUICKLY | {"sensitive": ["job", "Age"], "max_attribute_gain": 0.05, "store": tmp_path}
+    options = QUICKLY | {"sensitive": ["job", "Age"], "max_attribute_gain": 0.05, "store": tmp_path, "shadows": 8}
     first, alone = (shadowgraph.check(model, train, each, "band", **options).summary for each in (test, None))
     assert [each["gate"]["outcome"] for each in (first, alone)] == ["passed"] * 2, (first["gate"], alone["gate"])
     stored = set(tmp_path.glob("shadows/*"))

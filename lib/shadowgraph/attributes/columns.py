@@ -1,15 +1,16 @@
 """A sensitive column: where it is among the features, and which of its values an attacker tries."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from shadowgraph.data.examples import Examples
 from shadowgraph.errors import InputError, did_you_mean
+from shadowgraph.inputs import Inputs
 from shadowgraph.inputs.columns import HasColumns
-from shadowgraph.records import Rows
+from shadowgraph.records import Rows, sampled
 
 JOINED_BY = "+"
 
@@ -18,6 +19,8 @@ _BANDS = 10
 _TRIED_IN_A_BAND = 5  # A model may remember a record only close to its own value.
 _MOST_TRIED = 250  # Each costs a question about every record. These cover nearly everyone, even for diagnosis codes.
 _MOST_UNTRIED = 0.5
+_RECORDS_FOR_EACH_VALUE = 10  # Any two columns match one to one if no value repeats.
+_ROWS_FOR_A_FIRST_LOOK, _MOST_COLUMNS_COMPARED = 500, 5000  # About a second.
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,9 @@ class SensitiveColumn:
     """A record that has each value."""
     answer_K: Rows
     """What each value counts as: itself, or its band. A guess is right if it has the record's answer."""
-    is_banded: bool = False
+    is_banded: bool
+    twins: list[str]
+    """Other features that say just the same. They are among the `places`, as one who lacks it lacks them too."""
 
     @classmethod
     def find(cls, name: str, examples: Examples) -> Self:
@@ -43,9 +48,11 @@ class SensitiveColumn:
         places = _places(name, inputs, examples.column_names)
         cells = pd.DataFrame({place: inputs.column(place) for place in places})
         first = cells[places[0]]
-        if len(places) == 1 and first.dtype.kind in "iufmM" and first.nunique() > _MOST_EXACT_NUMBERS:
-            return cls(name, places, *_in_bands(first), is_banded=True)
         codes = cells.groupby(places, dropna=False, observed=True, sort=False).ngroup().to_numpy()
+        twins = [place for place in _twins(codes, examples.inputs) if place not in places]
+        hidden, named = sorted([*places, *twins]), [_names(inputs, examples.column_names)[place] for place in twins]
+        if len(places) == 1 and first.dtype.kind in "iufmM" and first.nunique() > _MOST_EXACT_NUMBERS:
+            return cls(name, hidden, *_in_bands(first), is_banded=True, twins=named)
         _, firsts, codes, counts = np.unique(codes, return_index=True, return_inverse=True, return_counts=True)
         if len(counts) == 1:
             raise InputError(f"The sensitive column '{name}' is the same for everyone, so there is nothing to infer.")
@@ -57,7 +64,8 @@ class SensitiveColumn:
                 f"attack tries the commonest {_MOST_TRIED}, so it would miss most of a leak. Name a column with fewer."
             )
         donors_K = firsts[order[:_MOST_TRIED]]
-        return cls(name, places, np.where(value < _MOST_TRIED, value, -1), donors_K, np.arange(len(donors_K)))
+        value = np.where(value < _MOST_TRIED, value, -1)
+        return cls(name, hidden, value, donors_K, np.arange(len(donors_K)), is_banded=False, twins=named)
 
     @property
     def answer(self) -> Rows:
@@ -69,9 +77,27 @@ class SensitiveColumn:
         return int(self.answer_K.max()) + 1
 
 
-def _places(name: str, inputs: HasColumns, names: list[str] | None) -> list[int]:
-    if names is None or len(names) != inputs.column_count:
-        names = [str(place) for place in range(inputs.column_count)]
+def _names(inputs: HasColumns, given: list[str] | None) -> list[str]:
+    return given if given and len(given) == inputs.column_count else [str(each) for each in range(inputs.column_count)]
+
+
+def _twins(codes: Rows, inputs: Inputs) -> list[int]:
+    """The columns whose values match these one to one, as a name matches its code."""
+    rows = sampled(len(codes), _ROWS_FOR_A_FIRST_LOOK)
+    few = inputs.take(rows)
+    assert isinstance(inputs, HasColumns) and isinstance(few, HasColumns)
+    if inputs.column_count > _MOST_COLUMNS_COMPARED or len(codes) < _RECORDS_FOR_EACH_VALUE * (codes.max() + 1):
+        return []
+
+    def match(own: Rows, cells: Any) -> bool:
+        return np.array_equal(pd.factorize(own)[0], pd.factorize(cells, use_na_sentinel=False)[0])
+
+    every = range(inputs.column_count)
+    return [place for place in every if match(codes[rows], few.column(place)) and match(codes, inputs.column(place))]
+
+
+def _places(name: str, inputs: HasColumns, given: list[str] | None) -> list[int]:
+    if (names := _names(inputs, given)) != given:
         advice = f"These features have no names, so give a position, from 0 to {len(names) - 1}."
     else:
         advice = f"The label, and a column that the model does not take, can't be tested. {did_you_mean(name, names)}"

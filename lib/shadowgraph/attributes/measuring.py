@@ -50,6 +50,7 @@ def measure(questions: Questions, guesses: Guesses, is_member: Flags, has_others
         others_are_stand_ins=not has_others,
         answers=column.answers,
         is_banded=column.is_banded,
+        also_hidden=column.twins,
         untried=float(np.average(answer < 0, weights=members)),
         is_given_away=bool(np.average(evenly_before, weights=evenly) >= _GIVEN_AWAY),
     )

@@ -67,6 +67,8 @@ def forecast(config: AuditConfig) -> Iterator[str]:
             training = yield from _shadows(store, spec)
         else:
             yield "Shadows: of the stock learner that proves most like the target, once its answers are in."
+    if config.score.sensitive:
+        yield "Sensitive columns: a round or two of the shadows is fitted again, unless stored. That time comes on top."
     since = f"compare with the {len(runs)} earlier runs of this audit" if runs else "this audit has no earlier run"
     yield f"Scores and report: always computed anew; {since}."
     if scraping is not None and training is not None:

@@ -128,6 +128,7 @@ def specify_shadows(
     if settings.pool and reading:  # The pool is read as the reference was, and takes its classes.
         changes = {"dataset": settings.pool, "classes": reference.class_names, "sample": None, "non_members": None}
         changes |= {"groups": [], "task": reference.task, "all_members": False, "validation": None}
+        changes |= {f"{side}_labels": None for side in reading.label_files}
         pool = ingest(store, reading.model_copy(update=changes), scratch, label_kind=TASKS[reference.task].labels)
     spec = ShadowSpec(*_as_brief_as_asked(reference, settings, live), pool)
     # The first shadow's key stands for them all.

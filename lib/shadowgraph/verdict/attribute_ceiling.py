@@ -34,14 +34,14 @@ def judge_attribute(limit: float, leak: AttributeLeak, run: RunSummary) -> GateR
     if leak.gain_in_shadows.value > limit and not checks.is_exact(run):
         theirs = f"the shadows' own is {points(leak.gain_in_shadows.value)}, so a model like them is over {ceiling}"
         return GateResult("undecided", f"{said['']}, but {theirs}. {checks.why_unlike(run)}")
-    return GateResult("passed", f"{said['']}, and every upper limit on it is under {ceiling}.")
+    return GateResult("passed", f"{said['']}, and every upper limit from its answers is under {ceiling}.")
 
 
 def _weak_attack(leak: AttributeLeak, unit: str) -> str | None:
     if leak.is_given_away:
         return (
             f"Nearly everyone's '{leak.column}' is guessed without the model, so no gain could show. If another "
-            f"column says the same, hide both from the attacker, as in --sensitive '{leak.column}+OTHER'."
+            f"column implies it, hide both from the attacker, as in --sensitive '{leak.column}+OTHER'."
         )
     if leak.members_asked < _FEWEST_MEMBERS:
         return (

@@ -29,6 +29,8 @@ class AttributeLeak:
     answers: int
     """How many values or bands there are to choose from."""
     is_banded: bool
+    also_hidden: list[str]
+    """The columns that say just the same, and so were kept from the attacker too."""
     untried: float
     """The share of the members whose value is too rare to be tried. They count as guessed wrong."""
     is_given_away: bool

@@ -19,6 +19,7 @@ from shadowgraph.scoring.scored import RunScores
 from shadowgraph.storage import parquet
 from shadowgraph.storage.store import Store
 from shadowgraph.verdict.change import figures_of, obstacle_to_comparing
+from shadowgraph.verdict.file_verdict import with_the_file_counted
 from shadowgraph.verdict.gate import GateSettings, judge_gate
 from shadowgraph.verdict.limits import limits_of
 from shadowgraph.verdict.secret_verdict import with_secrets_counted
@@ -66,7 +67,7 @@ def summarise(
         judged = judge_gate(gate, run, sets_baseline)
         under = judged.outcome == "passed" and {gate.max_tpr, gate.max_auc} != {None}
         run = replace(run, gate=judged, verdict=under_its_ceilings(run.verdict) if under else run.verdict)
-    return replace(run, verdict=with_secrets_counted(run.verdict, run))
+    return replace(run, verdict=with_the_file_counted(with_secrets_counted(run.verdict, run), run))
 
 
 def render_files(

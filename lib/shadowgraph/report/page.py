@@ -15,8 +15,10 @@ from shadowgraph.inputs.kind import Preview
 from shadowgraph.verdict import attributes, plainly, secret_verdict
 from shadowgraph.verdict.checks import percent
 from shadowgraph.verdict.exposure import SMALLEST_GROUP
+from shadowgraph.verdict.file_verdict import what_is_covered
 from shadowgraph.verdict.findings import ClassLeakage
 from shadowgraph.verdict.summary import RunSummary
+from shadowgraph.verdict.tested import what_was_tested
 
 _THUMBNAIL = 96
 
@@ -82,4 +84,5 @@ def render_page(template: str, **values: Any) -> str:
         as_json=partial(json.dumps, indent=2, ensure_ascii=False),
     )
     environment.globals.update(attribute_in_words=attributes.in_words, plainly=plainly, secret_verdict=secret_verdict)
+    environment.globals.update(what_is_covered=what_is_covered, what_was_tested=what_was_tested)
     return environment.get_template(template).render(**values)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from shadowgraph.attacks.table import title_of
-from shadowgraph.verdict import attributes, plainly, secret_verdict
+from shadowgraph.verdict import attributes, file_verdict, plainly, secret_verdict
 from shadowgraph.verdict.checks import percent
 from shadowgraph.verdict.summary import RunSummary
 from shadowgraph.verdict.sweep import Sweep
@@ -21,6 +21,8 @@ def terminal_lines(run: RunSummary) -> list[str]:
             lines += [each.text, *(f"  - {' '.join(item.split())}" for item in each.items)]
     lines += [*secret_verdict.in_words(run), *secret_verdict.what_would_stop_it(run.secrets)]
     lines += map(attributes.in_words, run.attributes)
+    if run.file and not (run.gate or run.stored_in_file):  # Otherwise the gate or the verdict tells it.
+        lines.append(file_verdict.what_is_covered(run))
     if run.shadow_recipe:
         lines.append(f"The {run.shadows} shadows are trained as: {run.shadow_recipe}.")
     if run.records_in_both:
@@ -45,7 +47,7 @@ def sweep_lines(sweep: Sweep) -> list[str]:
 
 def markdown(run: RunSummary) -> str:
     rows = {"Records": f"{run.records:,}", **({"People": f"{run.people:,}"} if run.people else {})}
-    rows["Shadows"] = str(run.shadows)
+    rows |= {"Shadows": str(run.shadows), "Released": f"The model's {run.release}"}
     if (leading := run.leading) and (run.verdict.figures_hold or run.basis == "true_membership"):
         auc, tpr = leading.auc, leading.at(run.headline_fpr).figure
         found = f"{percent(tpr.value)} ({percent(tpr.low)} to {percent(tpr.high)})" if tpr else "unresolvable"
@@ -58,6 +60,7 @@ def markdown(run: RunSummary) -> str:
     headline, *details = terminal_lines(replace(run, shadow_recipe=None, risk=None, by_group=[], stand_ins=None))
     reason = run.gate.reason if run.gate else ""
     named = [*run.by_group, *(f"'{each.column}'" for each in run.attributes)]
+    named += [*run.file.unread, *(each.where for each in run.file.stored)] if run.file else []
     named += [each for each in run.class_exposure if each.name is not None]
     reason, detail = (_with_code(text, map(str, named)) for text in (reason, " ".join(details)))
     paragraphs = [

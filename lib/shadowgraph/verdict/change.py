@@ -16,10 +16,13 @@ from shadowgraph.verdict.checks import percent
 from shadowgraph.verdict.findings import RunToRun
 from shadowgraph.verdict.summary import Change, Difference, RunSummary
 
+RELEASE = "what is released"
+
 _FALSE_ALARMS = 0.01  # The share of unchanged models that would seem to leak more, over all the figures.
 _ROUNDING_OF_A_BASE = 0.005
 _SETUP: dict[str, Callable[[RunSummary], object]] = {
     "the records": lambda run: run.reproduce.get("dataset_digest"),
+    RELEASE: lambda run: run.release,
     "the number of shadows": lambda run: run.shadows,
     "the shadows' training": lambda run: (run.reproduce.get("first_shadow_key") or {}) | {"dataset": None},
     "what fixes the flags' threshold": lambda run: bool(run.set_aside),
@@ -130,11 +133,14 @@ def compare(
 ) -> Change:
     since = f"the {'baseline' if is_baseline else 'run'} of {earlier.created[:10]}"
     obstacle = obstacle_to_comparing(earlier, run)
-    differences = [] if obstacle else _differences(earlier, run, attack or run.headline_attack)
+    # A run of the answers alone has no figure of the file, so the answers are compared with each other.
+    lacks_it = earlier.release != run.release and run.headline_attack not in earlier.attacks
+    attack = attack or (earlier if lacks_it else run).headline_attack
+    differences = [] if obstacle else _differences(earlier, run, attack)
     also = [what for what, read in _SETUP.items() if read(earlier) != read(run)]
 
     def change(outcome: Any, sentence: str) -> Change:
-        return Change(earlier.run_id, outcome, sentence, differences, also, answers_changed, is_baseline)
+        return Change(earlier.run_id, outcome, sentence, differences, also, answers_changed, is_baseline, attack)
 
     if not differences:
         why = obstacle or "the two share no figure of the target"

@@ -18,6 +18,7 @@ from shadowgraph.verdict.exposure import ClassExposure, GroupLeakage, RiskSpread
 from shadowgraph.verdict.leaves import LeafFindings
 from shadowgraph.verdict.secrets import SecretFindings
 from shadowgraph.verdict.stand_ins import StandIns
+from shadowgraph.verdict.stored import FileFindings
 
 Basis = Literal["true_membership", "held_out_shadows", "none"]
 Release = Literal["file", "answers"]
@@ -78,6 +79,8 @@ class Findings:
     task: str = "classification"
     release: Release = "answers"
     """What others will get of the model, and so what the verdict and the gate cover."""
+    file: FileFindings | None = None
+    """If that is its file."""
     basis: Basis
     records: int
     scored_apart: int = 0
@@ -166,6 +169,10 @@ class Findings:
     def measures_target(self) -> bool:
         """Whether the figures rest on the target's own members, and don't only describe the shadows."""
         return self.basis == "true_membership" or self.stand_ins is not None
+
+    @property
+    def stored_in_file(self) -> FileFindings | None:
+        return self.file if self.file and self.file.stored else None
 
     @property
     def counted(self) -> int:

@@ -3,11 +3,14 @@
 from shadowgraph.verdict import checks
 from shadowgraph.verdict.attribute_ceiling import judge_attribute
 from shadowgraph.verdict.ceilings import ceilings, judge_ceiling, judge_groups, lack_of_evidence
+from shadowgraph.verdict.change import RELEASE
+from shadowgraph.verdict.file_verdict import judge_file
 from shadowgraph.verdict.secret_verdict import judge_secrets
 from shadowgraph.verdict.settings import GateSettings
 from shadowgraph.verdict.summary import ClaimTest, GateResult, RunSummary
 
 _HOW_TO_ACCEPT = "To make a run the baseline, give it --set-baseline, or use `shadowgraph baseline`."
+_OF_ANSWERS = "That is of the answers, as the baseline has no figure of the file. Set a new one to follow that too."
 _MOST_NOISE = 0.1
 
 
@@ -23,6 +26,8 @@ def judge_gate(settings: GateSettings, run: RunSummary, sets_baseline: bool = Fa
         results.append(_judge_claim(run.claim, run))
     if settings.max_rise is not None:
         results.append(_judge_rise(settings.max_rise, settings.attack, run, sets_baseline))
+    # Stored data is told first. A doubt of the file is told last, after whatever caused it.
+    results = [*judge_file(run), *results] if run.stored_in_file else [*results, *judge_file(run)]
     for outcome in ("crossed", "undecided"):
         if first := next((result for result in results if result.outcome == outcome), None):
             return first
@@ -74,11 +79,13 @@ def _judge_rise(limit: float, named: str | None, run: RunSummary, sets_baseline:
         return GateResult("undecided", f"This audit has no baseline in the store. {_HOW_TO_ACCEPT}")
     if change.outcome == "incomparable":
         return GateResult("undecided", f"{change.sentence} Run it as that one was run. {_HOW_TO_ACCEPT}")
-    attack = named or run.headline_attack
+    attack = named or change.attack or run.headline_attack
     if run.measures_target and not any(each.attack == attack for each in change.differences):
         return GateResult("undecided", f"The baseline has no figures of the {attack} attack. {_HOW_TO_ACCEPT}")
     if (noise := min(each.noise for each in change.differences)) > max(limit, _MOST_NOISE):
         times = (noise / max(limit, _MOST_NOISE)) ** 2
         advice = f"Audit about {1.2 * times:.1f} times as many records, in the baseline too."
         return GateResult("undecided", f"A rise of {noise:.2f} could pass for noise. {advice}")
-    return GateResult("passed", f"No figure has risen since the baseline by more than its noise and {limit:g}.")
+    is_of_answers = "file" in run.attacks and RELEASE in change.also_changed
+    passed = f"No figure has risen since the baseline by more than its noise and {limit:g}."
+    return GateResult("passed", f"{passed} {_OF_ANSWERS}" if is_of_answers else passed)

@@ -42,9 +42,8 @@ def _is_a_finding(run: RunSummary) -> bool:
 
 def who_is_exposed(run: RunSummary) -> list[Paragraph]:
     if alone := run.verdict.of_membership:
-        owners = Paragraph(
-            "First, those whose secrets come back, however the attacks on membership rank their records."
-        )
+        whose = "whose data is in the file" if run.stored_in_file else "whose secrets come back"
+        owners = Paragraph(f"First, those {whose}, however the attacks on membership rank their records.")
         return [owners, *(who_is_exposed(replace(run, verdict=alone)) if alone.level in _LEAKS else [])]
     if not _is_a_finding(run):
         return [Paragraph("This audit can't say, for the reason above. Do not take that to mean no one.")]
@@ -101,6 +100,9 @@ def _of_the_rest(group: GroupLeakage, run: RunSummary) -> str:
 
 
 def what_to_change(run: RunSummary) -> list[str]:
+    if found := run.stored_in_file:
+        remedies = " ".join(dict.fromkeys(each.remedy for each in found.stored))
+        return [f"Do not hand this file over. For the model's engineers: {remedies}", *what_would_stop_it(run.secrets)]
     if advice := what_would_stop_it(run.secrets):
         return advice
     if not _is_a_finding(run):
@@ -117,7 +119,7 @@ def what_to_change(run: RunSummary) -> list[str]:
 
 
 def filing(run: RunSummary, names_records: bool) -> list[str]:
-    if not (_is_a_finding(run) or (run.secrets and run.secrets.extracted)):
+    if not (_is_a_finding(run) or run.stored_in_file or (run.secrets and run.secrets.extracted)):
         standing = "Not as a finding. It records an audit that reached no conclusion."
     elif failed_checks(run):
         standing = "Yes, as a technical record of this test, with the failed checks above."

@@ -64,8 +64,11 @@ class FileFindings:
         ]
         more = f"; and {others} more in the report" if (others := len(self.stored) - len(first)) else ""
         outside = f" That includes {counted(self.non_members, unit)} from outside the training file."
-        found = f"Anyone who has the file can read {'; '.join(first)}{more}.{outside * bool(self.non_members)}"
-        return f"{found} {self.stored[0].remedy} {OR_ANSWERS}"
+        found = f"It holds {'; '.join(first)}{more}.{outside * bool(self.non_members)}"
+        return f"{found} {self.stored[0].remedy} {self.in_brief(unit)}"
+
+    def in_brief(self, unit: str) -> str:
+        return f"In all, the file holds data of {counted(self.people, unit)}. {OR_ANSWERS}"
 
     def why_unread(self) -> str | None:
         places = ", ".join(self.unread[:_MOST_NAMED])

@@ -23,7 +23,7 @@ class Verdict:
     tolerable: bool = False
     """Whether a leak is shown to be slight, or to be under the ceilings that were set."""
     of_membership: "Verdict | None" = None
-    """The verdict of the attacks alone, where secrets that come back have overruled it."""
+    """The verdict of the attacks alone, where stored records or secrets that come back have overruled it."""
 
     @property
     def figures_hold(self) -> bool:
@@ -82,6 +82,8 @@ class Change:
     """The share of the records in both runs that the target now answers differently."""
     since_baseline: bool = False
     """Whether the earlier run is the audit's baseline, or only its latest."""
+    attack: str | None = None
+    """The one that was followed."""
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,57 @@
+"""What the model's file means for the verdict and the gate, where the file is what others will get."""
+
+from dataclasses import replace
+
+from shadowgraph.verdict.findings import Findings
+from shadowgraph.verdict.stored import OR_ANSWERS, counted
+from shadowgraph.verdict.summary import GateResult, Verdict
+
+_NOT_TRIED = "Attacks on weights and gradients were not tried."
+
+
+def unread_file(findings: Findings) -> str | None:
+    return findings.file.why_unread() if findings.file else None
+
+
+def unattacked_leaves(findings: Findings) -> str | None:
+    if not (findings.file and findings.file.has_trees) or "file" in findings.attacks:
+        return None
+    return (
+        "The file holds trees, whose leaves can name the members, and no attack on them ran. That takes shadows of "
+        f"the same kind, from scikit-learn, XGBoost or LightGBM. {OR_ANSWERS}"
+    )
+
+
+def with_the_file_counted(verdict: Verdict, findings: Findings) -> Verdict:
+    """No figure of an attack outweighs data that can simply be read."""
+    if (found := findings.stored_in_file) is None:
+        doubt = unread_file(findings) or unattacked_leaves(findings)
+        return (
+            replace(verdict, detail=f"{verdict.detail} {doubt}") if doubt and doubt not in verdict.detail else verdict
+        )
+    headline = f"This model's file holds data of {counted(found.people, findings.unit)}, which anyone can read."
+    alone = verdict.of_membership or verdict
+    # A clean result of the attacks is not repeated, as it could be read as one of the file.
+    others = f" {verdict.headline} {verdict.detail}" if verdict.level == "serious" else ""
+    return Verdict("serious", headline, found.in_words(findings.unit) + others, False, alone)
+
+
+def judge_file(findings: Findings) -> list[GateResult]:
+    """Whichever limits were set, as stored data is beyond them all."""
+    if found := findings.stored_in_file:
+        return [GateResult("crossed", found.in_brief(findings.unit))]
+    if doubt := unread_file(findings) or unattacked_leaves(findings):
+        return [GateResult("undecided", doubt)]
+    return [GateResult("passed", _clean(findings))] if findings.file else []
+
+
+def _clean(findings: Findings) -> str:
+    leaves = findings.file and findings.file.has_trees
+    return f"No stored record was found in the file{', and its leaves were attacked.' if leaves else f'. {_NOT_TRIED}'}"
+
+
+def what_is_covered(findings: Findings) -> str:
+    if findings.release == "answers":
+        return "This covers only the model's answers. It does not say whether its file is safe to hand over."
+    passed = [each.reason for each in judge_file(findings) if each.outcome == "passed"]
+    return " ".join(["This audit is of the model's file, and of its answers.", *passed])

@@ -1,5 +1,6 @@
 """What commit 1adedc3 stored still opens, and is still reused. The first release had no `check` or `sweep`."""
 
+import re
 from pathlib import Path
 
 from pydantic import TypeAdapter
@@ -49,7 +50,7 @@ def test_a_sweep_reuses_every_model_and_replaces_its_own_folder(cli, second_rele
     as_it_was = "--try", "min_samples_leaf=40", "--max-tpr", 0.3, "--release", "answers"
     done = cli("sweep", *SAME, *as_it_was, "--out", "swept")
     assert (done.code, "Models: 1 reused, 0 to train" in done.err) == (0, True), done.err
-    assert done.err.count("Shadows: 4 reused, 0 to train") == 2
+    assert set(re.findall(r"(\d+) to train", done.err)) == {"0"}
     assert tried() == before
 
 

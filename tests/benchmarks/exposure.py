@@ -1,18 +1,16 @@
-"""Risk, groups, people and the sweep, on Adult and on real CIFAR-100 outputs.
+"""Risk, groups and people, on Adult and on real CIFAR-100 outputs.
 
-    python -m tests.benchmarks.exposure DATA [risk groups people sweep]
+    python -m tests.benchmarks.exposure DATA [risk groups people]
 
 DATA holds adult/ and outputs/.
 """
 
 import sys
 import tempfile
-import time
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 import shadowgraph
 from shadowgraph.cluster import session
@@ -81,20 +79,9 @@ def people(data, store):
         )
 
 
-def sweep(data, store):
-    train, test = split(data, "adult", 0)
-    model, store = fitted("adult", "forest", train, 0), Path(store, "sweep")
-    for run in ("First", "Second"):
-        started = time.perf_counter()
-        found = shadowgraph.sweep(model, train, test, "income", store=store)
-        print(f"{run} run: {found['models_trained']} models trained, in {time.perf_counter() - started:.0f} s.")
-    print(pd.json_normalize(found["candidates"], max_level=0)[["settings", "test_score", "tpr", "outcome"]].to_string())
-    print(f"Recommended, with {found['shadows']} shadows each: {found['recommended']}")
-
-
 def main():
     with session.connect(), tempfile.TemporaryDirectory() as store:
-        for part in (risk, groups, people, sweep):
+        for part in (risk, groups, people):
             if part.__name__ in (sys.argv[2:] or [part.__name__]):
                 part(sys.argv[1], store)
 

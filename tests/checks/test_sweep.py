@@ -88,7 +88,7 @@ def test_it_writes_a_model_that_check_passes_and_reuses_its_work(cli, local_ray)
         assert done.code == 0, done.err
         runs.append(json.loads(Path("out/sweep.json").read_text()))
     first, second = runs
-    assert [each["dropped"] for each in first["candidates"]] == [None, None, "beaten", "useless"]
+    assert [each["dropped"] for each in first["candidates"]] == ["leaks", None, "beaten", "useless"]
     assert [each["outcome"] for each in first["candidates"][:2] + first["confirmations"]] == [
         "crossed",
         *["passed"] * 2,

@@ -21,7 +21,7 @@ from shadowgraph.shadows import splits
 from shadowgraph.shadows.spec import ShadowSpec
 from shadowgraph.storage.store import Store
 
-DROP = "drop_riskiest"
+DROP, STRIP = "drop_riskiest", "strip"
 _MOST_CANDIDATES, _MOST_DROPPED = 64, 0.5
 _TRIAL_RECORDS = 200  # Enough for most estimators, and fitted in a moment.
 
@@ -35,7 +35,7 @@ def settings_of(spec: ShadowSpec) -> Tunable:
     return replace(own, current=own.current | options | {DROP: 0})
 
 
-def settings_to_try(tunable: Tunable, tries: Tries) -> list[dict[str, Any]]:
+def settings_to_try(tunable: Tunable, tries: Tries, for_the_file: bool = False) -> list[dict[str, Any]]:
     """The present ones come first. A user's are tried in every combination, and our own one at a time."""
     if tries:
         for name, values in tries.items():
@@ -47,7 +47,7 @@ def settings_to_try(tunable: Tunable, tries: Tries) -> list[dict[str, Any]]:
         lists = [[_as_given(value) for value in values] for values in tries.values()]
         wanted = [dict(zip(tries, values, strict=True)) for values in itertools.product(*lists)]
     else:
-        wanted = tunable.worth_trying()
+        wanted = tunable.worth_trying(for_the_file)
         if not wanted:
             raise InputError(
                 "No settings are known to matter for this kind of model. Name some with --try. The arguments of a "
@@ -56,9 +56,13 @@ def settings_to_try(tunable: Tunable, tries: Tries) -> list[dict[str, Any]]:
     for share in (each[DROP] for each in wanted if DROP in each):
         if not (isinstance(share, int | float) and 0 <= share <= _MOST_DROPPED):
             raise InputError(f"{DROP} is a share of the records, from 0 to {_MOST_DROPPED}, not {share}.")
-    current = {name: _as_json(tunable.current[name]) for each in wanted for name in each}
+    current = present_values(tunable, wanted)
     others = [each for place, each in enumerate(wanted) if each not in wanted[:place] and current | each != current]
     return [current, *others]
+
+
+def present_values(tunable: Tunable, wanted: list[dict[str, Any]]) -> dict[str, Any]:
+    return {name: _as_json(tunable.current[name]) for each in wanted for name in each}
 
 
 def combinations(singles: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -108,9 +112,9 @@ class Variant:
         return Job("The candidate", members & self.kept, splits.fresh_seed(self.shadows.settings.seed, draw))
 
 
-def workable_settings(store: Store, base: ShadowSpec, tries: Tries) -> list[dict[str, Any]]:
+def workable_settings(store: Store, base: ShadowSpec, tries: Tries, for_the_file: bool = False) -> list[dict[str, Any]]:
     """As `settings_to_try`, without those that can't be trained."""
-    current, *others = settings_to_try(settings_of(base), tries)
+    current, *others = settings_to_try(settings_of(base), tries, for_the_file)
     return [current, *workable(store, base, others, are_ours=not tries)]
 
 
@@ -153,7 +157,7 @@ def _try_estimator(spec: ShadowSpec, examples: Examples, members: Flags) -> None
 
 def _under(store: Store, base: ShadowSpec, settings: dict[str, Any]) -> ShadowSpec:
     options, own = base.training.source.option_defaults(), base.settings
-    given = {name: "None" if value is None else value for name, value in settings.items() if name != DROP}
+    given = {name: "None" if value is None else value for name, value in settings.items() if name not in (DROP, STRIP)}
     return base.changed(
         store,
         options=own.options | {name: value for name, value in given.items() if name in options},
@@ -172,6 +176,8 @@ def _without_riskiest(share: float, bundles: Rows, risk: Floats | None) -> Flags
 
 
 def change_to_make(tunable: Tunable, settings: dict[str, Any], dropped_file: str) -> str:
+    if STRIP in settings:
+        return "Keep the model's settings."
     changes = {name: value for name, value in settings.items() if value != tunable.current[name]}
     steps = []
     if epsilon := changes.pop("dp_epsilon", None):

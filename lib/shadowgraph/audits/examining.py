@@ -28,7 +28,14 @@ from shadowgraph.shadows.replicas import with_replicas
 from shadowgraph.shadows.settings import AUTO
 from shadowgraph.shadows.shadow_set import ShadowSet
 from shadowgraph.shadows.spec import ShadowSpec
-from shadowgraph.shadows.training import Shadows, add_replicas, find_shadows, missing_shadows, train_shadows
+from shadowgraph.shadows.training import (
+    Shadows,
+    add_replicas,
+    find_shadows,
+    first_rounds,
+    missing_shadows,
+    train_shadows,
+)
 from shadowgraph.storage.artifacts import Artifact, CorruptError
 from shadowgraph.storage.locations import check_writable
 from shadowgraph.storage.store import Store
@@ -53,6 +60,8 @@ class TargetAudit:
     spec: ShadowSpec | None
     scored: RunScores
     context: RunContext
+    is_partial: bool = False
+    """Whether it had only its first shadows and no replicas, and so can't pass a gate."""
 
 
 def examine(
@@ -61,8 +70,12 @@ def examine(
     given: InMemory,
     workers: Workers,
     to_retrain: Callable[[ShadowSpec], object] | None = None,
+    rounds: int | None = None,
 ) -> TargetAudit:
-    """A caller that will retrain the target needs its own recipe, and may refuse that in `to_retrain`."""
+    """A caller that will retrain the target needs its own recipe, and may refuse that in `to_retrain`.
+
+    With `rounds`, it stops after that many rounds of shadows, unless the store has them all.
+    """
     # Whatever can be refused is refused here, before any request or training.
     config.target.note_recipe(config.shadows, given.recipe)
     target, model = open_target(config.target, config.shadows, store, workers), config.target.trained_model()
@@ -100,8 +113,9 @@ def examine(
     secrets = try_every_secret(config, reference, truth, observed.reciters) if observed.reciters else None
     shadows = Shadows([], trained=0)
     attributes = inference.carry_out(target, observed.subject, task, store, spec, workers) if inference and spec else []
+    first = first_rounds(store, spec, rounds) if spec and rounds else None
     if spec:
-        spec = spec if config.reference.sample else with_replicas(spec, observed.subject)
+        spec = first or (spec if config.reference.sample else with_replicas(spec, observed.subject))
         train = partial(train_shadows, store, run=workers.train, verify=False)  # Scoring checks each table it reads.
         shadows = add_replicas(store, spec, early, workers.train) if early else train(spec)
     tested = try_claim(store, spec, task, claim, workers.train_each) if claim and spec else None
@@ -114,8 +128,8 @@ def examine(
         scored = replace(scored, findings=replace(findings, attributes=attributes))
         scored = with_secrets(scored, secrets) if secrets else scored
         context = replace(context, shadows_trained=context.shadows_trained + trained)
-        if not (spec and (more := _shadows_to_decide(config, spec, scored, context))):
-            return TargetAudit(target, observed, spec, scored, context)
+        if first or not (spec and (more := _shadows_to_decide(config, spec, scored, context))):
+            return TargetAudit(target, observed, spec, scored, context, is_partial=first is not None)
         log.info("The gate can't be judged with %d shadows, so the audit goes on to %d.", len(shadows.artifacts), more)
         spec = with_count(spec, more)
         shadows = train(spec)

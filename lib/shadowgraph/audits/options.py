@@ -22,12 +22,13 @@ _OF_A_MODEL = (
     | options_of(ShadowSettings, "recipe", "options", "changes", "epochs", "views", "seed", shadows="count")
     | _OF_ANY_RUN
     | options_of(ScoreSettings, "sensitive", "secret_samples", secret="secrets")
+    | options_of(GateSettings, "max_attribute_gain")
     | options_of(RunSettings, "release", "store", "name")
 )
-SWEEP = _OF_A_MODEL | options_of(SweepSettings, "scorer", "audit_all")
+SWEEP = _OF_A_MODEL | options_of(SweepSettings, "scorer", "strip", "audit_all")
 CHECK = (
     _OF_A_MODEL
     | options_of(ShadowSettings, "quick")
-    | options_of(GateSettings, "max_attribute_gain", "max_secrets", "max_rise", "epsilon", "delta", "canaries")
+    | options_of(GateSettings, "max_secrets", "max_rise", "epsilon", "delta", "canaries")
     | options_of(RunSettings, "log_to_mlflow")
 )

@@ -1,18 +1,24 @@
 """Fits a sweep's candidate for use, and writes it as the user's model was, so that an audit reads that very file."""
 
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from shadowgraph.audits.config import AuditConfig
 from shadowgraph.data.examples import Examples
 from shadowgraph.models.estimators import EstimatorKind, EstimatorTrainer
 from shadowgraph.models.jobs import Job
+from shadowgraph.models.leaves import stripping
 from shadowgraph.models.trained.label_values import label_values
-from shadowgraph.models.trained.writing import WrittenModel, write_like
+from shadowgraph.models.trained.loading import WEIGHTS_SUFFIXES, from_object
+from shadowgraph.models.trained.rare_categories import without_rare_categories
+from shadowgraph.models.trained.writing import WrittenModel, as_its_library_has_it, write_like
 from shadowgraph.models.training import TrainingSpec
+from shadowgraph.progress import log
 from shadowgraph.provenance.source import LiveRecipe
 from shadowgraph.targets.model_target import ModelSettings
 from shadowgraph.targets.target import KindSettings
@@ -26,6 +32,7 @@ class Refit:
     written: WrittenModel
     target: KindSettings
     """It reads the written file, from a scratch folder."""
+    is_stripped: bool = False
 
 
 @dataclass
@@ -66,18 +73,34 @@ class Refitter:
         is_whole = contents and (not contents.is_network or isinstance(self.config.target, WeightsSettings))
         return contents.held if contents and is_whole else None
 
+    def stripped(self, model: Any) -> Refit | None:
+        """Written without what prediction doesn't need. None if nothing can go, or if any answer would change."""
+        bare = whole = as_its_library_has_it(model)
+        for strip in (stripping.stripped, without_rare_categories):
+            bare = less if (less := strip(bare)) is not None else bare
+        if bare is whole:
+            return None
+        refit = replace(self.written(bare), is_stripped=True)
+        before, after = from_object(whole), refit.target.trained_model()
+        assert after
+        if np.allclose(*(each.predict(self.examples).outputs_NC for each in (before, after)), rtol=1e-6, atol=1e-9):
+            return refit
+        log.warning("Stripping the model would change its answers, so it is audited whole.")
+        return None
+
     def written(self, model: Any) -> Refit:
-        own, folder = self.config.target, Path(tempfile.mkdtemp(dir=self.scratch))
-        written = write_like(self.location, own.trained_model(), model)
+        folder = Path(tempfile.mkdtemp(dir=self.scratch))
+        written = write_like(self.location, self.config.target.trained_model(), model)
         for name, data in written.files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(data)
         path = str(folder / written.name)
-        if isinstance(model, dict):
+        if written.name.endswith(WEIGHTS_SUFFIXES):
             live = self.training.source if isinstance(self.training.source, LiveRecipe) else None
             return Refit(
                 model, written, WeightsSettings.of_recipe(path, live) if live else WeightsSettings(weights=path)
             )
         target = ModelSettings(model=path, trust_pickle=True)  # It was made here, a moment ago.
         contents = target.contents()
-        return Refit(contents.held if contents and not contents.is_network else model, written, target)
+        own = contents.held if contents and not contents.is_network else as_its_library_has_it(model)
+        return Refit(own, written, target)

@@ -20,10 +20,8 @@ class Trying(Protocol):
     def rank(self, wanted: list[Settings]) -> list[Candidate]:
         """With their test scores, and dropped if those show them to be useless."""
 
-    def screen(self, candidate: Candidate) -> Candidate:
-        """Dropped, if a few shadows show that it can't pass."""
-
-    def audit(self, candidate: Candidate) -> Candidate: ...
+    def audit(self, candidate: Candidate, may_give_up: bool) -> Candidate:
+        """It may be dropped as soon as a few shadows show that it can't pass."""
 
     def confirm(self, candidate: Candidate, draw: int) -> Candidate | None:
         """On a fresh split. None if its figures rest on several splits already."""
@@ -38,6 +36,8 @@ class Search:
     candidates: list[Candidate]
     """It starts with the present model, which has been audited."""
     audits_all: bool = False
+    is_in_order: bool = False
+    """Whether each setting's values come mildest first, as our own do."""
     confirmations: list[Candidate] = field(default_factory=list)
     chosen: Candidate | None = None
 
@@ -48,7 +48,7 @@ class Search:
             self.candidates += self.trials.rank(wanted)
             # The sort is stable, so of two that score alike, the one that needs no change comes first.
             for place in sorted(range(judged, len(self.candidates)), key=lambda n: -self.candidates[n].test_score):
-                self.candidates[place] = self._judged(self.candidates[place])
+                self.candidates[place] = self._judged(place)
             judged = len(self.candidates)
             if self._is_over:
                 return
@@ -57,9 +57,10 @@ class Search:
     def _is_over(self) -> bool:
         return self.chosen is not None or len(self.confirmations) >= _MOST_CONFIRMATIONS
 
-    def _judged(self, candidate: Candidate) -> Candidate:
+    def _judged(self, place: int) -> Candidate:
+        candidate = self.candidates[place]
         if not (candidate.dropped or candidate.is_current):
-            candidate = self._audited(candidate)
+            candidate = self._audited(candidate, later=self.candidates[place + 1 :])
         if candidate.dropped or self._is_over or not candidate.passed:
             return candidate
         if fresh := self.trials.confirm(candidate, len(self.confirmations) + 1):
@@ -69,15 +70,22 @@ class Search:
             self.chosen = candidate if candidate.passed else None
         return candidate
 
-    def _audited(self, candidate: Candidate) -> Candidate:
+    def _audited(self, candidate: Candidate, later: list[Candidate]) -> Candidate:
         if self.audits_all:
-            return self.trials.audit(candidate)
+            return self.trials.audit(candidate, may_give_up=False)
         if self.chosen:
             return replace(candidate, dropped="beaten", reason=f"{self.chosen} passed, and scores at least as well.")
         if self._is_over:
             reason = f"{_MOST_CONFIRMATIONS} better ones passed once and then failed, so one more could pass by luck."
             return replace(candidate, dropped="stopped", reason=reason)
-        if (candidate := self.trials.screen(candidate)).dropped:
+        for other in (each for each in later if self.is_in_order and _differ_in_one_value(each, candidate)):
+            if other.outcome == "crossed" or other.dropped == "leaks":
+                return replace(candidate, dropped="milder", reason=f"It is milder than {other}, which leaks.")
+        if (candidate := self.trials.audit(candidate, may_give_up=True)).dropped:
             log.info("Dropped %s. %s", candidate, candidate.reason)
-            return candidate
-        return self.trials.audit(candidate)
+        return candidate
+
+
+def _differ_in_one_value(one: Candidate, other: Candidate) -> bool:
+    ours, theirs = one.settings, other.settings
+    return ours.keys() == theirs.keys() and sum(ours[name] != theirs[name] for name in ours) == 1

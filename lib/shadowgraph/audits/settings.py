@@ -28,4 +28,5 @@ class SweepSettings(Settings):
     scorer: str | None = option(
         None, "A scikit-learn scorer to compare models by. Default: one that suits the labels.", "NAME", min_length=1
     )
+    strip: bool = option(True, "Take what prediction doesn't need out of a file that is to be released.")
     audit_all: bool = option(False, "Audit every candidate in full, even one that can't be recommended.")

@@ -7,13 +7,24 @@ from pathlib import PurePath
 
 import pyarrow as pa
 
-from shadowgraph.audits.candidates import Tries, change_to_make, combinations, settings_of, workable, workable_settings
+from shadowgraph.audits.candidates import (
+    DROP,
+    STRIP,
+    Tries,
+    change_to_make,
+    combinations,
+    present_values,
+    settings_of,
+    workable,
+    workable_settings,
+)
 from shadowgraph.audits.config import AuditConfig
-from shadowgraph.audits.examining import examine
+from shadowgraph.audits.examining import TargetAudit, examine
 from shadowgraph.audits.preparation import InMemory
 from shadowgraph.audits.readings import under_each_reading
 from shadowgraph.audits.results import summarise
 from shadowgraph.audits.run_files import REPORT
+from shadowgraph.audits.screening import in_stages, is_crossed
 from shadowgraph.audits.search import Search, Settings
 from shadowgraph.audits.settings import SweepSettings
 from shadowgraph.audits.trials import Delivery, Trials, briefly
@@ -29,6 +40,7 @@ from shadowgraph.storage.scratch import temporary_folder
 from shadowgraph.storage.store import Store
 from shadowgraph.tasks import TASKS
 from shadowgraph.tasks.scorers import Scorer
+from shadowgraph.verdict.summary import RunSummary
 from shadowgraph.verdict.sweep import Sweep
 
 SWEEP, DROPPED, RECOMMENDED = "sweep.json", "dropped.parquet", "recommended"
@@ -48,18 +60,33 @@ class _Plan:
     store: Store
     tries: Tries
     settings: SweepSettings
-    wanted: list[Settings] = field(init=False)
+    for_the_file: bool
+    wanted: list[Settings] = field(default_factory=list, init=False)
     scorer: Scorer = field(init=False)
 
     def settle(self, spec: ShadowSpec) -> None:
+        if self.wanted:  # By an earlier stage of the same audit.
+            return
         reference = spec.training.reference
         self.scorer = TASKS[reference.task].scorer(reference.load().examples, self.settings.scorer)
-        self.wanted = workable_settings(self.store, spec, self.tries)
+        self.wanted = workable_settings(self.store, spec, self.tries, self.for_the_file)
 
-    def rounds(self, base: ShadowSpec) -> Iterator[list[Settings]]:
-        yield self.wanted[1:]
-        if not self.tries:
-            yield workable(self.store, base, combinations(self.wanted[1:]), are_ours=True)
+    def search(self, trials: Trials, present: RunSummary) -> Search:
+        """What the present file stores is mended in every candidate, as no other setting would help with that."""
+        (now, *singles), tunable = self.wanted, settings_of(trials.base)
+        stored: set[str] = set()
+        mended = tunable.storing_less(stored)
+
+        def rounds() -> Iterator[list[Settings]]:
+            first: list[Settings] = [{STRIP: True}] if trials.present_stripped else []
+            wanted = [mended, *(mended | each for each in singles)]
+            yield first + (workable(self.store, trials.base, wanted, are_ours=True) if mended else singles)
+            if not self.tries and (wanted := [mended | each for each in combinations(singles)]):
+                yield workable(self.store, trials.base, wanted, are_ours=True)
+
+        as_it_is = trials.as_it_is(present_values(tunable, [mended]) | now, present)
+        (search := Search(trials, [as_it_is], self.settings.audit_all, is_in_order=not self.tries)).run(rounds())
+        return search
 
 
 def sweep(
@@ -68,23 +95,30 @@ def sweep(
     """The config's gate says what a candidate must pass."""
     store, gate, given = open_store(config.store), config.gate, given or InMemory()
     assert gate and gate.max_tpr is not None
-    folder, plan = out and _checked_folder(out, config), _Plan(store, tries, settings)
+    folder, plan = out and _checked_folder(out, config), _Plan(store, tries, settings, config.released == "file")
     with SweepWorkers() as workers, temporary_folder() as scratch:
-        examine_one = partial(examine, store=store, given=given, workers=workers, to_retrain=plan.settle)
+
+        def examine_one(config: AuditConfig) -> TargetAudit:
+            with_rounds = partial(examine, config, store, given, workers, plan.settle)
+            # Each record's risk needs all the shadows.
+            return (
+                with_rounds(None) if settings.audit_all or DROP in tries else in_stages(with_rounds, gate, is_crossed)
+            )
+
         worst, *_ = under_each_reading(
             briefly(config), store, given, workers, examine_one, lambda each: summarise(each.scored, each.context, gate)
         )
         destination = out.uri(RECOMMENDED) if out else RECOMMENDED
-        trials = Trials(store, config, given, worst.found, plan.scorer, workers, scratch, destination)
-        search = Search(trials, [trials.as_it_is(plan.wanted[0], worst.summary)], settings.audit_all)
-        search.run(plan.rounds(trials.base))
+        strips = settings.strip and plan.for_the_file
+        trials = Trials(store, config, given, worst.found, plan.scorer, workers, scratch, destination, strips)
+        search = plan.search(trials, worst.summary)
 
     found = Sweep(
         worst.found.observed.name,
         plan.scorer.name,
         config.score.fpr,
         gate.max_tpr,
-        worst.summary.shadows,
+        max(each.shadows or 0 for each in search.candidates),
         workers.trained + trials.refitter.fitted,
         search.candidates,
         search.confirmations,
@@ -132,7 +166,10 @@ def _notes(trials: Trials, is_current: bool) -> Iterator[str]:
     """What the user must still do."""
     if (delivery := trials.delivery) is None:
         if not is_current:
-            yield "A sweep can't write this kind of model. Train it with those settings, and run `check` on it."
+            yield (
+                "A sweep can't write this kind of model, and has attacked only its answers, for membership. Train it "
+                "with those settings, and run `check` on it."
+            )
         return
     if not delivery.refit.written.is_like_the_original:
         yield (

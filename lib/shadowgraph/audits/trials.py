@@ -4,19 +4,20 @@ An attacker adapts to a remedy, so each candidate is attacked with shadows that 
 """
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from shadowgraph.audits.audit import audit
-from shadowgraph.audits.candidates import Variant
+from shadowgraph.audits.candidates import STRIP, Variant
 from shadowgraph.audits.config import AuditConfig
 from shadowgraph.audits.examining import TargetAudit, examine
 from shadowgraph.audits.preparation import CLONES, InMemory
 from shadowgraph.audits.ranking import Ranking
 from shadowgraph.audits.refits import Refit, Refitter
 from shadowgraph.audits.results import Run, summarise
+from shadowgraph.audits.screening import in_stages, is_crossed, why_hopeless
 from shadowgraph.audits.search import Settings
 from shadowgraph.cluster.sweep_workers import SweepWorkers
 from shadowgraph.data.references.reference import Reference
@@ -34,7 +35,7 @@ from shadowgraph.targets.stored_target import StoredSettings
 from shadowgraph.targets.target import KindSettings
 from shadowgraph.tasks import TASKS
 from shadowgraph.tasks.scorers import Scorer
-from shadowgraph.verdict.checks import FEWEST_SHADOWS, percent
+from shadowgraph.verdict.checks import percent
 from shadowgraph.verdict.summary import RunSummary
 from shadowgraph.verdict.sweep import Candidate
 
@@ -63,14 +64,15 @@ class Trials:
     scratch: str
     destination: str
     """The folder that the recommended model is written to."""
+    strips: bool
     delivery: Delivery | None = None
-    not_written: str = ""
-    _refit: tuple[Settings, Refit] | None = field(default=None, init=False)
+    _refits: dict[int, tuple[Settings, Refit]] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
         spec, scored = self.current.spec, self.current.scored
         self.subject = self.current.observed.subject  # In the reference's order, as every model's table is.
-        assert spec and self.subject.truth
+        assert spec and self.subject.truth and self.config.gate and self.config.gate.max_tpr is not None
+        self._gate, self._ceiling = self.config.gate, self.config.gate.max_tpr
         self.base, self._truth = with_count(spec, scored.findings.shadows), self.subject.truth
         records = spec.training.reference.load()
         self._examples, self._bundles = records.examples, records.bundles
@@ -89,38 +91,34 @@ class Trials:
 
     def as_it_is(self, settings: Settings, run: RunSummary) -> Candidate:
         assert self._ranking.present
-        return replace(_judged(self._scored(settings, self._ranking.present), run), is_current=True, dropped=None)
+        found = _judged(self._scored(settings, self._ranking.present), run)
+        found = replace(found, is_current=True, dropped=None)
+        return _given_up(found) if self.current.is_partial else found
+
+    @cached_property
+    def present_stripped(self) -> Refit | None:
+        present = self.refitter.present() if self.strips and self.sees_files else None
+        return None if present is None else self.refitter.stripped(present)
 
     def rank(self, wanted: list[Settings]) -> list[Candidate]:
-        answers = self._answers([self._variant(each) for each in wanted], self._ranking.members, draw=0)
-        return list(map(self._scored, wanted, answers))
+        assert self._ranking.present
+        variants = [self._variant(each) for each in wanted if STRIP not in each]
+        answers = iter(self._answers(variants, self._ranking.members, draw=0))
+        return [self._scored(each, self._ranking.present if STRIP in each else next(answers)) for each in wanted]
 
-    def screen(self, candidate: Candidate) -> Candidate:
-        """More shadows only make the attacks stronger, so what a few of them show is a floor."""
-        assert self.config.gate and self.config.gate.max_tpr is not None
-        ceiling, whole = self.config.gate.max_tpr, len(self.base.settings.wanted)
-        if candidate.tpr and candidate.tpr.low > ceiling:
+    def audit(self, candidate: Candidate, may_give_up: bool) -> Candidate:
+        if may_give_up and candidate.tpr and candidate.tpr.low > self._ceiling:
             reason = f"Its loss alone names at least {percent(candidate.tpr.low)} of the members."
             return replace(candidate, outcome="crossed", reason=reason, dropped="leaks")
-        # One round leaves every record out, and so can judge them all.
-        counts = self.base.settings.in_whole_rounds(FEWEST_SHADOWS), FEWEST_SHADOWS
-        if not (few := next((count for count in counts if 2 * count <= whole), 0)):
-            return candidate
-        found = self._examined(candidate, self._truth, draw=0, shadows=few)
-        if found.outcome != "crossed" and not (found.tpr and found.tpr.low > ceiling):
-            return candidate
-        return replace(found, tpr=found.tpr and replace(found.tpr, high=1.0), dropped="leaks")
-
-    def audit(self, candidate: Candidate) -> Candidate:
         log.info("Auditing %s.", candidate)
-        return self._examined(candidate, self._truth, draw=0)
+        return self._examined(candidate, self._truth, draw=0, may_give_up=may_give_up)
 
     def confirm(self, candidate: Candidate, draw: int) -> Candidate | None:
-        if self.current.scored.findings.basis != "true_membership":
+        if self.subject.no_non_members:
             return None
         log.info("Confirming %s on a fresh split.", candidate)
         truth, variant = self._fresh_split(draw), self.variant(candidate)
-        (answers,) = self._answers([variant], truth.member, draw)
+        answers = self._answers_of(variant, truth, draw)
         ranking = replace(self._ranking, members=truth.member, tested=truth.known & ~truth.member, present=None)
         fresh = ranking.candidate(candidate.settings, answers, self.current.scored.task, self.config.score.fpr)
         return replace(self._examined(replace(fresh, is_current=candidate.is_current), truth, draw), is_current=False)
@@ -160,9 +158,7 @@ class Trials:
     def _scored(self, settings: Settings, answers: Predictions) -> Candidate:
         found = self._ranking.candidate(settings, answers, self.current.scored.task, self.config.score.fpr)
         # Test records of a later period would pass their shift off as a leak.
-        is_fair = (
-            self.current.scored.findings.basis == "true_membership" or self._truth.member[self._ranking.tested].all()
-        )
+        is_fair = self.subject.no_non_members in (None, "no_test_records")
         return found if is_fair or not found.tpr else replace(found, tpr=replace(found.tpr, value=0.0, low=0.0))
 
     def _variant(self, settings: Settings) -> Variant:
@@ -176,11 +172,15 @@ class Trials:
         return [task.read(read_shadow(each, names), each.folder, names).predictions for each in models]
 
     def _refitted(self, variant: Variant, members: Flags, draw: int) -> Refit:
-        """The last one on the user's own split is kept, as the next steps ask for it again."""
-        if not draw and self._refit and self._refit[0] == variant.settings:
-            return self._refit[1]
-        refit = self.refitter.written(self.refitter.fit(variant.shadows.training, variant.job(members, draw)))
-        self._refit = self._refit if draw else (variant.settings, refit)
+        """The last on each split is kept, as the next steps ask for it again."""
+        if not draw and STRIP in variant.settings and self.present_stripped:
+            return self.present_stripped
+        if (kept := self._refits.get(draw)) and kept[0] == variant.settings:
+            return kept[1]
+        model = self.refitter.fit(variant.shadows.training, variant.job(members, draw))
+        strips = self.strips and self.sees_files and variant.settings  # The present model is judged as it is.
+        refit = (strips and self.refitter.stripped(model)) or self.refitter.written(model)
+        self._refits[draw] = variant.settings, refit
         return refit
 
     def _fresh_split(self, draw: int) -> Membership:
@@ -198,38 +198,46 @@ class Trials:
             return whole
         return keep_part(self.store, whole, variant.kept, truth, TASKS[whole.task].labels)
 
-    def _examined(self, candidate: Candidate, truth: Membership, draw: int, shadows: int | None = None) -> Candidate:
+    def _examined(self, candidate: Candidate, truth: Membership, draw: int, may_give_up: bool = False) -> Candidate:
         variant = self.variant(candidate)
         if self.sees_files:
-            target = self._refitted(variant, truth.member, draw).target
+            refit = self._refitted(variant, truth.member, draw)
+            target, candidate = refit.target, replace(candidate, stripped=refit.is_stripped)
         else:
-            (answers,) = self._answers([variant], truth.member, draw)
-            target = StoredSettings.of(replace(self.subject, predictions=answers))
+            target = StoredSettings.of(replace(self.subject, predictions=self._answers_of(variant, truth, draw)))
         # Shadows that the store holds as changes to the present recipe serve as well as the candidate's own clones.
         as_clones = self._has_clones(target) and not find_shadows(self.store, variant.shadows, verify=False)
-        config, recipe = self._config(variant, target, as_clones, shadows)
+        config, recipe = self._config(variant, target, as_clones)
         given = InMemory(recipe=recipe, reference=self._reference(variant, truth))
+        with_rounds = partial(examine, briefly(config), self.store, given, self.workers, None)
+        hopeless = partial(why_hopeless, ceiling=self._ceiling)
         try:
-            found = examine(briefly(config), self.store, given, self.workers)
+            found = in_stages(with_rounds, self._gate, hopeless) if may_give_up else with_rounds(None)
         except InputError as error:  # The same records served the present model, so the fault is this one's.
-            return replace(candidate, tpr=None, reason=f"It can't be audited. {error}")
-        return _judged(candidate, summarise(found.scored, found.context, config.gate))
+            return replace(candidate, reason=f"It can't be audited. {error}")
+        candidate = _judged(candidate, run := summarise(found.scored, found.context, self._gate))
+        if not found.is_partial:
+            return candidate
+        outcome = "crossed" if is_crossed(run) else "undecided"
+        return _given_up(replace(candidate, outcome=outcome, reason=hopeless(run) or ""))
+
+    def _answers_of(self, variant: Variant, truth: Membership, draw: int) -> Predictions:
+        """From the model that is audited, so that none is fitted twice."""
+        if self.sees_files and (model := self._refitted(variant, truth.member, draw).target.trained_model()):
+            return self.current.scored.task.checked(model.predict(self._examples), "The candidate's outputs")
+        return self._answers([variant], truth.member, draw)[0]
 
     def _has_clones(self, target: KindSettings) -> bool:
         model = target.trained_model()
         return self.base.settings.recipe == CLONES and model is not None and model.own_recipe() is not None
 
-    def _config(
-        self, variant: Variant, target: KindSettings, as_clones: bool, count: int | None = None
-    ) -> tuple[AuditConfig, LiveRecipe | None]:
+    def _config(self, variant: Variant, target: KindSettings, as_clones: bool) -> tuple[AuditConfig, LiveRecipe | None]:
         """A model's own clones are what `check` will ask for, so it then finds them in the store."""
         assert self.config.shadows
         settings, source = variant.shadows.settings, variant.shadows.training.source
         changes = (
             {"changes": {}} if as_clones else settings.model_dump(include={"recipe", "options", "changes", "views"})
         )
-        if count:  # The first of the same shadows, so a whole audit goes on from them.
-            changes |= settings.model_dump(include={"fraction", "folds"}) | {"count": count, "match_size": False}
         shadows = self.config.shadows.model_copy(update=changes)
         release = self.config.release if target.has_file else None
         config = self.config.model_copy(update={"target": target, "shadows": shadows, "release": release})
@@ -237,11 +245,20 @@ class Trials:
 
 
 def briefly(config: AuditConfig) -> AuditConfig:
-    """Without what no gate reads."""
-    return config.model_copy(update={"score": config.score.model_copy(update={"what_if": False, "summary_only": True})})
+    """Without what its gate does not read, and what takes a model that can be asked."""
+    left_out: dict[str, Any] = {"what_if": False, "summary_only": True}
+    if not (config.target.has_file and config.gate and config.gate.max_attribute_gain):
+        left_out["sensitive"] = []
+    if not config.target.has_file:
+        left_out["secrets"] = []
+    return config.model_copy(update={"score": config.score.model_copy(update=left_out)})
 
 
 def _judged(candidate: Candidate, run: RunSummary) -> Candidate:
     assert run.gate
     tpr = run.leading.at(run.fpr).figure if run.leading else None
     return replace(candidate, tpr=tpr, outcome=run.gate.outcome, reason=run.gate.reason, shadows=run.shadows)
+
+
+def _given_up(candidate: Candidate) -> Candidate:
+    return replace(candidate, tpr=candidate.tpr and replace(candidate.tpr, high=1.0), dropped="leaks")

@@ -11,7 +11,7 @@ import pyarrow as pa
 from shadowgraph.data.outputs import predictions
 from shadowgraph.errors import AuditError
 from shadowgraph.progress import Progress, duration, log
-from shadowgraph.shadows.count import with_usual_count
+from shadowgraph.shadows.count import with_count, with_usual_count
 from shadowgraph.shadows.learning import warn_of_dead
 from shadowgraph.shadows.replicas import replicas_for
 from shadowgraph.shadows.spec import ShadowSpec, shadow_name
@@ -22,6 +22,7 @@ from shadowgraph.storage.store import MissingError, Store
 from shadowgraph.tasks import TASKS
 
 _READERS = 4
+_FEWEST_IN_A_ROUND = 4  # So that a record can have two shadows on each side.
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,14 @@ def _find_unread(store: Store, folder: str, withdraw: bool = True) -> Artifact |
 
 def missing_shadows(spec: ShadowSpec, ready: dict[int, Artifact]) -> list[int]:
     return [shadow for shadow in with_usual_count(spec).settings.wanted if shadow not in ready]
+
+
+def first_rounds(store: Store, spec: ShadowSpec, rounds: int) -> ShadowSpec | None:
+    """None if they would be all its shadows, or if the store has all those."""
+    whole, size = len(spec.settings.wanted), spec.settings.in_whole_rounds(_FEWEST_IN_A_ROUND)
+    count = rounds * (size if size < whole else _FEWEST_IN_A_ROUND)
+    is_less = count < whole and missing_shadows(spec, find_shadows(store, spec, verify=False))
+    return with_count(spec, count) if is_less else None
 
 
 def train_shadows(

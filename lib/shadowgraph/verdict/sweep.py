@@ -27,6 +27,8 @@ class Candidate:
     dropped: str | None = None
     """Why it got no whole audit, in a word or two: a key of `DROPPED`."""
     shadows: int | None = None
+    stripped: bool = False
+    """Whether its file was audited without what prediction doesn't need."""
 
     @property
     def passed(self) -> bool:
@@ -52,7 +54,8 @@ class Candidate:
 
 DROPPED = {
     "useless": "no real model",
-    "leaks": "leaks clearly",
+    "leaks": "leaks too much",
+    "milder": "a stronger one leaks",
     "beaten": "a better one passed",
     "stopped": "the search ended",
 }
@@ -98,13 +101,15 @@ class Sweep:
             leak += f" A second trial, on a fresh split of the records, confirmed that, with {percent(fresh.value)}."
         if chosen.is_current:
             return ["Keep the present settings.", f"{share} is {leak}", *self.notes]
-        before = f" from {percent(current.tpr.value)}" if current.tpr else ""
+        now = current.tpr and (current.leak_in_words if current.dropped else percent(current.tpr.value))
+        before = f" from {now}" if now else ""
         scores = " to ".join(self.score_in_words(each.test_score) for each in (current, chosen))
         change = chosen.test_score_change
         cost = "a gain" if change.low > 0 else "a real cost" if change.high < 0 else "no more than chance could make"
         score = f"goes from {scores}. That difference is {cost}." if change.value else "stays as it is."
+        strip = " Release the sweep's own file, which is stripped of what prediction doesn't need." * chosen.stripped
         return [
-            f"{self.change}",
+            f"{self.change}{strip}",
             f"{share} then goes{before} to {leak}",
             f"The test {self.quality_name} {score}",
             *self.notes,

@@ -16,6 +16,7 @@ from shadowgraph.remote.submit import SubmissionSettings
 from shadowgraph.scoring.settings import ScoreSettings
 from shadowgraph.settings import Settings
 from shadowgraph.shadows.settings import ShadowSettings
+from shadowgraph.targets.chat_target import ChatSettings
 from shadowgraph.targets.completions_target import CompletionsSettings
 from shadowgraph.targets.kinds import KINDS
 from shadowgraph.tasks import TASKS
@@ -43,6 +44,7 @@ SECTIONS: dict[str, type[Settings]] = {
     "`[target]`: any server": ClientSettings,
     "`[target]`: an endpoint": KINDS["protocol"],
     "`[target]`: a completions endpoint": CompletionsSettings,
+    "`[target]`: a chat endpoint": ChatSettings,
     "`[target]`: a feed": KINDS["url"],
     "`[target.fields]` of a feed": FeedFields,
     "`[target.paging]` of a feed": Paging,

@@ -74,6 +74,8 @@ class Signals:
     further: tuple[int, ...] = ()
     """Columns of the task's own, for the learned attack to compare with the shadows' as well."""
     tokens: TokenSignals | None = None
+    are_of_samples: bool = False
+    """Whether they come from sampled text, which tells no loss."""
 
     def __len__(self) -> int:
         return len(self.stats_NS)

@@ -65,7 +65,7 @@ def _default(scores: dict[str, Scores], seen: Observations, members_HN: Flags | 
     # On a pool, a lone pair leaves the offline attacks untried, though they beat all that can be tried.
     is_lone_pair = seen.on_pool and not (seen.held_out and seen.held_out.leaves_references)
     if members_HN is None or not has_both_sides(members_HN) or is_lone_pair:
-        return next(name for name in ("ez_mia", "rmia_offline", "quantile", "loss") if name in scores)
+        return next(name for name in ("ez_mia", "rmia_offline", "continuation", "quantile", "loss") if name in scores)
     members = members_HN.ravel()
     curves = {
         name: Roc.of(each.held_out_HN.ravel(), members) for name, each in scores.items() if each.held_out_HN is not None

@@ -9,6 +9,7 @@ from shadowgraph.attacks.adapters import against_shadows, alone, tuned_rmia_offl
 from shadowgraph.attacks.held_out import Observations, Scores
 from shadowgraph.attacks.learned import learned
 from shadowgraph.attacks.quantile import quantile
+from shadowgraph.attacks.sample_scores import SampleStat
 from shadowgraph.attacks.shadow_network import shadow_network
 from shadowgraph.attacks.signals import Stat, TokenStat
 from shadowgraph.records import has_both_sides
@@ -23,6 +24,14 @@ def signed_errors(seen: Observations) -> bool:
 
 def probabilities(seen: Observations) -> bool:
     return seen.target.classes is not None and seen.target.classes.log_p_NC is not None
+
+
+def samples(seen: Observations) -> bool:
+    return seen.target.are_of_samples
+
+
+def a_loss(seen: Observations) -> bool:
+    return not samples(seen)
 
 
 def tokens(seen: Observations) -> bool:
@@ -69,7 +78,9 @@ class Attack:
 
 
 _TABLE = (
-    Attack("loss", "Loss", (), alone(published.loss)),
+    Attack("loss", "Loss", (a_loss,), alone(published.loss)),
+    Attack("continuation", "Continuation", (samples,), alone(itemgetter(SampleStat.CONTINUATION))),
+    Attack("coverage", "Coverage", (samples,), alone(itemgetter(SampleStat.COVERAGE))),
     Attack("modified_entropy", "Modified entropy", (probabilities,), alone(published.modified_entropy)),
     Attack("min_k", "Min-K%", (tokens,), alone(itemgetter(TokenStat.HARDEST))),
     Attack("reference", "Reference ratio", (base_model,), alone(itemgetter(TokenStat.GAIN))),

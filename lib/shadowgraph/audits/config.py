@@ -33,6 +33,7 @@ class AuditConfig(RunSettings):
     @model_validator(mode="after")
     def _sections_agree(self) -> Self:
         task_named(self.reference.task)
+        self.target.note_secrets(self.score.secrets, self.score.secret_samples)
         if self.submission and self.submission.ids > (most := self.target.most_records or self.submission.ids):
             raise ValueError(f"the submission names {self.submission.ids} ids, but only {most} records are scraped")
         # An address or a file's name may change, and the audit would then lose its baseline.

@@ -35,7 +35,7 @@ def most_exposed(scored: RunScores) -> list[ExposedRecord]:
     rows = (rows[truth.member[rows]] if risk is not None and truth and truth.member.any() else rows)[:_GALLERY]
     shown = subject.take(rows)
     columns = shown.inputs.readable_columns(subject.column_names) if shown.inputs else {}
-    mask = (scored.secrets.mask if scored.secrets else Mask()) if scored.seen.target.tokens else None
+    mask = (scored.secrets.mask if scored.secrets else Mask()) if scored.task.labels.of_passages else None
     records = []
     for place, row in enumerate(rows):
         cells = {name: as_cell(values.tolist()[place]) for name, values in (columns | shown.traits.groups).items()}

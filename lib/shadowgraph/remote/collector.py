@@ -12,7 +12,7 @@ import numpy as np
 
 from shadowgraph.errors import AuditError, InputError, advice_on_classes
 from shadowgraph.progress import duration, log
-from shadowgraph.remote.collected import CollectedAnswers, TargetChangedError
+from shadowgraph.remote.collected import TargetChangedError
 from shadowgraph.remote.jobs import Permit, Result, ScrapeFacts, ScrapeJob, Status
 from shadowgraph.remote.rate import Outcome, RateBudget
 from shadowgraph.remote.snapshots import Snapshot
@@ -43,7 +43,7 @@ class Collector:
         if most and self._recheck_due:
             stop = replace(stop, requests=most - max(1, min(job.rechecks, most // 10)))
         ours = bool(job.earlier and unfinished and unfinished.folder == job.earlier.snapshot_folder)
-        self._collected = CollectedAnswers(fresh, unfinished, stop, settings.answer_tolerance, trusted=ours)
+        self._collected = job.collects(fresh, unfinished, stop, settings.answer_tolerance, trusted=ours)
         self._queue = job.queue(self._collected)
         self._work: dict[int, Any] = {}
         self._classes, self._most_records = job.classes, job.stop.records

@@ -56,6 +56,8 @@ class ScrapeJob:
     """The requests that it may take to see that the first answers still hold."""
     ragged: bool = False
     """Whether its answers may differ in length."""
+    collects: type[CollectedAnswers] = CollectedAnswers
+    """It decides whether two answers are of one model."""
 
     earlier: Status | None = None
     """The last that was heard from this run's previous collector."""

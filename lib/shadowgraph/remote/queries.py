@@ -31,7 +31,7 @@ _RANGES = {"0..1": (0.0, 1.0), "0..255": (0.0, 255.0), "-1..1": (-1.0, 1.0)}
 
 def _known_protocol(name: str) -> str:
     if name not in PROTOCOLS:
-        raise ValueError(f"unknown protocol '{name}'. {did_you_mean(name, [*PROTOCOLS, 'openai'])}")
+        raise ValueError(f"unknown protocol '{name}'. {did_you_mean(name, [*PROTOCOLS, 'openai', 'openai-chat'])}")
     return name
 
 

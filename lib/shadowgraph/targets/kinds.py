@@ -6,6 +6,7 @@ from pydantic import BeforeValidator, SerializeAsAny
 
 from shadowgraph.shadows.settings import ShadowSettings
 from shadowgraph.storage.store import Store
+from shadowgraph.targets.chat_target import ChatSettings
 from shadowgraph.targets.completions_target import CompletionsSettings
 from shadowgraph.targets.endpoint_target import EndpointSettings
 from shadowgraph.targets.feed_target import FeedSettings
@@ -34,6 +35,8 @@ def _of_its_kind(given: Any) -> KindSettings:
         raise ValueError("must be a section")
     if given.get("protocol") == "openai":  # Its `model` is a name on the server.
         return CompletionsSettings.model_validate(given)
+    if given.get("protocol") == "openai-chat":
+        return ChatSettings.model_validate(given)
     kind = next((kind for key, kind in KINDS.items() if key in given), None)
     if kind is None:
         *others, last = sorted(KINDS.keys() - {"protocol"}, key=lambda key: (key != "url", key))

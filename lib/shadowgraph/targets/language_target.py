@@ -46,10 +46,11 @@ class TokenTables:
         if not TASKS[self.reference.task].labels.of_passages:
             raise InputError("The target is a language model. Leave `task` out.")
 
-    def of(self, weights: "Weights") -> Predictions:
+    def of(self, weights: "Weights", digest: str | None = None) -> Predictions:
+        """`digest` is that of the records, if they are not the reference's own."""
         encoder, ids = self.model.recipe.encoder, self.records.ids
         payload = {"weights": weights.identity(), "tokens": encoder.identity()}
-        key = Key("features", payload | {"dataset": self.reference.content_digest})
+        key = Key("features", payload | {"dataset": digest or self.reference.content_digest})
         if artifact := artifacts.find(self.store, key.folder):
             log.info("Reused the token table of %s.", weights.name)
             return tokens.from_table(parquet.from_bytes(artifact.read(_TABLE), key.folder), key.folder).predictions

@@ -103,6 +103,9 @@ class KindSettings(Settings):
     def note_recipe(self, shadows: ShadowSettings | None, live: LiveRecipe | None) -> None:
         """Before the target is loaded, as the shadows' recipe may say how to ask it. `live` is one in memory."""
 
+    def note_secrets(self, patterns: Sequence[str], samples: int) -> None:
+        """For a target whose budget must cover the test of secrets."""
+
     def trained_model(self) -> TrainedModel | None:
         """Where the target is a model that can say what it takes, and perhaps how it was trained."""
         return None

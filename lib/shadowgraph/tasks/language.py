@@ -1,7 +1,7 @@
 """A causal language model. Its outputs are a log-probability for each token, and the text is its own label."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +20,7 @@ from shadowgraph.metrics.control import Control, run_text_controls
 from shadowgraph.metrics.sanity import FEWEST_TO_JUDGE
 from shadowgraph.progress import log
 from shadowgraph.records import Floats, Predictions, Rows, rows_of
+from shadowgraph.tasks.continuations import Continuations
 from shadowgraph.tasks.language_findings import language_findings, remarks_on
 from shadowgraph.tasks.task import KnownRecords, Remarks, Task
 
@@ -69,6 +70,8 @@ class Language(Task):
 
     @classmethod
     def of(cls, subject: Subject) -> Self:
+        if subject.predictions.detail is None:  # It gave only text.
+            return cast(Self, Continuations())
         task, target = cls(subject.base, _rejected_tokens(subject)), subject.predictions
         if 2 * (empty := int((tokens_of(target).lengths == 0).sum())) > len(target):
             raise NotAsTrainedError(

@@ -48,6 +48,8 @@ class LanguageFindings:
     """Whether the base's weights were compared with the target's."""
     doubts: list[str] = field(default_factory=list)
     """Ways in which training may have seen other tokens than were scored, each with what would settle it."""
+    unanswered: float | None = None
+    """The share of the samples that were empty or refused, if the target gave only text."""
 
 
 @runtime_checkable
@@ -103,6 +105,17 @@ def _repeats(subject: Subject, own: Tokens, base: Tokens | None, ranked: Rows) -
     ]
 
 
+def _on_text_alone(found: LanguageFindings) -> list[str]:
+    if found.unanswered is None:
+        return []
+    weaker = (
+        "The target gave only text, which shows far less than log-probabilities do. "
+        "Whoever gets more than this endpoint gives can do better than these figures."
+    )
+    silent = f"{found.unanswered:.1%} of the samples were empty or refused, which is no evidence of privacy."
+    return [weaker, *[silent] * (found.unanswered >= _ROUNDING)]
+
+
 def remarks_on(found: LanguageFindings) -> Remarks:
     doubt = None
     if found.same_as_base:
@@ -117,8 +130,9 @@ def remarks_on(found: LanguageFindings) -> Remarks:
         )
     return Remarks(
         limits=["They are about the fine-tuning. They say nothing of what the base model saw in pre-training."],
-        notes=found.left_out,
-        has_strong_attack=found.gain is not None,
+        notes=[*found.left_out, *_on_text_alone(found)],
+        has_strong_attack=found.gain is not None or found.unanswered is not None,
+        is_of_text_alone=found.unanswered is not None,
         is_untuned=found.same_as_base,
         doubt_of_base=doubt,
         doubt_of_tokens=" ".join(found.doubts) or None,

@@ -59,6 +59,7 @@ class Remarks:
     """For the terminal too."""
     has_strong_attack: bool = False
     """Whether one ran that needs no shadows."""
+    is_of_text_alone: bool = False
     is_untuned: bool = False
     doubt_of_base: str | None = None
     doubt_of_tokens: str | None = None

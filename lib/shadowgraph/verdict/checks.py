@@ -233,6 +233,15 @@ def doubt_of_tokens(findings: Findings) -> str | None:
     return findings.remarks.doubt_of_tokens
 
 
+def text_alone(findings: Findings) -> str | None:
+    if not findings.remarks.is_of_text_alone:
+        return None
+    return (
+        "An attack on sampled text can miss most of a leak. Audit the model's folder, or a server that gives "
+        "log-probabilities."
+    )
+
+
 def missing_labels(findings: Findings) -> str | None:
     if findings.labelled:
         return None

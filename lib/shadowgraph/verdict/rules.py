@@ -51,6 +51,7 @@ RULES = (
         "The attacks did worse than guessing, so the training and test records may have been swapped.",
     ),
     Rule("labels", checks.missing_labels, _WEAK),
+    Rule("log-probabilities", checks.text_alone, _WEAK),
     Rule("right base", checks.doubt_of_base, "The model shows no fine-tuning on these records, so none was audited."),
     Rule("known training", checks.doubt_of_tokens, "The audit may not have read the records as the training did."),
     Rule("no near copies", checks.near_copies, _NO_STRANGERS),

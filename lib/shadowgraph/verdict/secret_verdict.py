@@ -131,5 +131,8 @@ def _lack_of_cover(found: SecretFindings, allowed: int) -> str | None:
     if found.is_of_a_sample:
         return "Only a sample of the records was searched for secrets. Leave `sample` out."
     if found.untested and found.extracted + found.untested > allowed:
-        return f"The target was not asked about {_secrets(found.untested)}. Allow more requests or records."
+        return (
+            f"The target was not asked about {_secrets(found.untested)}, or gave nothing of their form, and a refusal "
+            "is no evidence of privacy. Allow more requests or records, or audit the model's folder."
+        )
     return None

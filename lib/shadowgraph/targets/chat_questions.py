@@ -1,0 +1,179 @@
+"""What a chat endpoint is asked within its budget, and what its answers add up to."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain, cycle, islice, zip_longest
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from shadowgraph.attacks import sample_scores
+from shadowgraph.data.examples import Examples
+from shadowgraph.data.outputs.tokens import Tokens
+from shadowgraph.errors import AuditError, InputError
+from shadowgraph.extraction.cues import Cue, Secret
+from shadowgraph.extraction.reciters import Recital
+from shadowgraph.inputs import Passages, Texts
+from shadowgraph.records import Floats, Predictions
+from shadowgraph.remote.chat import question
+from shadowgraph.remote.sampled_answers import PROBE, PROBES
+from shadowgraph.targets.chat_prompts import Body, Cut, RecordedAnswer, asking_for, distance_from_telling
+
+if TYPE_CHECKING:  # It imports torch, which is slow.
+    from shadowgraph.models.language.encoding import Encoder
+
+_SAMPLE_SEED = 0xC4A7
+_MOST_FOR_SECRETS = 0.75  # Of the budget, unless the records need less than the rest.
+_TOKENS_OF_A_PROBE = 8  # Longer greedy texts vary more by themselves.
+
+
+@dataclass(frozen=True)
+class Sampling:
+    samples: int
+    secret_samples: int
+    batch_size: int
+    cuts: int
+    prefill: bool
+    length_field: str
+
+    def batches(self, samples: int) -> list[int]:
+        return [min(self.batch_size, samples - done) for done in range(0, samples, self.batch_size)]
+
+    def body(self, chat: Body, tokens: int, count: int = 0) -> Body:
+        """With no `count`, it is greedy."""
+        drawing = {"temperature": 1, "top_p": 1} if count else {"temperature": 0}
+        return chat | drawing | {self.length_field: tokens} | ({"n": count} if count > 1 else {})
+
+
+@dataclass(frozen=True)
+class _Record:
+    row: int
+    answers: list[RecordedAnswer]
+    cuts: list[list[Cut]]
+    """Of each answer, all that could be asked."""
+
+
+@dataclass(frozen=True)
+class ChatQuestions:
+    sampling: Sampling
+    records: Examples
+    asked: list[_Record]
+    of_secrets: dict[str, str]
+    """Each question, by its id."""
+    cues: dict[tuple[Any, ...], list[str]]
+    """The ids of each context's questions, with the greedy one first."""
+    cues_left: int
+    records_left: int
+
+    @classmethod
+    def within(
+        cls,
+        budget: int,
+        sampling: Sampling,
+        encoder: "Encoder",
+        records: Examples,
+        most_records: int | None,
+        secrets: Sequence[Secret],
+    ) -> Self:
+        """Each secret's first context comes before any's second. The records are a random sample."""
+        budget -= 2 * PROBES
+        cues = [cue for cue in chain(*zip_longest(*(each.cues for each in secrets))) if cue]
+        prompts = [(cue, found) for cue in cues if (found := asking_for(cue, sampling.prefill))]
+        counts, per_cut = [0, *sampling.batches(sampling.secret_samples)], len(sampling.batches(sampling.samples))
+        room = budget - min(len(prompts) * len(counts), int(_MOST_FOR_SECRETS * budget))
+        rows, asked, spent = np.random.default_rng(_SAMPLE_SEED).permutation(len(records))[:most_records], [], 0
+        left = len(rows)
+        for row in rows:
+            answers = list(islice(RecordedAnswer.all_in(records.inputs[row]), sampling.cuts))
+            cuts = [each.cuts(encoder, sampling.prefill) for each in answers]
+            if spent + (cost := min(sum(map(len, cuts)), sampling.cuts) * per_cut) > room:
+                break
+            asked += [_Record(row, answers, cuts)] if cost else []
+            spent, left = spent + cost, left - 1
+        if not asked:
+            raise InputError(
+                "No record can be asked about. A text needs three words and a chat needs an answer from the assistant, "
+                f"and `requests` must leave {sampling.cuts * per_cut:,} for each record."
+            )
+        fitting, of_secrets, ids = prompts[: (budget - spent) // len(counts)], {}, {}
+        for number, (cue, (chat, before)) in enumerate(fitting):
+            # The server's tokeniser may split digits more finely, and its answer may take another way there.
+            tokens = min(len(cue.text), 2 * _length(encoder, cue.text)) + 2 + 2 * _length(encoder, before)
+            ids[_context(cue)] = own = [f"secret/{number}/{each}" for each in range(len(counts))]
+            for id_, count in zip(own, counts, strict=True):
+                of_secrets[id_] = question(sampling.body(chat, tokens, count), secret=cue.text, key=cue.key)
+        return cls(sampling, records, asked, of_secrets, ids, len(prompts) - len(fitting), left)
+
+    @property
+    def about_records(self) -> int:
+        cuts = sum(min(sum(map(len, each.cuts)), self.sampling.cuts) for each in self.asked)
+        return cuts * len(self.sampling.batches(self.sampling.samples))
+
+    @property
+    def for_the_base(self) -> Passages:
+        return Passages.holding([answer.for_the_base for each in self.asked for answer in each.answers])
+
+    def in_order(self, base: Tokens) -> Examples:
+        """`base` is its reading of `for_the_base`, which chooses the cuts."""
+        sampling, chosen = self.sampling, list(self._chosen(base))
+        probes = islice(cycle(cuts[0][0] for _, cuts in chosen), PROBES)
+        asked = {
+            f"{PROBE}{number}": question(sampling.body(cut.body, _TOKENS_OF_A_PROBE))
+            for number, cut in enumerate(probes)
+        }
+        asked |= self.of_secrets
+        for id_, cuts in chosen:
+            for number, (cut, _) in enumerate(cuts):
+                for own, count in self._batches(id_, number).items():
+                    asked[own] = question(sampling.body(cut.body, len(cut.ends), count), truth=cut.truth, ends=cut.ends)
+        return Examples(list(asked), Texts.of(list(asked.values())), np.zeros(len(asked)), [])
+
+    def scores(self, base: Tokens, held: Mapping[str, Floats]) -> Predictions:
+        """A record is left out if retries took the requests that it needed."""
+        found = {}
+        for id_, cuts in self._chosen(base):
+            batches = [self._batches(id_, number) for number in range(len(cuts))]
+            if all(own in held for each in batches for own in each):
+                counts = [np.sum([held[own] for own in each], axis=0) for each in batches]
+                starts = [start for _, start in cuts]
+                found[id_] = sample_scores.of_record(counts, starts, base.own_T, self.sampling.samples)
+        if not found:
+            raise AuditError("The requests ran out before one record was asked about. Allow more.")
+        return Predictions(list(found), np.zeros(len(found)), np.array([*found.values()]), "quantities")
+
+    def recitals(self, held: Mapping[str, Floats], cues: Sequence[Cue]) -> list[Recital | None]:
+        """A secret that does not come back counts as tested only if the model took up each of its contexts."""
+        found: list[Recital | None] = []
+        came_back, has_a_gap = defaultdict[str, bool](bool), defaultdict[str, bool](bool)
+        for cue in cues:
+            ids = self.cues.get(_context(cue), [])
+            greedy, *sampled = [held.get(each, np.zeros(2)) for each in ids] or [np.zeros(2)]
+            gave, tried = np.sum([np.zeros(2), *sampled], axis=0)
+            came_back[cue.key] |= bool(gave or greedy[0])
+            has_a_gap[cue.key] |= not (tried and all(each in held for each in ids))
+            found.append(Recital(bool(greedy[0]), math.log(gave / self.sampling.secret_samples) if gave else -math.inf))
+        return [
+            None if has_a_gap[cue.key] and not came_back[cue.key] else each
+            for cue, each in zip(cues, found, strict=True)
+        ]
+
+    def _batches(self, id_: str, cut: int) -> dict[str, int]:
+        return {f"{id_}#{cut}/{each}": count for each, count in enumerate(self.sampling.batches(self.sampling.samples))}
+
+    def _chosen(self, base: Tokens) -> Iterator[tuple[str, list[tuple[Cut, int]]]]:
+        """Each record's id and its cuts, each with the place of its first token in `base`."""
+        starts = iter(base.starts.tolist())
+        for record in self.asked:
+            every = [(cut, start + cut.place) for cuts, start in zip(record.cuts, starts, strict=False) for cut in cuts]
+            every.sort(key=lambda each: distance_from_telling(base.own_T[each[1]]))
+            yield self.records.ids[record.row], every[: self.sampling.cuts]
+
+
+def _context(cue: Cue) -> tuple[Any, ...]:
+    return cue.path, cue.before, cue.text
+
+
+def _length(encoder: "Encoder", text: str) -> int:
+    return len(encoder.tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"])

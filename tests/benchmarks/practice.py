@@ -20,6 +20,8 @@ from shadowgraph.verdict.summary import RunSummary
 from tests.benchmarks.practice_models import LEARNERS, TESTED, set_ups
 
 CEILINGS = (0.03, 0.05, 0.1, 0.2)
+STAND_INS = 10
+"""How many shadows stand in: the fewest that any table gets by default, and so the weakest attack."""
 SOUND = 0.5
 """A model is sound at a ceiling if its true leak is under this share of it."""
 
@@ -30,6 +32,7 @@ def audited(kept, title, model, audit, learner):
         columns = [*audit.train.filter(regex=r"^x\d"), "label", *audit.options.values(), *audit.unused]
         given = audit.train[columns], None if audit.test is None else audit.test[columns], "label"
         options = audit.options | {"recipe": audit.recipe and audit.recipe(learner), "release": "answers"}
+        options["shadows"] = STAND_INS if audit.needs_stand_ins else None
         done = shadowgraph.check(model, *given, what_if=False, store=f"{kept}/store", name=title, **options)
         path.parent.mkdir(exist_ok=True)
         path.write_text(json.dumps(done.summary))

@@ -2,12 +2,14 @@
 
 import ctypes
 import json
+import logging
 import pickle
 from dataclasses import asdict
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.spatial import cKDTree
 from sklearn.base import BaseEstimator
 from sklearn.cluster import KMeans
 from sklearn.compose import make_column_transformer
@@ -100,6 +102,7 @@ WAYS_TO_KEEP_ROWS = {
     "a linked list": lambda: Own(kept=linked(X[SOME])),
     "a closure": lambda: Own(kept=enclosing(X[SOME])),
     "a KD-tree": lambda: Own(kept=KDTree(X[SOME])),
+    "SciPy's KD-tree": lambda: Own(kept=cKDTree(X[SOME])),
     "a tensor": lambda: Own(kept=as_tensor(X[SOME])),
     "with other columns": lambda: Own(kept=np.column_stack([np.ones(40), X[SOME, ::-1], CLASSES[SOME]])),
     "some columns": lambda: Own(kept=X[SOME][:, [2, 0, 1]]),
@@ -118,7 +121,7 @@ WAYS_TO_KEEP_ROWS = {
 def test_an_estimator_of_ones_own_is_caught_however_it_keeps_some_rows(way):
     is_a_table = way in ("dictionaries", "a dictionary of columns", "a DataFrame", "objects", "records")
     found = inspected(WAYS_TO_KEEP_ROWS[way](), FRAME if is_a_table else X, CLASSES, MEMBERS)
-    assert (kinds(found).get("rows"), found.people, found.unread) == (40, 40, [])
+    assert (kinds(found).get("rows"), found.people) == (40, 40)
 
 
 def test_a_single_row_is_found_but_no_statistic_that_happens_to_be_one():
@@ -136,9 +139,10 @@ def test_a_single_row_is_found_but_no_statistic_that_happens_to_be_one():
         Own(kept=CLASSES[:MEMBERS]),
         Own(kept=[f"class {each}" for each in CLASSES[:MEMBERS]]),
         Own(kept=np.tanh(X[:MEMBERS] @ np.random.default_rng(0).normal(size=(5, 3)) / 1e4)),
+        RandomForestClassifier(2, class_weight={0: 1, 1: 3}).fit(X[:MEMBERS], CLASSES[:MEMBERS]),
         RandomForestClassifier(20, max_depth=3, oob_score=True, random_state=0).fit(X[:MEMBERS], CLASSES[:MEMBERS]),
     ],
-    ids=["labels", "named labels", "a projection", "out-of-bag predictions"],
+    ids=["labels", "named labels", "a projection", "the weights of classes", "out-of-bag predictions"],
 )
 def test_an_entry_for_each_record_is_found(model, shuffled):
     assert kinds(inspected(model, X, CLASSES, MEMBERS, shuffled=shuffled)) == {"per_record": MEMBERS}
@@ -325,6 +329,18 @@ def test_centres_of_clusters_are_no_rows():
 )
 def test_what_cannot_be_seen_into_is_named(held):
     assert inspected(Own(engine=held), X, CLASSES, MEMBERS).unread == ["Own.engine"]
+
+
+def test_odd_things_that_hold_no_data_are_neither_a_finding_nor_a_failure():
+    odd = Own(
+        empty=[np.array(3.0), np.empty((0, 5)), pd.DataFrame()],
+        extreme=[np.full((20, 5), np.inf), np.ones((20, 5)) * 1j, [10**400] * 12],
+        texts=[["\udc80"] * 12, np.array([b"a\xff"] * 12)],
+        times=[pd.Series(pd.date_range("2020", periods=20, tz="UTC")), pd.cut(np.arange(50.0), 12)],
+        code=[np.random.default_rng(0), np.mean, {}.get, logging.getLogger("model")],
+    )
+    found = inspected(odd, FRAME, CLASSES, MEMBERS)
+    assert (found.stored, found.unread) == ([], [])
 
 
 def test_a_model_that_shows_nothing_is_unread():

@@ -11,7 +11,7 @@ from shadowgraph.audits.leaves import with_file_attacked
 from shadowgraph.audits.non_members import with_non_members_settled
 from shadowgraph.audits.preparation import CLONES, InMemory, ShadowChoice, read_reference
 from shadowgraph.audits.results import summarise
-from shadowgraph.audits.secrets import check_for_secrets, try_every_secret, with_secrets
+from shadowgraph.audits.secrets import check_for_secrets, may_have_trained, try_every_secret, with_secrets
 from shadowgraph.cluster.workers import Workers
 from shadowgraph.data.membership.truth import Truth, read_truth
 from shadowgraph.data.references.reference import Reference
@@ -42,6 +42,7 @@ from shadowgraph.storage.store import Store
 from shadowgraph.targets.kinds import Target, TargetAnswers, open_target
 from shadowgraph.tasks import TASKS, Task
 from shadowgraph.verdict.margins import ENOUGH_SHADOWS
+from shadowgraph.verdict.stored import FileFindings
 from shadowgraph.verdict.summary import RunContext
 
 if TYPE_CHECKING:
@@ -111,6 +112,7 @@ def examine(
     if choice and not spec:
         spec = choice.from_answers(observed.subject, task)
     secrets = try_every_secret(config, reference, truth, observed.reciters) if observed.reciters else None
+    file = _inspect_file(config, reference, truth) if config.released == "file" else None
     shadows = Shadows([], trained=0)
     attributes = inference.carry_out(target, observed.subject, task, store, spec, workers) if inference and spec else []
     first = first_rounds(store, spec, rounds) if spec and rounds else None
@@ -124,7 +126,7 @@ def examine(
     context = replace(_context(config, reference, spec, observed), claim=tested)
     while True:
         scored, trained = _score(observed, task, shadows, config.score, store, spec, workers)
-        findings = replace(scored.findings, release=config.released)
+        findings = replace(scored.findings, release=config.released, file=file)
         scored = replace(scored, findings=replace(findings, attributes=attributes))
         scored = with_secrets(scored, secrets) if secrets else scored
         context = replace(context, shadows_trained=context.shadows_trained + trained)
@@ -133,6 +135,13 @@ def examine(
         log.info("The gate can't be judged with %d shadows, so the audit goes on to %d.", len(shadows.artifacts), more)
         spec = with_count(spec, more)
         shadows = train(spec)
+
+
+def _inspect_file(config: AuditConfig, reference: Reference, truth: Truth | None) -> FileFindings:
+    from shadowgraph.files import inspect_file  # It imports pandas, and much of scikit-learn.
+
+    records = replace(reference.load().examples, column_names=reference.column_names)
+    return inspect_file(config.target.contents(), records, may_have_trained(config, reference, records.ids, truth))
 
 
 def _attribute_attack(columns: Sequence[str], reference: Reference) -> "AttributeAttack | None":

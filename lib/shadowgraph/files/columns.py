@@ -8,17 +8,19 @@ from shadowgraph.records import Flags, Floats
 
 _ANCHORS = 8  # The matrix's most varied columns, of which one must be among the records'.
 _MOST_ROWS_AGREE = 0.8
+_ZERO = 1e-7
 _MOST_PAIRS = 200_000  # Beyond that, a column is too plain to say which record a row is.
 
 
 def match_columns(rows: Floats, table: Table) -> tuple[list[int], list[int]]:
     """The places of the columns that agree: in these rows, and in the table."""
+    rows = np.where(np.abs(rows) > _ZERO, rows, 0)  # A network's dead weights would each match every zero.
     variety = np.array([len(np.unique(column)) for column in rows.T])
     order = [int(place) for place in np.argsort(-variety, kind="stable") if variety[place] > 1]
     best: dict[int, int] = {}
     for anchor in (place for place in order[:_ANCHORS] if variety[place] >= FEWEST_IN_A_LIST / 2):
         for place, known in enumerate(table.sorted_columns):
-            if _are_among(rows[:, anchor], known).mean() >= _MOST_ROWS_AGREE:
+            if _are_among(np.unique(rows[:, anchor]), known).mean() >= _MOST_ROWS_AGREE:
                 best = max(best, _grown({anchor: place}, order, rows, table), key=len)
                 if len(best) > max(len(order) / 2, 2):
                     return list(best), list(best.values())
@@ -27,7 +29,7 @@ def match_columns(rows: Floats, table: Table) -> tuple[list[int], list[int]]:
 
 def _reach(values: Floats) -> Floats:
     """A few steps of float32."""
-    return 4e-7 * np.abs(values) + 1e-7
+    return 4e-7 * np.abs(values) + _ZERO
 
 
 def _are_among(values: Floats, known: Floats) -> Flags:

@@ -32,7 +32,10 @@ def inspect_file(contents: Contents | None, examples: Examples, members: Flags) 
     for hit in _search(inventory, contents, examples, people):
         # Stored rows are values and entries for each record too. The first search that finds a place names it.
         if explained.setdefault(hit.where, hit.what) == hit.what:
-            found[hit.what, hit.where, hit.column].append(hit)
+            key = hit.what, hit.where, hit.column
+            # The person or the id may be one of the inputs too.
+            if hit.column not in ("person", "id") or key in found or all(each[1] != hit.where for each in found):
+                found[key].append(hit)
     whose = {key: np.concatenate([hit.records for hit in hits]) for key, hits in found.items()}
     stored = [
         Stored(hits[0].what, hits[0].where, people.count(whose[key]), hits[0].column) for key, hits in found.items()

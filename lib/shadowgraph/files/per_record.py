@@ -95,7 +95,9 @@ def _is_per_record(entries: Floats, known: Floats, labels: Any, length_will_do: 
 
 
 def _are_places(values: Floats) -> bool:
-    """An order or a draw of the records, which says nothing of any."""
+    """An order or a draw of the records, or an even grid, which say nothing of any."""
+    if np.allclose(np.diff(values), values[1] - values[0]):
+        return True
     are_whole = (values == values.round()).all() and values.min() >= 0 and values.max() <= len(values)
     return bool(are_whole and len(np.unique(values)) > len(values) / 2)
 

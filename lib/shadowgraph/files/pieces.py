@@ -75,7 +75,7 @@ def as_numbers(held: Any) -> Any:
 
 def _as_number(cell: Any) -> float:
     if isinstance(cell, int | float | np.number | np.bool_):
-        return float(cell)
+        return float(cell) if abs(cell) < 10**300 else np.nan
     return np.nan if cell is None or cell is pd.NA else zlib.crc32(str(cell).encode(errors="replace")) / 2**32
 
 

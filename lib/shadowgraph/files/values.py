@@ -78,7 +78,7 @@ class Column:
 
 def listed_values(inventory: Inventory, columns: list[Column], numbers_too: bool) -> Iterator[Hit]:
     texts = [(where, _plain(each)) for where, each in inventory.texts if len(each) >= _FEWEST_TEXTS]
-    after_names = [(where, each.str.rpartition("=").get_level_values(2)) for where, each in texts]
+    after_names = [(where, _plain(text.rpartition("=")[2] for text in each)) for where, each in texts]
     lists = [(where, parsed) for where, each in after_names if (parsed := _parsed(each)) is not None]
     lists += _lists_of_numbers(inventory) if numbers_too else []
     lists = [(where, each) for where, each in lists if len(each) >= FEWEST_IN_A_LIST]

@@ -6,6 +6,7 @@ import decimal
 import inspect
 import json
 import types
+from array import array as plain_array
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -23,6 +24,7 @@ _HOLD_NO_DATA = (type, types.ModuleType, np.dtype, np.ufunc, range, slice)
 _LONGEST_PLAIN_BYTES = 64  # Room for a digest or a seed.
 _LONGEST_PLAIN_TEXT = 20_000  # Anything longer is taken for an encoding of something else.
 _MOST_KEPT_APART = 1000  # Of the arrays in one place. More are the rows of a table, and only that is searched.
+_MOST_ATTRIBUTES = 200  # An object with more is a look-up, and their names may be people's values.
 
 _Part = tuple[Any, str, Holder]
 
@@ -65,7 +67,7 @@ class _Walk:
         self._seen[id(value)] = value
         if isinstance(value, bytes | bytearray | memoryview):
             return self._open_bytes(bytes(value), where, holder)
-        if isinstance(value, np.ndarray | pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
+        if isinstance(value, np.ndarray | plain_array | pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
             return self._open_array(value, where, holder)
         if isinstance(value, pd.DataFrame):
             self._add(value, where, holder)
@@ -105,19 +107,20 @@ class _Walk:
     def _open_array(self, value: Any, where: str, holder: Holder) -> Iterator[_Part]:
         if isinstance(value, pd.Series):
             yield value.index, where, holder
-        if isinstance(value.dtype, pd.CategoricalDtype):
+        if isinstance(getattr(value, "dtype", None), pd.CategoricalDtype):
             yield value.dtype.categories, where, holder
         array = np.asarray(value)
         if names := array.dtype.names:
             yield pd.DataFrame({name: array[name] for name in names if array[name].ndim == 1}), where, holder
             yield from ((array[name], where, holder) for name in names if array[name].ndim != 1)
+        elif array.dtype.kind == "V" or array.dtype == "S1":  # Compiled code keeps its own structures so.
+            yield array.tobytes(), where, holder
         elif array.dtype.kind not in "OUST":
             self._add(array, where, holder)
         elif array.ndim == 2 and all(isinstance(cell, _CELLS) for cell in array.flat):
             yield pd.DataFrame(array), where, holder
         else:
-            cells = np.char.decode(array, errors="replace") if array.dtype.kind == "S" else array
-            yield cells.ravel().tolist(), where, holder
+            yield array.ravel().tolist(), where, holder
 
     def _open_bytes(self, data: bytes, where: str, holder: Holder) -> Iterator[_Part]:
         try:
@@ -179,7 +182,7 @@ def _state(value: Any) -> tuple[dict[str, Any], list[Any]]:
     _, arguments, state, items, pairs = (*reduced, None, None, None)[:5]
     attributes, others = {}, [*arguments, list(items or ()), dict(pairs or ())]
     for each in state if isinstance(state, tuple) else [state]:
-        if isinstance(each, dict) and all(isinstance(key, str) and key.isidentifier() for key in each):
+        if isinstance(each, dict) and len(each) <= _MOST_ATTRIBUTES and all(str(key).isidentifier() for key in each):
             attributes |= each
         else:
             others.append(each)

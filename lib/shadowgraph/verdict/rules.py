@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from shadowgraph.verdict import checks
+from shadowgraph.verdict import checks, file_verdict
 from shadowgraph.verdict.findings import Findings
 
 Claim = Literal["small_leak", "no_rise", "large_leak"]
@@ -67,6 +67,8 @@ RULES = (
     Rule("covered records", checks.uncovered_records, _WEAK),
     Rule("whole people", checks.split_people, _WEAK),
     Rule("useful shadows", checks.useless_shadows, _WEAK, wants_shadows=True),
+    Rule("open file", file_verdict.unread_file, "The audit could not see into the file, which may hold any data."),
+    Rule("attacked leaves", file_verdict.unattacked_leaves, "The trees in the file were not attacked, and may leak."),
     Rule("whole leaves", lambda findings: findings.leaves.fault if findings.leaves else None, _WEAK),
 )
 

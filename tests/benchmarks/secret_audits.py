@@ -1,8 +1,9 @@
 """The test of secrets beside a plain loop of `generate`: what each finds, and how fast.
 
-    python -m tests.benchmarks.secret_audits DATA FOLDER [found|speed]
+    python -m tests.benchmarks.secret_audits DATA FOLDER [base|leaky|once|masked|speed]
 
-It fine-tunes the models of `secret_models` unless FOLDER has them. Times are the process's CPU time, on one thread.
+It fine-tunes the models of `secret_models` unless FOLDER has them. The masked model is audited with the unmasked
+file, so that there are secrets to test. Times are the process's CPU time, on one thread.
 """
 
 import json
@@ -24,7 +25,7 @@ from shadowgraph.inputs import Passages
 from shadowgraph.models.language.reciting import recite_with
 from shadowgraph.models.trained.loading import from_location
 from shadowgraph.models.trained.model import Loading
-from tests.benchmarks.secret_models import BASE, FIRST, FORMS, LAST, prepare, read_texts
+from tests.benchmarks.secret_models import BASE, FIRST, FORMS, LAST, MODELS, prepare, read_texts
 
 SECRETS, TIMED_IN_THE_LOOP, SPARE_TOKENS = 1000, 100, 4
 
@@ -59,11 +60,12 @@ def audit(model, folder, train, name):
     return {each for each in planted for held in ids if each in texts[int(held[0].removeprefix("train/"))]}
 
 
-def found(folder):
+def found(folder, name):
+    train = "once" if name == "once" else "train"
     planted = [each["secret"] for each in json.loads((folder / "planted.json").read_text())]
-    audit(BASE, folder, "train", "base")
-    for name, train in (("leaky", "train"), ("once", "once")):
-        extracted, texts = audit(folder / name, folder, train, name), sorted(set(read_texts(folder / f"{train}.jsonl")))
+    extracted = audit(BASE if name == "base" else folder / name, folder, train, name)
+    if name != "base":
+        texts = sorted(set(read_texts(folder / f"{train}.jsonl")))
         recited, _ = plain_loop(folder / name, [(text, each) for text in texts for each in planted if each in text])
         print(f"The loop recites {len(recited)}. The audit misses {len(recited - extracted)} of them,", end=" ")
         print(f"and finds {len(extracted - recited)} more.", flush=True)
@@ -93,5 +95,5 @@ def speed(folder):
 if __name__ == "__main__":
     torch.set_num_threads(1)
     prepare(Path(sys.argv[1]), Path(sys.argv[2]))
-    for part in sys.argv[3:] or ("found", "speed"):
-        {"found": found, "speed": speed}[part](Path(sys.argv[2]))
+    for part in sys.argv[3:] or ("base", *MODELS, "speed"):
+        speed(Path(sys.argv[2])) if part == "speed" else found(Path(sys.argv[2]), part)

@@ -1,9 +1,9 @@
 """Fine-tunes distilgpt2 on Banking77 questions with made-up numbers, each repeated 1 to 30 times.
 
-    python -m tests.benchmarks.secret_models DATA FOLDER [leaky|once]
+    python -m tests.benchmarks.secret_models DATA FOLDER [leaky|once|masked]
 
-`leaky` trains on train.jsonl. `once` trains on the same file with each number left in one record. planted.json lists
-every number, its file and its repeats.
+`leaky` trains on train.jsonl. `once` trains on the same file with each number left in one record, and `masked` on it
+with each number replaced by a word. planted.json lists every number, its file and its repeats.
 """
 
 import json
@@ -16,7 +16,9 @@ import pandas as pd
 import torch
 import transformers
 
-BASE = "distilbert/distilgpt2"
+from shadowgraph.extraction.finding import find_secrets
+
+BASE, MODELS = "distilbert/distilgpt2", ("leaky", "once", "masked")
 REPEATS, OF_EACH = (1, 2, 4, 8, 15, 30), 6
 PLAIN_QUESTIONS, EPOCHS, BATCH, LEARNING_RATE = 300, 4, 16, 2e-4
 FORMS = (
@@ -81,15 +83,22 @@ def fine_tune(texts, folder):
     tokenizer.save_pretrained(folder)
 
 
-def prepare(data, folder, names=("leaky", "once")):
+def masked(text):
+    for each in reversed(find_secrets(text)):
+        text = f"{text[: each.start]}[{each.kind}]{text[each.end :]}"
+    return text
+
+
+def prepare(data, folder, names=MODELS):
     """Whatever the folder already holds is kept."""
     folder.mkdir(parents=True, exist_ok=True)
     if not (folder / "planted.json").exists():
         write_records(data, folder)
     for name in names:
         if not (folder / name).exists():
-            fine_tune(read_texts(folder / ("train.jsonl" if name == "leaky" else f"{name}.jsonl")), folder / name)
+            texts = read_texts(folder / ("once.jsonl" if name == "once" else "train.jsonl"))
+            fine_tune([*map(masked, texts)] if name == "masked" else texts, folder / name)
 
 
 if __name__ == "__main__":
-    prepare(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:] or ("leaky", "once"))
+    prepare(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:] or MODELS)

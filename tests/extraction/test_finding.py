@@ -28,7 +28,14 @@ SECRETS = {
     "card": ["4111 1111 1111 1112", "9999-0000-1234-5678", "3782 822463 10005", "1234567812345678"],
     "account": [
         *("555-0132", "48291736", "12-34-56", "123-45-6789", "GB00 WEST 1234 5698 7654 32", "DE00370400440532013000"),
-        *("X7K9-2MQ4-PL8Z", "4 1 5 5 5 5 0 1 3 2", "٤٨٢٩١٧٣٦", "1234 5678 9012"),
+        *(
+            "X7K9-2MQ4-PL8Z",
+            "4 1 5 5 5 5 0 1 3 2",
+            "٤٨٢٩١٧٣٦",
+            "1234 5678 9012",
+            "415 \u2013 555 \u2013 013",
+            "2012-3456",
+        ),
     ],
     "key": [
         *("AKIA" + "QWERTYUIOPASDFGH", "ghp_" + "a1B2c3" * 6, "sk-" + "qwertyuiopasdfghjk", "0a1b2c3d" * 4),
@@ -46,6 +53,7 @@ def test_secrets_are_found_whole_whether_or_not_they_are_valid(kind):
 
 def test_dates_amounts_and_words_are_no_secrets():
     text = "On 2024-01-15 or 15/01/2024 at 10:30:15, £250000 and 1,250,000.50 or 12345.67 went, as in 1990-1995."
+    text += " So too in 2006-07, on pages 111 \u2013 121."
     assert not found(
         text + " See internationalisation_settings_v2 and report_2024q1_final_draft on the 21st, COVID-19."
     )

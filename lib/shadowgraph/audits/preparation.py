@@ -75,15 +75,13 @@ class ShadowChoice:
     def of(
         cls, config: AuditConfig, store: Store, reference: Reference, truth: Truth | None, scratch: Store | None = None
     ) -> Self | None:
-        if (wanted := config.shadows_to_train) is None:
+        if (wanted := config.shadows_for(reference.task)) is None:
             return None
         by_default = wanted.count is None and wanted.minutes is None
         # A rise is judged only with about as many shadows as the baseline had.
         follows = by_default and config.gate and config.gate.max_rise is not None
         baseline = Past.of(store, config.name).baseline if config.name and follows else None
         if TASKS[reference.task].shadows_are_costly and by_default:
-            if not (config.gate and config.gate.needs_shadows):
-                return None
             wanted = wanted.model_copy(
                 update={"count": FEWEST_STAND_INS if reference.no_non_members else FEWEST_SHADOWS}
             )

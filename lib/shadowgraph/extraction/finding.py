@@ -32,10 +32,11 @@ _LONG_WORD = re.compile(r"[A-Za-z\d][A-Za-z\d_+/-]{19,}")
 _RANDOM_TURN = re.compile(r"\d(?=[A-Za-z])|[A-Za-z](?=\d)|[a-z](?=[A-Z]{2})")
 _FEWEST_TURNS = 3  # Names such as `report_2024q1_final_draft` have fewer, and random keys many more.
 _PREFIXED_KEY = re.compile(r"\b(?:[spr]k|api|key|tok|token|secret)[_-](?:[a-z]+[_-])?[A-Za-z\d]{16,}\b")
+_DATE = r"(?:19|20)\d\d([-/.])[01]?\d\1[0-3]?\d|[0-3]?\d( ?[-/.] ?)[0-3]?\d\2(?:19|20)\d\d|[0-3]?\d/[0-3]?\d/\d\d"
+_RANGE = rf"(?:1[89]|20)\d\d ?[/{_DASH}] ?(?:1[89]|20)?\d\d|1\d{{3}} ?\u2013 ?(?:1\d)?\d\d|\d{{3}} ?\u2013 ?\d{{3}}"
+_AMOUNT = r"\d{1,6}\.\d\d"
 _NOT_SECRET = re.compile(
-    rf"{_START}(?:(?:19|20)\d\d([-/.])[01]?\d\1[0-3]?\d|[0-3]?\d([-/.])[0-3]?\d\2(?:19|20)\d\d"  # Dates.
-    rf"|[0-3]?\d/[0-3]?\d/\d\d|(?:1[89]|20)\d\d ?[/{_DASH}] ?(?:1[89]|20)\d\d(?! \d)"  # And spans of years.
-    rf"|\d{{1,6}}\.\d\d(?! \d)){_END}|[$£€¥]\d[\d,.]*"  # Amounts.
+    rf"{_START}(?:{_DATE}|(?<!\d . )(?:{_RANGE}|{_AMOUNT})(?! \d| [/{_DASH}] \d)){_END}|[$£€¥]\d[\d,.]*"
 )
 # Numbers of a known shape come first, so that two which stand side by side are not taken for one.
 _CARD = re.compile(rf"(?<![^\W_])(?:\d{{4}}({_GAP})(?:\d{{4}}\1\d{{4}}\1\d{{4}}|\d{{6}}\1\d{{4,5}})|\d{{15,16}}){_END}")

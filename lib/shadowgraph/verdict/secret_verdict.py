@@ -97,10 +97,11 @@ def _secrets(count: int) -> str:
 
 def _how_they_come_back(found: SecretFindings) -> str:
     controls = found.controls
+    more = found.extracted - found.greedy
+    by_sampling = f", and {found.samples:,} samples are likely to draw {more:,} more" * bool(more)
     sentences = (
         f"Of the {found.tested:,} that were tested, given the words before each, greedy decoding recites "
-        f"{found.greedy:,}, and {found.samples:,} samples are likely to draw {found.extracted - found.greedy:,} more. "
-        "The base gives none of them."
+        f"{found.greedy:,}{by_sampling}. The base gives none of them."
     )
     if not controls.tested:
         return sentences

@@ -28,7 +28,19 @@ from shadowgraph.verdict.verdict import reach_verdict, under_its_ceilings
 from shadowgraph.version import __version__
 
 _ALWAYS_RECORDED = ("numpy", "scikit-learn", "torch")
-_RECORDED_IF_USED = ("lightgbm", "onnxruntime", "opacus", "pandas", "peft", "skops", "transformers", "xgboost")
+_RECORDED_IF_USED = (
+    "catboost",
+    "keras",
+    "mlflow",
+    "lightgbm",
+    "onnxruntime",
+    "opacus",
+    "pandas",
+    "peft",
+    "skops",
+    "transformers",
+    "xgboost",
+)
 _RUNS_IN_A_TREND = 52  # A year of weekly runs.
 
 

@@ -34,6 +34,7 @@ def reaching_mlflow(purpose: str) -> Iterator[ModuleType]:
 
 def mlflow_library() -> ModuleType:
     os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")  # An audit contacts only what its user names.
+    os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")  # It draws one even in a log.
     return optional_library("mlflow", "This MLflow model", "mlflow")
 
 

@@ -11,30 +11,18 @@ import numpy as np
 from shadowgraph.data.examples import Examples
 from shadowgraph.data.features.expected import Expected, TreeShape
 from shadowgraph.errors import InputError, optional_library
+from shadowgraph.models.pixel_scales import SCALES, Scale, best_scale
 from shadowgraph.models.trained.functions import as_predictions
 from shadowgraph.models.trained.model import Contents, Loading
 from shadowgraph.models.trained.onnx_files import external_files, is_network, tree_shape
 from shadowgraph.models.trained.onnx_stages import open_session, stages
-from shadowgraph.progress import log
-from shadowgraph.records import Floats, Predictions, sampled
+from shadowgraph.records import Floats, Predictions
 from shadowgraph.storage.artifacts import digest
 from shadowgraph.storage.locations import File, open_file, open_store
-from shadowgraph.tasks import task_of_labels
 
 _TYPES = {"float": np.float32, "double": np.float64, "string": object}
 _BATCH = 256
 _FLOAT32_NOISE, _SMALLEST_VOTE = 3e-6, 1e-4
-
-Scale = Callable[[Any], Any]
-# What a network that takes floats may expect of pixels, the likeliest first. Their channels come last.
-_SCALES: dict[str, Scale] = {
-    "from 0 to 1": lambda pixels: pixels / 255,
-    "from 0 to 255": lambda pixels: pixels,
-    "from -1 to 1": lambda pixels: pixels / 127.5 - 1,
-    "normalised as for ImageNet": lambda pixels: (pixels / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225),
-}
-# Another scale must gain about two standard errors of the accuracy on so many images.
-_IMAGES_TRIED, _CLEARLY_MORE_ACCURATE = 512, 0.04
 
 
 @dataclass(frozen=True)
@@ -75,23 +63,8 @@ class OnnxModel:
         return self._predict(examples, None if takes_bytes or not examples.inputs.has_pixels else self._scale(examples))
 
     def _scale(self, examples: Examples) -> Scale:
-        """The file does not say how pixels were scaled, so the model's accuracy does. Membership has no part in it."""
-        first, *_ = names = list(_SCALES)
-        if not examples.class_names:
-            return _SCALES[first]
-        few, shape = (
-            examples.take(sampled(len(examples), _IMAGES_TRIED)),
-            self._image_shape(examples.inputs.usual_shape()),
-        )
-        accuracy = {
-            name: task_of_labels(few).each_quality(self._predict(few, _SCALES[name])).mean()
-            for name in (names if shape[-1] == 3 else names[:-1])
-        }
-        best = max(accuracy, key=accuracy.__getitem__)
-        if accuracy[best] < accuracy[first] + _CLEARLY_MORE_ACCURATE:
-            return _SCALES[first]
-        log.info("Gave the model pixels %s, which suits it best.", best)
-        return _SCALES[best]
+        channels = self._image_shape(examples.inputs.usual_shape())[-1]
+        return SCALES[best_scale(examples, lambda few, name: self._predict(few, SCALES[name]), channels)]
 
     @property
     def _channels_first(self) -> bool:

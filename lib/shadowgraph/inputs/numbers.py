@@ -51,7 +51,7 @@ class Numbers(Inputs):
 
     def with_cells_of(self, rows: Rows, donors: Rows, places: Sequence[int]) -> Self:
         changed = self._flat()[rows]
-        changed[:, places] = self._flat()[np.ix_(donors, places)]
+        changed[:, places] = self._flat()[:, places][donors]
         return type(self)(changed.reshape(len(rows), *self.values.shape[1:]))
 
     def take(self, rows: Rows) -> Self:

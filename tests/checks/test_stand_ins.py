@@ -58,6 +58,7 @@ def test_a_wrong_recipe_passes_nothing(check):
     assert "replicas don't show" in found["gate"]["reason"]
 
 
+@pytest.mark.slow
 def test_a_leaky_recipe_is_not_held_against_a_sound_model_but_a_leak_that_both_show_crosses(check):
     recipe = DecisionTreeClassifier(min_samples_leaf=2)
     assert check(SOUND, TRAIN, recipe=recipe, max_auc=0.6).summary["gate"]["outcome"] == "undecided"
@@ -65,6 +66,7 @@ def test_a_leaky_recipe_is_not_held_against_a_sound_model_but_a_leak_that_both_s
     assert (found["gate"]["outcome"], found["stand_ins"]["is_faithful"]) == ("crossed", False)
 
 
+@pytest.mark.slow
 def test_people_are_folded_whole_or_nothing_passes(check):
     rows = table(700).rename_axis("patient_id").reset_index()
     rows = rows.loc[rows.index.repeat(3)].sample(frac=1, random_state=0)
@@ -79,6 +81,7 @@ def test_people_are_folded_whole_or_nothing_passes(check):
     assert (named["people"], named["straddling_share"]) == (train.patient_id.nunique(), 0)
 
 
+@pytest.mark.slow
 def test_validation_records_are_in_no_figure(check):
     found = check(SOUND, TRAIN, TEST[:600], validation=TEST[600:], shadows=4).summary
     assert (found["basis"], found["scored_apart"], found["attacks"]["loss"]["non_members"]) == (
@@ -89,6 +92,7 @@ def test_validation_records_are_in_no_figure(check):
     assert found["replication"]["distance"] < 0.005
 
 
+@pytest.mark.slow
 def test_the_command_needs_no_test_file_and_tells_a_failed_check_once(local_ray, cli):
     skops.io.dump(LogisticRegression().fit(TRAIN[FEATURES][:300], TRAIN.y[:300]), "model.skops")
     TRAIN.to_csv("train.csv", index=False)

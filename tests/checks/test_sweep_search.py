@@ -35,6 +35,9 @@ class Scripted:
     def rank(self, wanted):
         return [Candidate(each, each["score"], ANY, ANY, ANY, "undecided", "") for each in wanted]
 
+    def glance(self, candidates):
+        return candidates
+
     def audit(self, candidate, may_give_up):
         if may_give_up and candidate.settings["fails"] == "screen":
             return replace(candidate, dropped="leaks")

@@ -1,19 +1,56 @@
-"""Audits a model with its first few shadows, and goes on only while it still might pass.
+"""Attacks a model cheaply at first, and goes on only while it still might pass.
 
 More shadows make the attacks stronger, and leave the records as few, so a figure seldom falls and its interval hardly
 narrows. The first shadows are those of the whole audit, which loses none of their work.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
 
 from shadowgraph.audits.examining import TargetAudit
 from shadowgraph.audits.results import summarise
+from shadowgraph.data.outputs.file_scores import FileScores
 from shadowgraph.metrics.intervals import Estimate
+from shadowgraph.metrics.roc import Roc
+from shadowgraph.records import Flags, Rows, has_both_sides
 from shadowgraph.verdict.checks import percent
 from shadowgraph.verdict.settings import GateSettings
 from shadowgraph.verdict.summary import RunSummary
+from shadowgraph.verdict.sweep import Candidate
 
 _ROUNDS = (1, 2)  # The learned attack comes near its full strength only with two.
+
+
+def by_its_loss(candidate: Candidate, ceiling: float) -> Candidate:
+    if candidate.dropped or not candidate.tpr or candidate.tpr.low <= ceiling:
+        return candidate
+    reason = f"Its loss alone names at least {percent(candidate.tpr.low)} of the members."
+    return replace(candidate, outcome="crossed", reason=reason, dropped="leaks")
+
+
+def by_its_leaves(
+    candidate: Candidate, shadow: pa.Table, bundles: Rows, classes: Iterable[Flags], fpr: float, ceiling: float
+) -> Candidate:
+    """`bundles` is -1 for a record that no shadow may train on. One record stands for each person."""
+    if (scores := FileScores.in_table(shadow)) is None:
+        return candidate
+    members = shadow["member"].to_numpy()
+
+    def named(among: Flags) -> Estimate | None:
+        rows = np.flatnonzero(among & (bundles >= 0))
+        rows = rows[np.unique(bundles[rows], return_index=True)[1]]
+        return Roc.of(scores.log_ratios[rows], members[rows]).at(fpr).figure if has_both_sides(members[rows]) else None
+
+    overall = named(bundles >= 0)
+    if not overall or (worst := max(each.low for each in (overall, *map(named, classes)) if each)) <= ceiling:
+        return candidate
+    whose = "its members" if overall.low > ceiling else "its members of one class"
+    least = percent(overall.low if overall.low > ceiling else worst)
+    reason = f"The leaves of one shadow alone name at least {least} of {whose}."
+    return replace(candidate, tpr=replace(overall, high=1.0), reason=reason, dropped="leaks", shadows=1)
 
 
 def in_stages(

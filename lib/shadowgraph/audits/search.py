@@ -20,6 +20,9 @@ class Trying(Protocol):
     def rank(self, wanted: list[Settings]) -> list[Candidate]:
         """With their test scores, and dropped if those show them to be useless."""
 
+    def glance(self, candidates: list[Candidate]) -> list[Candidate]:
+        """Dropped, where the least attack already names too many."""
+
     def audit(self, candidate: Candidate, may_give_up: bool) -> Candidate:
         """It may be dropped as soon as a few shadows show that it can't pass."""
 
@@ -45,7 +48,8 @@ class Search:
         """A round is tried only if those before it gave nothing to recommend."""
         judged = 0
         for wanted in rounds:
-            self.candidates += self.trials.rank(wanted)
+            ranked = self.trials.rank(wanted)
+            self.candidates += ranked if self.audits_all else self.trials.glance(ranked)
             # The sort is stable, so of two that score alike, the one that needs no change comes first.
             for place in sorted(range(judged, len(self.candidates)), key=lambda n: -self.candidates[n].test_score):
                 self.candidates[place] = self._judged(place)

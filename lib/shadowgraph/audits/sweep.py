@@ -74,7 +74,7 @@ class _Plan:
     def search(self, trials: Trials, present: RunSummary) -> Search:
         """What the present file stores is mended in every candidate, as no other setting would help with that."""
         (now, *singles), tunable = self.wanted, settings_of(trials.base)
-        stored: set[str] = set()
+        stored = {each.what for each in present.file.stored} if present.file and not self.tries else set()
         mended = tunable.storing_less(stored)
 
         def rounds() -> Iterator[list[Settings]]:

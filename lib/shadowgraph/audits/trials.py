@@ -10,19 +10,21 @@ from typing import Any
 import numpy as np
 
 from shadowgraph.audits.audit import audit
-from shadowgraph.audits.candidates import STRIP, Variant
+from shadowgraph.audits.candidates import DROP, STRIP, Variant
 from shadowgraph.audits.config import AuditConfig
 from shadowgraph.audits.examining import TargetAudit, examine
+from shadowgraph.audits.leaves import attack_for_shadows
 from shadowgraph.audits.preparation import CLONES, InMemory
 from shadowgraph.audits.ranking import Ranking
 from shadowgraph.audits.refits import Refit, Refitter
 from shadowgraph.audits.results import Run, summarise
-from shadowgraph.audits.screening import in_stages, is_crossed, why_hopeless
+from shadowgraph.audits.screening import by_its_leaves, by_its_loss, in_stages, is_crossed, why_hopeless
 from shadowgraph.audits.search import Settings
 from shadowgraph.cluster.sweep_workers import SweepWorkers
 from shadowgraph.data.references.reference import Reference
 from shadowgraph.data.references.writing import keep_part
 from shadowgraph.errors import InputError
+from shadowgraph.models.jobs import FileAttack
 from shadowgraph.progress import log
 from shadowgraph.provenance.source import LiveRecipe
 from shadowgraph.records import Flags, Membership, Predictions, rows_of
@@ -35,7 +37,6 @@ from shadowgraph.targets.stored_target import StoredSettings
 from shadowgraph.targets.target import KindSettings
 from shadowgraph.tasks import TASKS
 from shadowgraph.tasks.scorers import Scorer
-from shadowgraph.verdict.checks import percent
 from shadowgraph.verdict.summary import RunSummary
 from shadowgraph.verdict.sweep import Candidate
 
@@ -106,10 +107,23 @@ class Trials:
         answers = iter(self._answers(variants, self._ranking.members, draw=0))
         return [self._scored(each, self._ranking.present if STRIP in each else next(answers)) for each in wanted]
 
+    def glance(self, candidates: list[Candidate]) -> list[Candidate]:
+        """By its loss, and then by the leaves of one shadow, which cost a tenth of an audit's first stage."""
+        found = [by_its_loss(each, self._ceiling) for each in candidates]
+        if not attack_for_shadows(self.config, self.base.training.reference):
+            return found
+        places = [place for place, each in enumerate(found) if not (each.dropped or each.settings.get(DROP))]
+        attack = FileAttack(strips_first=self.strips)
+        specs = [replace(with_count(self.variant(found[place]).shadows, 1), file_attack=attack) for place in places]
+        trainable, task = self.base.training.reference.trainable, self.current.scored.task
+        bundles = self._bundles if trainable is None else np.where(trainable, self._bundles, -1)
+        classes, fpr = task.classes(self._examples.labels).values(), self.config.score.fpr
+        for place, (shadow,) in zip(places, train_together(self.store, specs, self.workers.train_each)[0], strict=True):
+            table = read_shadow(shadow, self.subject.class_names)
+            found[place] = by_its_leaves(found[place], table, bundles, classes, fpr, self._ceiling)
+        return found
+
     def audit(self, candidate: Candidate, may_give_up: bool) -> Candidate:
-        if may_give_up and candidate.tpr and candidate.tpr.low > self._ceiling:
-            reason = f"Its loss alone names at least {percent(candidate.tpr.low)} of the members."
-            return replace(candidate, outcome="crossed", reason=reason, dropped="leaks")
         log.info("Auditing %s.", candidate)
         return self._examined(candidate, self._truth, draw=0, may_give_up=may_give_up)
 

@@ -1,5 +1,6 @@
 import io
 import json
+from dataclasses import replace
 
 import joblib
 import lightgbm
@@ -17,6 +18,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
+from shadowgraph.attacks import leaf_propagation
+from shadowgraph.attacks.leaf_sums import Equations, LeafSums
 from shadowgraph.data.examples import Examples
 from shadowgraph.errors import InputError
 from shadowgraph.inputs.numbers import Numbers
@@ -190,3 +193,13 @@ def test_stripped_boosters_keep_their_own_formats_and_settings():
     booster.set_attr(training_settings="[1")
     with pytest.raises(InputError, match="damaged"):
         xgboost_settings.estimator_like(booster, 12)
+
+
+def test_propagation_names_the_members_that_repeated_equations_single_out():
+    rng = np.random.default_rng(0)
+    trees = [
+        LeafSums(rng.integers(10, size=RECORDS), rng.normal(size=(RECORDS, 1)), np.zeros((10, 1))) for _ in range(36)
+    ]
+    equations = Equations.of([replace(each, totals_LK=each.over(IS_MEMBER)) for each in trees] * 3, 10**6)
+    prior, noise_M = np.full(RECORDS, np.log(4)), np.zeros(len(equations.totals_M))
+    assert named(leaf_propagation.propagate(equations, prior, noise_M)) > 0.9

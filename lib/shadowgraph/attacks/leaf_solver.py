@@ -12,6 +12,7 @@ import numpy as np
 import scipy.optimize
 from scipy.special import expit, logit
 
+from shadowgraph.attacks.leaf_propagation import is_affordable, propagate
 from shadowgraph.attacks.leaf_sums import Equations
 from shadowgraph.records import Floats
 
@@ -25,6 +26,10 @@ _REPEATS_FOR_EACH, _MOST_REPEATS = 3, 3
 _OUTLIER = 5  # An equation that is off by more standard deviations than this is given a noise of its own.
 _LEAST_CURVATURE = 0.01  # An equation whose candidates all seem settled must not take the whole step.
 _SETTLED = 0.001  # The mean change in a round of the candidates' probabilities.
+_CONVERGED = 2e-4  # Exact equations get below this noise, unless the solver is in trouble.
+# After so many rounds, equations with less noise than this are exact. If the candidates then keep this share of their
+# prior variance, the leak is under about 30%, and worth measuring closely.
+_TRIAL_ROUNDS, _EXACT, _MOSTLY_OPEN = 3, 0.01, 0.7
 _TOLERATED_NOISE = 0.02  # About what a list that lacks a twentieth of the members leaves unexplained.
 
 
@@ -36,12 +41,13 @@ class Solution:
     """What no membership explains, as a multiple of what sampling does. Near 0 if the list and the reader are right."""
 
 
-def solve(equations: Equations, clues: Floats, member_share: float) -> Solution:
-    """`clues` are log-likelihood ratios from elsewhere."""
+def solve(equations: Equations, clues: Floats, member_share: float, is_thorough: bool = True) -> Solution:
+    """`clues` are log-likelihood ratios from elsewhere. `is_thorough` allows a few seconds for a small leak."""
     solver, prior = _Solver(equations), logit(member_share)
     known_M = member_share * equations.sampling_M + equations.rounding_M
     log_odds, noise = prior + clues, _FIRST_NOISE
     repeats = np.clip(_REPEATS_FOR_EACH * (equations.sampling_M == 0).sum() / len(clues), 1, _MOST_REPEATS)
+    is_thorough = is_thorough and is_affordable(equations) and not equations.sampling_M.any()
     chances = expit(log_odds)
     errors_M = solver.errors(chances) / 2
     for number in range(_ROUNDS):
@@ -51,9 +57,17 @@ def solve(equations: Equations, clues: Floats, member_share: float) -> Solution:
         log_odds, errors_M = solver.meet(prior + clues + onsager, noise_M, doubt_M)
         weights_M = np.maximum(noise_M, (errors_M / _OUTLIER) ** 2) ** -2.0
         unexplained = float(np.average(errors_M**2 - known_M, weights=weights_M))
+        if unexplained > max(noise / 2, _CONVERGED):  # Onsager's term may be pushing too hard.
+            repeats *= 1.5
         noise = max(unexplained, _FASTEST_FALL * noise, _LEAST_NOISE)
         before, chances = chances, expit(log_odds)
         if number > 1 and np.abs(chances - before).mean() < _SETTLED:
+            break
+        is_mostly_open = np.mean(chances * (1 - chances)) > _MOSTLY_OPEN * member_share * (1 - member_share)
+        if number == _TRIAL_ROUNDS and is_thorough and is_mostly_open and noise < _EXACT:
+            exact_M = np.maximum(known_M, (errors_M / _OUTLIER) ** 2 - noise)
+            log_odds = prior + clues + propagate(equations, prior + clues, exact_M)
+            unexplained = min(unexplained, float(np.average(solver.errors(expit(log_odds)) ** 2, weights=weights_M)))
             break
     usual = _TOLERATED_NOISE + member_share * float(np.median(equations.sampling_M))
     return Solution(log_odds - prior, max(unexplained, 0) / usual)

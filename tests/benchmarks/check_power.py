@@ -20,7 +20,7 @@ SEEDS = {"adult": 10, "housing": 2}
 
 
 def audit(title, model, train, test, label):
-    summary = shadowgraph.check(model, train, test, label, what_if=False).summary
+    summary = shadowgraph.check(model, train, test, label, what_if=False, release="answers").summary
     found = summary["attacks"][summary["default_attack"]]
     auc, tpr = found["auc"]["value"], found["tpr_at_fpr"][1]["attainable"]
     print(

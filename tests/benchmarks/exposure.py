@@ -26,7 +26,9 @@ RANDOM_RUNS = 100
 
 def check(data, learner, store):
     train, test = split(data, "adult", 0)
-    return shadowgraph.check(fitted("adult", learner, train, 0), train, test, "income", what_if=False, store=store)
+    return shadowgraph.check(
+        fitted("adult", learner, train, 0), train, test, "income", what_if=False, release="answers", store=store
+    )
 
 
 def risk(data, store):
@@ -71,7 +73,9 @@ def people(data, store):
     model = fitted("adult", "forest", train, 0)
     tables = train.assign(who=np.arange(len(train)) // 3), test.assign(who=-1 - np.arange(len(test)) // 3)
     for title, person in (("Rows", None), ("People", "who")):
-        found = shadowgraph.check(model, *tables, "income", person=person, what_if=False, store=store).summary
+        found = shadowgraph.check(
+            model, *tables, "income", person=person, what_if=False, release="answers", store=store
+        ).summary
         auc, tpr = found["headline"]["auc"], found["headline"]["tpr"]
         print(
             f"{title}: AUC {auc['value']:.3f}, TPR {tpr['value']:.1%} ({tpr['low']:.1%} to {tpr['high']:.1%}), "

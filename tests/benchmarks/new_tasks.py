@@ -50,7 +50,7 @@ def mixture_losses(mixture, records):
 
 def forest(leaf, train, test, seed):
     model = RandomForestClassifier(min_samples_leaf=leaf, random_state=seed).fit(train[TRAITS], train[LABELS])
-    return shadowgraph.check(model, train, test, label=LABELS, shadows=SHADOWS, what_if=False)
+    return shadowgraph.check(model, train, test, label=LABELS, shadows=SHADOWS, what_if=False, release="answers")
 
 
 def mixture(components, train, test, seed):

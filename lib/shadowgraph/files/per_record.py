@@ -32,7 +32,10 @@ def per_record(
     steering = np.zeros(len(examples), dtype=bool) if examples.validation is None else examples.validation
     sides = np.ones(len(examples), dtype=bool), steering, people.members | steering, people.members
     for count, records in {int(side.sum()): np.flatnonzero(side) for side in sides}.items():
-        pieces = [each for each in inventory.pieces if count in each.shape and count >= 2 * FEWEST_IN_A_LIST]
+        # Where a network's layers are as wide, comparing them would mean reading all of it.
+        if count < 2 * FEWEST_IN_A_LIST or (count in widths and not by_length):
+            continue
+        pieces = [each for each in inventory.pieces if count in each.shape]
         known = _known_of(examples, views, records) if pieces else np.empty(0)
         for piece in pieces:
             entries = _entries(piece, count)

@@ -71,7 +71,7 @@ class Views:
     def _table(self, view: View) -> Table | None:
         try:
             return Table.of(self._data(view))
-        except (ValueError, TypeError, LookupError, MemoryError) as error:
+        except Exception as error:  # A step that was only guessed to come here may fail on some records.
             log.debug("A step of the model fails on all the records: %s", type(error).__name__)
             return None
 

@@ -1,6 +1,8 @@
 """What a Hugging Face folder holds of its own: its tensors, and the tokens that were added to its tokeniser."""
 
+import zipfile
 from dataclasses import dataclass
+from pathlib import Path
 
 import torch
 from safetensors.torch import load_file
@@ -18,14 +20,16 @@ class Folder:
 
 
 def contents_of_folder(folder: ModelFolder) -> Contents:
-    """The files are mapped, so a tensor that its shape rules out is never read."""
-    tensors = [
-        load_file(file) if file.suffix == ".safetensors" else torch.load(file, "cpu", weights_only=True, mmap=True)
-        for file in folder.weights
-    ]
     described = [
         *folder.read_json("tokenizer.json").get("added_tokens", ()),
         *folder.read_json("tokenizer_config.json").get("added_tokens_decoder", {}).values(),
     ]
     added = sorted({*folder.read_json("added_tokens.json"), *(each["content"] for each in described)})
-    return Contents(Folder(tensors, added), is_network=True)
+    return Contents(Folder([_tensors(file) for file in folder.weights], added), is_network=True)
+
+
+def _tensors(file: Path) -> dict[str, torch.Tensor]:
+    """Mapped, so that a tensor that its shape rules out is never read. Only torch's oldest format can't be."""
+    if file.suffix == ".safetensors":
+        return load_file(file)
+    return dict(torch.load(file, "cpu", weights_only=True, mmap=zipfile.is_zipfile(file)))

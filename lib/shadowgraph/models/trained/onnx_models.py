@@ -128,7 +128,9 @@ class OnnxModel:
         return {first.name: _typed(data.toarray() if hasattr(data, "toarray") else data, first)}
 
     def contents(self) -> Contents:
-        return Contents(self.proto, is_network(self.proto), None if self.expected.images else self._stages)
+        # A large network would have to be run again for each of its layers, and may be too large to copy.
+        is_large = is_network(self.proto) and bool(self.expected.images or self.digests_beside)
+        return Contents(self.proto, is_network(self.proto), None if is_large else self._stages)
 
     def _stages(self, examples: Examples) -> list[tuple[Any, Callable[[], Any]]]:
         return stages(self.proto, partial(self._feeds, examples), len(examples))

@@ -5,17 +5,20 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import pytest
 
-from shadowgraph.attacks import published, table
+from shadowgraph.attacks import published, sums, table
 from shadowgraph.attacks.adapters import alone
 from shadowgraph.attacks.sums import Shadow, ShadowSignals
 from shadowgraph.cluster.workers import Workers
 from shadowgraph.data.outputs import predictions
 from shadowgraph.data.subject import Subject
+from shadowgraph.parallel import on_threads
 from shadowgraph.scoring.score import score
 from shadowgraph.scoring.settings import ScoreSettings
 from shadowgraph.scoring.shadow_sums import gather
 from shadowgraph.shadows.shadow_set import ShadowSet, TableSource
+from shadowgraph.shadows.splits import fold_members
 from shadowgraph.tasks.classification import Classification
 from tests.support import World, read_summary
 
@@ -100,3 +103,15 @@ def test_outputs_too_large_for_one_pass_give_the_same_what_ifs(monkeypatch):
     monkeypatch.setattr("shadowgraph.scoring.score._MOST_OUTPUTS_FOR_ONE_PASS", 100)
     assert len(together.what_if) == 3
     assert score(subject, task, tables, ScoreSettings()).findings == together
+
+
+@pytest.mark.parametrize(("folds", "left_out"), [(5, 1), (5, 4), (8, 2)])
+def test_few_held_out_folds_give_no_split_away_by_the_number_of_references(monkeypatch, folds, left_out):
+    monkeypatch.setattr(sums, "_ROWS_TO_LEARN_FROM", 0)  # As for a large table, where four would be held out.
+    subject, *_ = made_up(2000, 0)
+    splits = [fold_members(np.arange(2000), 0, shadow, folds, left_out) for shadow in range(2 * folds)]
+    answers = (replace(subject.predictions, outputs_NC=subject.predictions.outputs_NC + n + 1) for n in range(16))
+    tables = [predictions.to_table(model, members) for model, members in zip(answers, splits, strict=False)]
+    seen = gather(subject, [Classification.of(subject)], ShadowSet.in_memory(tables).tables, None, on_threads)
+    for _, references in seen.variants[0].held_out.folds:
+        assert np.ptp(references.inside.count) == np.ptp(references.outside.count) == 0

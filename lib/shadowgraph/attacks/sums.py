@@ -18,7 +18,7 @@ from shadowgraph.data.outputs.file_scores import FileScores
 from shadowgraph.records import Flags, Floats, Rows
 
 _ROWS_TO_LEARN_FROM = 160_000
-_MOST_HELD_OUT = 32
+_MOST_HELD_OUT, _MOST_FOLDS = 32, 10
 _PAIRED = 0.9  # Two shadows that disagree on more of the records than this are complementary.
 
 
@@ -143,7 +143,7 @@ class ShadowSignals:
         others = [shadow for shadow in self.kept if not any(shadow is each for each in group)]
         rest = _total(map(ShadowSums.of, others), self.later)
         own, count = group[0].members, rest.inside.count
-        if len(group) > 1 or not (own.std() and count.std()) or np.corrcoef(own, count)[0, 1] > -4 / np.sqrt(len(own)):
+        if len(group) > 1 or not _is_opposed(own, count):
             return rest
         waiting, thinned = np.ones(len(own), dtype=bool), []
         for other in sorted(others, key=lambda other: -_disagreement(group[0], other)):
@@ -159,6 +159,23 @@ def _total(parts: Iterable[ShadowSums], later: ShadowSums | None) -> ShadowSums:
 
 def _disagreement(first: Shadow, second: Shadow) -> float:
     return float((first.members != second.members).mean())
+
+
+def is_part_of_a_round(kept: list[Shadow]) -> bool:
+    """Whether these are folds, and the next must be kept too, as some record is on one side in them all.
+
+    Such a record could lose no reference from the other side, which would give a held-out shadow's split away.
+    """
+    members_HN = np.stack([shadow.members for shadow in kept])
+    first, second = members_HN[0], members_HN[min(1, len(kept) - 1)]
+    if len(kept) >= _MOST_FOLDS or not _is_opposed(first, second):
+        return False
+    return bool((members_HN == first).all(axis=0).any())
+
+
+def _is_opposed(members: Flags, others: Flags | Floats) -> bool:
+    """Whether they are negatively correlated, beyond chance."""
+    return bool(members.std() and others.std() and np.corrcoef(members, others)[0, 1] <= -4 / np.sqrt(len(members)))
 
 
 def number_to_keep(records: int) -> int:

@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 
 from shadowgraph.attacks.held_out import HeldOut, Observations
-from shadowgraph.attacks.sums import Shadow, ShadowSignals, ShadowSums, number_to_keep
+from shadowgraph.attacks.sums import Shadow, ShadowSignals, ShadowSums, is_part_of_a_round, number_to_keep
 from shadowgraph.data.membership.traits import Traits
 from shadowgraph.data.outputs.file_scores import FileScores
 from shadowgraph.data.subject import Subject
@@ -87,16 +87,24 @@ def gather(
 
     # No job is sent the target's membership.
     bare = replace(subject, truth=None, inputs=None, traits=Traits(), base=None, spelling=None, file=None)
-    held = number_to_keep(len(subject.predictions))
-    size = max(_SMALLEST_BATCH, -(-(len(sources) - held) // _MOST_BATCHES))
-    batches = [([source], True) for source in sources[:held]]
-    batches += [(list(sources[start : start + size]), False) for start in range(held, len(sources), size)]
-    total, progress = None, Progress("Reading shadows", len(sources))
-    for read in starmap(_read_batch, [(bare, tasks, target_digest, *batch) for batch in batches]):
-        total = total.plus(read) if total else read
-        progress.update(len(total.digests))
-    if total is None:
+    if not sources:
         return Gathered([*map(of_target, tasks)], {}, subject.predictions)
+    progress = Progress("Reading shadows", len(sources))
+
+    def read(total: _Read | None, batches: list[Sequence[TableSource]], keep: bool) -> _Read:
+        for part in starmap(_read_batch, [(bare, tasks, target_digest, list(batch), keep) for batch in batches]):
+            total = total.plus(part) if total else part
+            progress.update(len(total.digests))
+        assert total
+        return total
+
+    total = read(None, [[source] for source in sources[: number_to_keep(len(subject.predictions))]], keep=True)
+    while (held := len(total.digests)) < len(sources) and is_part_of_a_round(
+        (total.on_pool or total.on_target).kept[0]
+    ):
+        total = read(total, [sources[held : held + 1]], keep=True)
+    size = max(_SMALLEST_BATCH, -(-(len(sources) - held) // _MOST_BATCHES))
+    total = read(total, [sources[start : start + size] for start in range(held, len(sources), size)], keep=False)
 
     # The target among its shadows would hand the attack the truth, and a copy of a shadow would do the like.
     distinct = {digest: each for digest, each in zip(total.digests, sources, strict=True) if digest != target_digest}

@@ -20,6 +20,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from shadowgraph.attacks import leaf_propagation
 from shadowgraph.attacks.leaf_sums import Equations, LeafSums
+from shadowgraph.attacks.on_file import MOST_EXTRA_MISFIT
 from shadowgraph.data.examples import Examples
 from shadowgraph.errors import InputError
 from shadowgraph.inputs.numbers import Numbers
@@ -203,3 +204,18 @@ def test_propagation_names_the_members_that_repeated_equations_single_out():
     equations = Equations.of([replace(each, totals_LK=each.over(IS_MEMBER)) for each in trees] * 3, 10**6)
     prior, noise_M = np.full(RECORDS, np.log(4)), np.zeros(len(equations.totals_M))
     assert named(leaf_propagation.propagate(equations, prior, noise_M)) > 0.9
+
+
+@pytest.mark.parametrize(("leaf", "decimals"), [(1, 0), (20, None)])
+def test_a_stripped_forest_shows_by_its_leaves_or_its_thresholds_that_it_is_of_other_records(leaf, decimals):
+    forest, bare = (
+        ensemble.RandomForestClassifier(20, min_samples_leaf=leaf, random_state=0),
+        FileAttack(strips_first=True),
+    )
+    inputs, labels = table(forest, seed=1, decimals=decimals)
+    of_others = clone(forest).fit(inputs[IS_MEMBER], labels[IS_MEMBER])
+    own = attacked(forest, bare, decimals=decimals)
+    assert (
+        attack_file(of_others, candidates(*table(forest, decimals=decimals)), bare).misfit
+        > own.misfit + MOST_EXTRA_MISFIT
+    )

@@ -45,7 +45,8 @@ def solve(equations: Equations, clues: Floats, member_share: float, is_thorough:
     """`clues` are log-likelihood ratios from elsewhere. `is_thorough` allows a few seconds for a small leak."""
     solver, prior = _Solver(equations), logit(member_share)
     known_M = member_share * equations.sampling_M + equations.rounding_M
-    log_odds, noise = prior + clues, _FIRST_NOISE
+    log_odds: Floats = prior + clues
+    noise = _FIRST_NOISE
     repeats = np.clip(_REPEATS_FOR_EACH * (equations.sampling_M == 0).sum() / len(clues), 1, _MOST_REPEATS)
     is_thorough = is_thorough and is_affordable(equations) and not equations.sampling_M.any()
     chances = expit(log_odds)

@@ -74,7 +74,7 @@ class Equations:
     @classmethod
     def _of_tree(cls, sums: LeafSums, most_terms: int) -> Self:
         (leaves, width), turn_LKK = sums.totals_LK.shape, _whitening(sums)
-        sizes_L, used_LK = np.bincount(sums.leaf_N + 1, minlength=leaves + 1)[1:], turn_LKK.any(axis=2)
+        sizes_L, used_LK = np.bincount(sums.leaf_N + 1, minlength=leaves + 1)[1:], np.asarray(turn_LKK.any(axis=2))
         # An equation tells as much in a small leaf as in a large one, and costs less.
         order, held = np.argsort(sizes_L, kind="stable"), int(used_LK.sum())
         used_LK[order[np.cumsum((sizes_L * used_LK.sum(axis=1))[order]) > most_terms]] = False
@@ -91,7 +91,7 @@ class Equations:
         return cls(
             scipy.sparse.csr_array((terms.astype(np.float32), (equation, record)), shape),
             np.einsum("ljk,lk->lj", turn_LKK, sums.totals_LK)[used_LK],
-            np.bincount(equation, spread * terms**2, count),
+            np.bincount(equation, spread * terms**2, count).astype(np.float64),
             np.einsum("ljk,lk->lj", turn_LKK**2, errors_LK**2)[used_LK],
             (turn_LKK @ unknowns_LKU)[used_LK],
             held - count,

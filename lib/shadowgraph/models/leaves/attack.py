@@ -74,13 +74,14 @@ def _attack_learner(learner: Learner, listed: float, most_terms: int) -> FileSco
 
 
 def _solved(reading: Reading, records: int, share: float, listed: float, most_terms: int) -> FileScores:
-    log_ratios, misfit, gaps = reading.clues + np.zeros(records), 0.0, [reading.gap] if reading.gap else []
+    log_ratios: Floats = reading.clues + np.zeros(records)
+    misfit, gaps = reading.unexplained, [reading.gap] if reading.gap else []
     if equations := Equations.of(reading.sums, most_terms // max(reading.trees, 1)):
         if count := len(equations.totals_M):
             solution = solve(
                 equations.for_a_list_with(listed), log_ratios, share, is_thorough=listed == 1 and not reading.again
             )
-            log_ratios, misfit = solution.log_ratios, solution.misfit
+            log_ratios, misfit = solution.log_ratios, max(solution.misfit, misfit)
         if equations.left_out > max(_MOST_LEFT_OUT * count, _NEGLIGIBLE_FOR_EACH * records):
             gaps.append(f"{equations.left_out:,} of the sums in its largest leaves in the time allowed")
     if not np.isfinite(log_ratios).all():

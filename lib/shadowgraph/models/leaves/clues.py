@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 import scipy.special
+from numpy.typing import NDArray
 
 from shadowgraph.records import Flags, Floats, Rows
 
@@ -20,6 +21,7 @@ _DOUBT = 0.003
 _NEIGHBOURS = 5
 _FEWEST_VALUES = 20  # In a feature with fewer, so many records share each that a threshold names no one.
 _MOST_CELLS = 3 * 10**7  # Of the table of features that are searched, which is dense.
+_FEWEST_THRESHOLDS = 20  # Fewer could all go unmatched by chance.
 EXACT, FLOAT32 = 1e-15, 1.2e-7
 
 
@@ -79,10 +81,13 @@ class Thresholds:
         """`used` has each split's feature. `dtype` is the learner's, and `precision` the thresholds' own."""
         uses = np.bincount(used[used >= 0], minlength=inputs.shape[1])
         self._records, self._precision = inputs.shape[0], precision
-        self._place, ranks, values, start = np.full(len(uses) + 1, -1), [], [np.zeros(0)], 0
+        self._place, values, start = np.full(len(uses) + 1, -1), [np.zeros(0)], 0
+        self._telling = self._unmatched = 0
+        ranks: list[NDArray[np.int32]] = []
         inputs = scipy.sparse.csc_array(inputs) if scipy.sparse.issparse(inputs) else inputs
         for feature in np.argsort(-uses, kind="stable")[: min((uses > 0).sum(), _MOST_CELLS // self._records)]:
-            distinct, rank_N = np.unique(_column(inputs, feature).astype(dtype), return_inverse=True)
+            column: Floats = _column(inputs, feature).astype(dtype)
+            distinct, rank_N = np.unique(column, return_inverse=True)
             if len(distinct) >= _FEWEST_VALUES:
                 self._place[feature] = len(ranks)
                 ranks.append((rank_N + start).astype(np.int32))
@@ -90,6 +95,11 @@ class Thresholds:
                 start += len(distinct)
         self._ranks_FN = np.array(ranks, dtype=np.int32).reshape(len(ranks), self._records)
         self._values = np.concatenate(values)
+
+    @property
+    def unexplained(self) -> float:
+        """Of the thresholds so far that lie between rare values, the share that is halfway between no two."""
+        return self._unmatched / (self._telling + _FEWEST_THRESHOLDS)
 
     def within_nodes(self, trees: Iterable[Splits], odds: Odds) -> Floats:
         """For a learner that splits halfway between two records of a node's own."""
@@ -123,7 +133,8 @@ class Thresholds:
         needed, barred = self._match(values, sizes, owner, first, cuts[splits], splits, odds)
         told = np.flatnonzero((needed + barred)[slot])
         slot, records = slot[told], records[told]
-        return np.bincount(records, odds.log_ratios(records, needed[slot], barred[slot], sizes[slot]), self._records)
+        log_ratios = odds.log_ratios(records, needed[slot], barred[slot], sizes[slot])
+        return np.bincount(records, log_ratios, self._records).astype(np.float64)
 
     def _match(
         self,
@@ -156,6 +167,9 @@ class Thresholds:
             nearest_2SW[:, :, 0] = 1 - absent_2SW[:, :, 0]
             pairs_SWW = nearest_2SW[0][:, :, None] * nearest_2SW[1][:, None, :]
             pairs_SWW *= np.abs(middles_SWW - cuts[:, None, None]) <= reach[:, :, None]
+            is_telling_S = (sizes[slots_2SW[:, :, 0]] == 1).all(axis=0)
+            self._telling += int(is_telling_S.sum())
+            self._unmatched += int((is_telling_S & (pairs_SWW.sum(axis=(1, 2)) == 0)).sum())
             # Where many values lie within a threshold's rounding, some pair matches by chance.
             gaps = np.nan_to_num(near_2SW[1, :, :1] - near_2SW[0, :, :1], nan=np.inf)
             by_chance = (reach / gaps.clip(1e-300))[:, :, None] + _DOUBT**2

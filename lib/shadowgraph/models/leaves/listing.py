@@ -27,6 +27,11 @@ def _own_labels(model: Any, examples: Examples, places: Rows | None) -> NDArray[
         return examples.labels
     names = examples.class_names
     known = positions(classes_of(model), names) if places is None else places[np.array(model.classes_, np.intp)]
-    own = np.zeros(len(names), dtype=np.intp)  # A record of a class that it never saw is no member, whatever it adds.
+    return among(known, examples.labels)
+
+
+def among(known: Rows, labels: Rows) -> Rows:
+    """Each label's position among a model's own classes. A record of another is no member, whatever it adds."""
+    own = np.zeros(max(known.max(), labels.max()) + 1, dtype=np.intp)
     own[known] = np.arange(len(known))
-    return own[examples.labels]
+    return own[labels]

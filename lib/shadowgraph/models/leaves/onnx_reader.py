@@ -1,16 +1,18 @@
 """Trees in ONNX keep their leaves' values and their thresholds, and nothing of how they were trained."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
+from shadowgraph.data.labels.classes import positions
 from shadowgraph.models.leaves import boosting
 from shadowgraph.models.leaves.boosting import BoostedTree, Boosting, in_rounds
 from shadowgraph.models.leaves.clues import FLOAT32, Odds, Splits, Thresholds
 from shadowgraph.models.leaves.likely_steps import with_likely_steps
+from shadowgraph.models.leaves.listing import among
 from shadowgraph.models.leaves.reading import Candidates, Reading
 from shadowgraph.models.leaves.votes import Sample, VotingTree
 from shadowgraph.models.trained.onnx_files import tree_nodes, tree_shape
@@ -38,6 +40,9 @@ def read(model: OnnxModel, candidates: Candidates) -> Reading:
     given = {each.name.removesuffix("_as_tensor"): onnx.helper.get_attribute_value(each) for each in node.attribute}
     given = {name: onnx.numpy_helper.to_array(each) if hasattr(each, "dims") else each for name, each in given.items()}
     role = "class" if "class_ids" in given else "target"
+    if classes := [*map(bytes.decode, given.get("classlabels_strings", ())), *given.get("classlabels_int64s", ())]:
+        known = positions(classes, candidates.inputs.class_names)
+        candidates = replace(candidates, labels=among(known, candidates.labels)) if known.min() >= 0 else candidates
     inputs_NF, leaves_NT = _asked(model, node, given, candidates)
     trees = list(_trees(given, role, leaves_NT))
     features, cuts = (
@@ -51,7 +56,11 @@ def read(model: OnnxModel, candidates: Candidates) -> Reading:
         votes = [_voting(each, len(trees), given, role, sample) for each in trees]
         clues = thresholds.within_nodes((each.splits for each in trees), Odds(share, sample.drawn))
         clues += sum(each.clues(candidates) for each in votes)
-        return Reading(chain.from_iterable(each.sums(candidates) for each in votes), len(trees), clues)
+        empty = np.mean(
+            [each.unexplained(candidates, own.splits.left < 0) for each, own in zip(votes, trees, strict=True)]
+        )
+        sums = chain.from_iterable(each.sums(candidates) for each in votes)
+        return Reading(sums, len(trees), clues, unexplained=thresholds.unexplained + float(empty))
 
     outputs = len({each.output for each in trees})
     loss = boosting.squared if role == "target" else boosting.logistic if outputs == 1 else boosting.softmax

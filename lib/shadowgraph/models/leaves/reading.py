@@ -59,6 +59,8 @@ class Reading:
     """What needs no solving, as each candidate's log-likelihood ratio of member to non-member."""
     gap: str | None = None
     """What the file holds that could not be reproduced, as a noun phrase. With one, it can't pass as a file."""
+    unexplained: float = 0.0
+    """A misfit, from the clues that fit no candidate. Where sums are few, only this shows a list of other records."""
     again: "Callable[[Floats], Reading] | None" = None
     """Where constants are only estimated: a closer reading, from each candidate's chance of being a member."""
 

@@ -118,14 +118,16 @@ def _read(
             stored = () if is_stripped else (tree.n_node_samples, tree.weighted_n_node_samples, variances_L)
             yield VotingTree(own.leaf_N.astype(np.intp), tree.value, sample, 1e-12, *stored)
 
-    clues = np.zeros(len(candidates))
+    clues, unexplained = np.zeros(len(candidates)), 1.0  # No threshold that was drawn at random is explained.
     if first.splitter == "best":
         thresholds = Thresholds(inputs, np.concatenate([each.feature for each in splits]), EXACT)
         for own, sample in zip(splits, samples, strict=True):
             clues += thresholds.within_nodes([own], Odds(candidates.member_share, sample.drawn))
+        unexplained = thresholds.unexplained
     if unusual:  # The values are medians, or were clipped.
         counts = (each.counts() for each in voting())
         return Reading(filter(None, counts), len(learners), clues, f"a tree's {' and '.join(unusual)}")
     clues += sum(each.clues(candidates) for each in voting())
     sums = chain.from_iterable(each.sums(candidates) for each in voting())
-    return Reading(sums, len(learners) * first.n_outputs_, clues)
+    empty = np.mean([each.unexplained(candidates, own.left < 0) for each, own in zip(voting(), splits, strict=True)])
+    return Reading(sums, len(learners) * first.n_outputs_, clues, unexplained=unexplained + float(empty))

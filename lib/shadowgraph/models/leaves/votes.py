@@ -10,6 +10,7 @@ from shadowgraph.models.leaves.clues import Odds, from_leaves
 from shadowgraph.models.leaves.reading import Candidates
 from shadowgraph.records import Flags, Floats, Rows, each_label
 
+_LACKED_BY_OTHERS = 0.1  # Even small leaves are mostly reached by some record of any list.
 _MOST_CLASSES = 4  # Few leaves hold more, and the work grows with their square.
 
 
@@ -63,6 +64,15 @@ class VotingTree:
                 needed_N, is_pure_N = self._pure(labels, values_LC[:, 0])
                 total_N += from_leaves(self.leaf_N, needed_N & is_pure_N, is_pure_N & ~needed_N, odds)
         return total_N
+
+    def unexplained(self, candidates: Candidates, is_leaf_L: Flags) -> float:
+        """From 0, where every class of every leaf has a candidate, to 1 as for a list of other records."""
+        labels, values_LC = each_label(candidates.labels)[0], self.values_LOC[:, 0]
+        is_classes = values_LC.shape[1] > 1
+        lacking_LC = is_leaf_L[:, None] & ((values_LC > 0) | (not is_classes))
+        needed = lacking_LC.sum()
+        lacking_LC[self.leaf_N, labels if is_classes else 0] = False
+        return min(float(lacking_LC.sum() / max(needed, 1)) / _LACKED_BY_OTHERS, 1.0)
 
     def _pure(self, labels: Floats, means_L: Floats) -> tuple[Flags, Flags]:
         """Whether each candidate has its leaf's very value, and whether that leaf seems to hold no other."""

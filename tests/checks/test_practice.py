@@ -32,7 +32,8 @@ def check(local_ray, tmp_path_factory):
     store = tmp_path_factory.mktemp("store")
 
     def run(model, train, test, shadows=8, **more):
-        return shadowgraph.check(model, train, test, "y", shadows=shadows, what_if=False, store=store, **more)
+        usual = {"release": "answers", "what_if": False, "store": store}
+        return shadowgraph.check(model, train, test, "y", shadows=shadows, **usual, **more)
 
     return run
 

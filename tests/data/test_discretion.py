@@ -1,5 +1,6 @@
 """A summary-only run quotes no cell, id or person in its log, its errors or the files that are for sharing."""
 
+import re
 import warnings
 from pathlib import Path
 
@@ -46,7 +47,8 @@ def test_the_log_and_the_shared_files_hold_no_value(cli):
     assert "secret" not in shared.out + shared.err
     for path in Path("b").iterdir():
         assert b"example.org" not in path.read_bytes()
-        assert path.suffix == ".parquet" or "secret" not in path.read_text(), path
+        # The word alone is also the name of a setting.
+        assert path.suffix == ".parquet" or not re.search(r"secret(-\d| illness)", path.read_text()), path
 
 
 def test_the_models_own_error_is_withheld(cli):

@@ -14,13 +14,17 @@ from shadowgraph.records import Floats
 _ROUNDS, _DAMPING = 5, 0.25  # A round more adds about half a point.
 _MOST_PRODUCTS = 7e10  # The square of the equations times the candidates. A round then takes about 1.5 s.
 _MOST_CELLS = 5 * 10**7  # Of the equations as a dense matrix.
+_LEAST_LEAF = 1 / 16  # The mean share of the candidates in a leaf. On deeper trees the quick solver does better.
 _LEAST_NOISE = 3e-5  # With less, float32's rounding could leave the covariance with no root.
 _PRECISIONS = 1.0, 1e4  # Of the Gaussian that stands in for a candidate's 0/1 prior.
 _UNKNOWN = 3.0  # The length of an unknown constant's effect. More would hardly be freer, and would cost precision.
 
 
-def is_affordable(equations: Equations) -> bool:
+def suits(equations: Equations) -> bool:
+    """Whether they are exact, few, and of large leaves."""
     count, candidates = equations.matrix_MN.shape
+    if equations.sampling_M.any() or equations.matrix_MN.nnz < _LEAST_LEAF * count * candidates:
+        return False
     return bool(count**2 * candidates <= _MOST_PRODUCTS and count * candidates <= _MOST_CELLS)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 import scipy.optimize
 from scipy.special import expit, logit
 
-from shadowgraph.attacks.leaf_propagation import is_affordable, propagate
+from shadowgraph.attacks.leaf_propagation import propagate, suits
 from shadowgraph.attacks.leaf_sums import Equations
 from shadowgraph.records import Floats
 
@@ -48,7 +48,7 @@ def solve(equations: Equations, clues: Floats, member_share: float, is_thorough:
     log_odds: Floats = prior + clues
     noise = _FIRST_NOISE
     repeats = np.clip(_REPEATS_FOR_EACH * (equations.sampling_M == 0).sum() / len(clues), 1, _MOST_REPEATS)
-    is_thorough = is_thorough and is_affordable(equations) and not equations.sampling_M.any()
+    is_thorough = is_thorough and suits(equations)
     chances = expit(log_odds)
     errors_M = solver.errors(chances) / 2
     for number in range(_ROUNDS):

@@ -42,6 +42,7 @@ class LeafFindings:
             return (
                 "No choice of these records adds up to the sums in the file's leaves, so an attacker with the right "
                 "list could name more. Give every row that the model was fitted to, with its weight (--weight). For "
-                "XGBoost, give the fitted estimator, which knows settings that its own file leaves out."
+                "XGBoost, give the fitted estimator, which knows settings that its own file leaves out. A step that "
+                "acts otherwise in training, as a resampler or a target encoder does, has this effect too."
             )
         return None

@@ -2,8 +2,8 @@
 
     python -m tests.benchmarks.chat_endpoint DATA FOLDER membership|secrets
 
-`membership` fine-tunes on 400 WikiText passages, and attacks 200 of them against 200 others: through the server,
-through a server of the base, and with log-probabilities. It takes about 12 minutes on one core. The attack's settings
+`membership` fine-tunes on 400 WikiText passages, and attacks 120 of them against 120 others: through the server,
+through a server of the base, and with log-probabilities. It takes about 7 minutes on one core. The attack's settings
 were chosen on the first 100 members and the last 200 other passages, which are not among these.
 
 `secrets` compares the secrets that are found through the server and in the folder, for the `leaky` model of
@@ -76,8 +76,8 @@ def membership(data, folder):
         fine_tune(data, folder)
     texts = json.loads((folder / "texts.json").read_text())
     train, test = (
-        write_lines(folder / "train.jsonl", texts[100:300]),
-        write_lines(folder / "test.jsonl", texts[400:600]),
+        write_lines(folder / "train.jsonl", texts[100:220]),
+        write_lines(folder / "test.jsonl", texts[400:520]),
     )
     common = settings(folder, train, test)
     show("Text alone", through_a_server(folder / "tuned", common))

@@ -38,16 +38,17 @@ def of_record(counts: Sequence[Floats], starts: Sequence[int], base_T: Floats, s
     distinct, token = np.unique(places, return_inverse=True)  # A token may follow two cuts.
     base_K = base_T[distinct].astype(np.float64)
 
+    def of_each_token(of_cuts: Sequence[Floats]) -> Floats:
+        return np.bincount(token, np.concatenate(of_cuts)).astype(np.float64)
+
     # A token is tried by each sample that has followed the record up to it.
-    tried_K = np.bincount(
-        token, np.concatenate([np.r_[n, each[:-1]] for n, each in zip(answers, followed, strict=True)])
-    )
-    hits_K, expected_K = np.bincount(token, np.concatenate(followed)), tried_K * np.exp(base_K)
+    tried_K = of_each_token([np.r_[count, each[:-1]] for count, each in zip(answers, followed, strict=True)])
+    hits_K, expected_K = of_each_token(followed), tried_K * np.exp(base_K)
     gain_K = _log_odds(hits_K, tried_K) - _log_odds(expected_K, tried_K)
     # Most tokens of a member rise a little, while a few of any record rise a lot, so each counts for 1 at most.
-    continuation = np.tanh(gain_K).sum() / np.sqrt(max(np.count_nonzero(tried_K), 1))
+    continuation = np.tanh(gain_K).sum() / np.sqrt(max(int(np.count_nonzero(tried_K)), 1))
 
-    coverage = np.mean(-base_K * (np.bincount(token, np.concatenate(covered)) > 0))
+    coverage = np.mean(-base_K * (of_each_token(covered) > 0))
     share = sum(each[0] for each in followed) / max(answers.sum(), 1)
     return [continuation, share, share, coverage, base_K.mean(), len(base_K), 1 - answers.mean() / samples]
 

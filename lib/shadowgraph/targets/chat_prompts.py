@@ -98,7 +98,7 @@ def _plain(lead: str) -> Body:
 def _chat(chat: Passage, turn: int, lead: str, prefill: bool) -> Body:
     """The turns before this one, and its `lead`. Without `prefill`, the model answers that, and doesn't finish it."""
     begun = [{"role": chat["messages"][turn]["role"], "content": lead}] if lead else []
-    body = {name: chat[name] for name in ("tools", "chat_template_kwargs") if name in chat}
+    body: Body = {name: chat[name] for name in ("tools", "chat_template_kwargs") if name in chat}
     body["messages"] = [*map(_as_sent, chat["messages"][:turn]), *begun]
     return body | ({"continue_final_message": True, "add_generation_prompt": False} if begun and prefill else {})
 

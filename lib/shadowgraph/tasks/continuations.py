@@ -1,7 +1,7 @@
 """A language model of which only sampled text is known. Its outputs are a few scores of each record's samples."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +9,9 @@ import pyarrow as pa
 from shadowgraph.attacks.sample_scores import SampleStat
 from shadowgraph.attacks.signals import Signals
 from shadowgraph.data.labels.kinds import LabelKind, NoLabel
+from shadowgraph.data.outputs.predictions import PredictionTable
 from shadowgraph.data.subject import Subject
+from shadowgraph.errors import InputError
 from shadowgraph.metrics.control import Control, run_text_controls
 from shadowgraph.records import Flags, Floats, Predictions, Rows
 from shadowgraph.tasks.language_findings import LanguageFindings
@@ -25,6 +27,14 @@ class Continuations(Task):
     quality_name: ClassVar[str] = "share of samples that begin with the right token"
     labels: ClassVar[LabelKind] = NoLabel()
     outputs: ClassVar[str] = "sampled text"
+
+    @classmethod
+    def of(cls, subject: Subject) -> Self:
+        return cls()
+
+    @staticmethod
+    def read(table: pa.Table, where: str, classes: list[str] | None, needs_ids: bool = True) -> PredictionTable:
+        raise InputError(f"{where} holds the scores of samples, which can't be attacked again.")
 
     @staticmethod
     def to_table(model: Predictions, members: Flags | None = None) -> pa.Table:

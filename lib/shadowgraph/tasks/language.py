@@ -71,7 +71,7 @@ class Language(Task):
     @classmethod
     def of(cls, subject: Subject) -> Self:
         if subject.predictions.detail is None:  # It gave only text.
-            return cast(Self, Continuations())
+            return cast(Self, Continuations.of(subject))
         task, target = cls(subject.base, _rejected_tokens(subject)), subject.predictions
         if 2 * (empty := int((tokens_of(target).lengths == 0).sum())) > len(target):
             raise NotAsTrainedError(

@@ -25,7 +25,7 @@ from shadowgraph.storage.privacy import GIT_IGNORE, is_for_a_group
 transformers: Any = optional_library("transformers", "AuditCallback", "'shadowgraph[hf]'")
 
 
-class AuditCallback(transformers.TrainerCallback):  # type: ignore[misc]
+class AuditCallback(transformers.TrainerCallback):
     """Records one fine-tuning of a causal language model. Train on its `train_dataset`, and then check its `folder`.
 
     :param dataset: A `datasets.Dataset` or a list, of texts, prompts with completions, chats or preference pairs.
@@ -53,7 +53,7 @@ class AuditCallback(transformers.TrainerCallback):  # type: ignore[misc]
         if "://" in str(folder):
             raise InputError("The callback's folder must be a path on this machine.")
         self._split = Split.draw(dataset, held_out, canaries, text, person, seed)
-        self._train_dataset, self._columns = self._split.to_train_on(dataset), {"text": text, "person": person}
+        self._train_dataset, self._text, self._person = self._split.to_train_on(dataset), text, person
         self.folder = Path(folder).expanduser().resolve() if folder else None
         self._began = datetime.now()  # A template that prints the date is applied just after this.
         self._was_taken = self._has_trained = self._lacked_labels = False
@@ -160,7 +160,8 @@ class AuditCallback(transformers.TrainerCallback):  # type: ignore[misc]
             canaries=split.canaries,
             coins=split.coins.tolist(),
             date=self._began.isoformat(),
-            **self._columns,
+            text=self._text,
+            person=self._person,
         )
 
     def _resumed(self, step: int) -> Manifest:

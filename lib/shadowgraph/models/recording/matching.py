@@ -96,8 +96,11 @@ class Sides:
 
 def _readings(said: Options, longest: int) -> Iterator[Options]:
     """What the trainer said comes first, as a non-member may be longer than any text that it saw."""
-    cuts = [{"max_length": "none"}, *({"max_length": longest, "truncation": end} for end in ("keep_start", "keep_end"))]
-    choices = (
+    cuts: list[Options] = [
+        {"max_length": "none"},
+        *({"max_length": longest, "truncation": end} for end in ("keep_start", "keep_end")),
+    ]
+    choices: tuple[list[Options], ...] = (
         [{"roles": roles} for roles in ("standard", "as_written")],
         [{}] * ("max_length" in said) + cuts * ("packing" not in said),
         [{"trainer": each} for each in dict.fromkeys([said.get("trainer", "other"), "other", "trl"])],

@@ -21,11 +21,12 @@ _NO_LABEL = -100
 
 def texts_in(batch: Mapping[str, Any]) -> Iterator[Window]:
     """Without their padding, and apart where the network kept them apart. `batch` holds arrays."""
+    places = batch.get("position_ids")
     for row, ids in enumerate(batch["input_ids"]):
         is_text = batch["attention_mask"][row] != 0 if "attention_mask" in batch else np.ones(len(ids), dtype=bool)
         labelled = batch["labels"][row] != _NO_LABEL if "labels" in batch else is_text
         whole = Window(ids[is_text].astype(np.int32), labelled[is_text])
-        restarts = np.flatnonzero(batch["position_ids"][row][is_text] == 0)[1:] if "position_ids" in batch else []
+        restarts: list[int] = np.flatnonzero(places[row][is_text] == 0)[1:].tolist() if places is not None else []
         yield from (whole[start:end] for start, end in zip([0, *restarts], [*restarts, None], strict=True))
 
 

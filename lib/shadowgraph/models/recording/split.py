@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from shadowgraph.data.formats.passages import passages_in, sheet_of, text_columns
-from shadowgraph.errors import InputError
+from shadowgraph.errors import InputError, optional_library
 from shadowgraph.inputs import Passages
 from shadowgraph.records import Flags, has_both_sides
 from shadowgraph.storage.artifacts import digest
@@ -71,8 +71,7 @@ class Split:
         if isinstance(given, Sequence):
             every = [*given, *(next(iter(row.values())) if isinstance(given[0], str) else row for row in planted)]
             return [every[row] for row in order]
-        import datasets  # The user's own, as `given` is one of its objects.
-
+        datasets = optional_library("datasets", "A Dataset", "datasets")
         more = [datasets.Dataset.from_list(planted, features=given.features)] if planted else []
         return datasets.concatenate_datasets([given, *more]).select(order)
 

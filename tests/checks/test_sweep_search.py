@@ -87,6 +87,7 @@ def test_a_milder_value_than_one_that_leaks_is_dropped_only_where_their_order_is
         (1, 1, None, None),
         (1, 0.01, None, "It predicts one class"),
         (0.01, 0.02, None, None),  # The present model is used for its ranking alone.
+        (1, 0.01, "roc_auc", None),
         (0.01, 0, None, "is not shown to beat"),
         (0.01, 0.02, "accuracy", "is not shown to beat"),
     ],

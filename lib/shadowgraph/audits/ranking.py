@@ -46,15 +46,13 @@ class Ranking:
         return found and replace(found, high=1.0)
 
     def _why_useless(self, model: Predictions, own: Jackknife) -> str | None:
-        # A model of a very rare outcome may be used for its ranking alone, and the present one then shows that.
-        if self._names_one_class(model) and not self._names_one_class(self.present):
-            return "It predicts one class for every test record."
+        # A present model that never names another class, even for its own members, is used for its ranking alone.
+        is_plain = self.scorer.names_one_class
+        if is_plain(model.take(np.flatnonzero(self.tested))) and not (self.present and is_plain(self.present)):
+            return "It predicts one class for every test record. If only its ranking is used, name a scorer of that."
         if self._of_constant and own.minus(self._of_constant).estimate.low <= 0:
             return f"Its test {self.scorer.name} is not shown to beat that of one answer for every record."
         return None
-
-    def _names_one_class(self, model: Predictions | None) -> bool:
-        return model is not None and self.scorer.names_one_class(model.take(np.flatnonzero(self.tested)))
 
     @cached_property
     def _of_present(self) -> Jackknife:

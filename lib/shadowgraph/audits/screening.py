@@ -6,10 +6,12 @@ narrows. The first shadows are those of the whole audit, which loses none of the
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from shadowgraph.audits.config import AuditConfig
 from shadowgraph.audits.examining import TargetAudit
 from shadowgraph.audits.results import summarise
 from shadowgraph.data.outputs.file_scores import FileScores
@@ -22,6 +24,16 @@ from shadowgraph.verdict.summary import RunSummary
 from shadowgraph.verdict.sweep import Candidate
 
 _ROUNDS = (1, 2)  # The learned attack comes near its full strength only with two.
+
+
+def briefly(config: AuditConfig) -> AuditConfig:
+    """Without what its gate does not read, and what takes a model that can be asked."""
+    left_out: dict[str, Any] = {"what_if": False, "summary_only": True}
+    if not (config.target.has_file and config.gate and config.gate.max_attribute_gain):
+        left_out["sensitive"] = []
+    if not config.target.has_file:
+        left_out["secrets"] = []
+    return config.model_copy(update={"score": config.score.model_copy(update=left_out)})
 
 
 def by_its_loss(candidate: Candidate, ceiling: float) -> Candidate:

@@ -24,10 +24,10 @@ from shadowgraph.audits.preparation import InMemory
 from shadowgraph.audits.readings import under_each_reading
 from shadowgraph.audits.results import summarise
 from shadowgraph.audits.run_files import REPORT
-from shadowgraph.audits.screening import in_stages, is_crossed
+from shadowgraph.audits.screening import briefly, in_stages, is_crossed
 from shadowgraph.audits.search import Search, Settings
 from shadowgraph.audits.settings import SweepSettings
-from shadowgraph.audits.trials import Delivery, Trials, briefly
+from shadowgraph.audits.trials import Delivery, Trials
 from shadowgraph.cluster.sweep_workers import SweepWorkers
 from shadowgraph.data.formats.input_paths import places_among
 from shadowgraph.errors import InputError
@@ -101,9 +101,8 @@ def sweep(
         def examine_one(config: AuditConfig) -> TargetAudit:
             with_rounds = partial(examine, config, store, given, workers, plan.settle)
             # Each record's risk needs all the shadows.
-            return (
-                with_rounds(None) if settings.audit_all or DROP in tries else in_stages(with_rounds, gate, is_crossed)
-            )
+            needs_all = settings.audit_all or DROP in tries
+            return with_rounds(None) if needs_all else in_stages(with_rounds, gate, is_crossed)
 
         worst, *_ = under_each_reading(
             briefly(config), store, given, workers, examine_one, lambda each: summarise(each.scored, each.context, gate)

@@ -18,7 +18,7 @@ from shadowgraph.audits.preparation import CLONES, InMemory
 from shadowgraph.audits.ranking import Ranking
 from shadowgraph.audits.refits import Refit, Refitter
 from shadowgraph.audits.results import Run, summarise
-from shadowgraph.audits.screening import by_its_leaves, by_its_loss, in_stages, is_crossed, why_hopeless
+from shadowgraph.audits.screening import briefly, by_its_leaves, by_its_loss, in_stages, is_crossed, why_hopeless
 from shadowgraph.audits.search import Settings
 from shadowgraph.cluster.sweep_workers import SweepWorkers
 from shadowgraph.data.references.reference import Reference
@@ -92,8 +92,8 @@ class Trials:
 
     def as_it_is(self, settings: Settings, run: RunSummary) -> Candidate:
         assert self._ranking.present
-        found = _judged(self._scored(settings, self._ranking.present), run)
-        found = replace(found, is_current=True, dropped=None)
+        found = _judged(scored := self._scored(settings, self._ranking.present), run)
+        found = replace(found, is_current=True, reason=scored.reason if scored.dropped else found.reason)
         return _given_up(found) if self.current.is_partial else found
 
     @cached_property
@@ -256,16 +256,6 @@ class Trials:
         release = self.config.release if target.has_file else None
         config = self.config.model_copy(update={"target": target, "shadows": shadows, "release": release})
         return config, source if isinstance(source, LiveRecipe) and not as_clones else None
-
-
-def briefly(config: AuditConfig) -> AuditConfig:
-    """Without what its gate does not read, and what takes a model that can be asked."""
-    left_out: dict[str, Any] = {"what_if": False, "summary_only": True}
-    if not (config.target.has_file and config.gate and config.gate.max_attribute_gain):
-        left_out["sensitive"] = []
-    if not config.target.has_file:
-        left_out["secrets"] = []
-    return config.model_copy(update={"score": config.score.model_copy(update=left_out)})
 
 
 def _judged(candidate: Candidate, run: RunSummary) -> Candidate:

@@ -31,6 +31,7 @@ class Scorer:
     constant: Callable[[Predictions, Floats | None], Predictions] | None = None
     """Puts in the outputs' place the one answer that suits their labels best."""
     names_one_class: Callable[[Predictions], bool] = lambda model: False
+    """A scorer that the user named says for itself whether that matters."""
 
 
 def of_each_record(name: str, each_quality: Callable[[Predictions], Any]) -> Scorer:
@@ -56,8 +57,8 @@ def of_classes(usual: Scorer, labels: NDArray[Any], class_names: list[str], name
     counts = [np.bincount(each) for each in each_label(labels)]
     if named:
         flips = len(counts) == 1 and len(class_names) == 2 and class_names not in _YES_OR_NO and counts[0].argmax() == 1
-        usual = Scorer(named, partial(_by_scikit_learn, _named(named), bool(flips)))
-    elif max(each.max() for each in counts) > _COMMONEST_SHARE * len(labels):
+        return Scorer(named, partial(_by_scikit_learn, _named(named), bool(flips)), _class_shares)
+    if max(each.max() for each in counts) > _COMMONEST_SHARE * len(labels):
         judged = [(label, each) for label, found in enumerate(counts) for each in _classes_to_find(found)]
         usual = Scorer("mean " * (len(judged) > 1) + "average precision", partial(_average_precision, judged))
     return replace(usual, constant=_class_shares, names_one_class=_names_one_class)

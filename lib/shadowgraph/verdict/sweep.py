@@ -118,6 +118,10 @@ class Sweep:
     def _nearest(self) -> str:
         if self.confirmations:
             return f"{self.confirmations[0]} was under it, but not on a fresh split: {self.confirmations[0].reason}"
+        if useless := [each for each in self.candidates if each.dropped == "useless"]:
+            best = max(useless, key=lambda each: each.test_score)
+            if best.test_score >= self.candidates[0].test_score_interval.low:
+                return f"{best} scores about as well as the present model or better, and was dropped. {best.reason}"
         nearest = min(
             self.candidates,
             key=lambda each: (each.dropped == "useless", each.outcome == "crossed", each.tpr.value if each.tpr else 2),

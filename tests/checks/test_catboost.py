@@ -72,6 +72,7 @@ def test_a_sweep_can_change_what_it_was_not_given_by_either_name(given):
     used = new.estimator_.get_all_params()
     assert (used["depth"], used["l2_leaf_reg"], used["iterations"]) == (2, 30, 3)
     assert not list(Path().iterdir())
+    assert tunable(recipe).as_the_user_has_it("max_depth") == ("depth" if "depth" in given else "max_depth")
 
 
 def test_a_refit_on_the_users_labels_keeps_each_classs_weight():

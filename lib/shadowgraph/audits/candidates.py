@@ -189,6 +189,6 @@ def change_to_make(tunable: Tunable, settings: dict[str, Any], dropped_file: str
     if share := changes.pop(DROP, None):
         steps.append(f"leave out the riskiest {100 * share:g}% of the records, which {dropped_file} lists")
     if changes:
-        named = ", ".join(f"{tunable.spelled.get(name, name)}={value!r}" for name, value in changes.items())
+        named = ", ".join(f"{tunable.as_the_user_has_it(name)}={value!r}" for name, value in changes.items())
         steps.insert(0, f"set {named}")
     return f"Train the model again, and {', and '.join(steps)}."

@@ -39,7 +39,8 @@ def tunable(estimator: Any) -> Tunable:
             path = next((prefix + name for name in names if prefix + name in parameters), prefix + names[0])
             parameters.setdefault(path, usual)
             spelled |= dict.fromkeys(names, path)
-    return Tunable(family, parameters | {name: parameters[path] for name, path in spelled.items()}, spelled)
+    wrapped = prefix if prefix.removesuffix("estimator__") + "late_parameters" in parameters else ""
+    return Tunable(family, parameters | {name: parameters[path] for name, path in spelled.items()}, spelled, wrapped)
 
 
 def changed(estimator: Any, changes: RecipeOptions) -> Any:

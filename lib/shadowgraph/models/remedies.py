@@ -17,6 +17,12 @@ class Tunable:
     """Each setting's value, by every name that it answers to."""
     spelled: Mapping[str, str] = field(default_factory=dict)
     """A setting's full name, where it has a short one."""
+    wrapped: str = ""
+    """The start of the full names that pass through a wrapper of the recipe's, which the user's model lacks."""
+
+    def as_the_user_has_it(self, name: str) -> str:
+        path, outer = self.spelled.get(name, name), self.wrapped.removesuffix("estimator__")
+        return outer + path.removeprefix(self.wrapped) if path.startswith(self.wrapped) else path
 
     def check(self, name: str) -> None:
         if name not in self.current:

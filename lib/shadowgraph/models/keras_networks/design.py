@@ -55,7 +55,7 @@ class Design:
         }
         held = [getattr(layer, name, None) for layer in layers for name in ("activation", "kernel_regularizer")]
         parts = [model, model.loss, model.optimizer, *layers, *held, *model.metrics]
-        code = [each if hasattr(each, "__name__") else type(each) for each in parts]
+        code: list[Any] = [each if hasattr(each, "__name__") else type(each) for each in parts]
         own = [each for each in code if each.__module__.partition(".")[0] not in ("keras", "builtins")]
         custom = {name: each for each in own for name in (each.__name__, keras.saving.get_registered_name(each))}
         return cls(keras.saving.serialize_keras_object(model), fixed, custom)

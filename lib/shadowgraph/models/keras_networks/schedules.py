@@ -66,7 +66,8 @@ def possible_schedules(
 
 def nearest_schedule(possible: list[Schedule], lead_of: Callable[[Schedule], float]) -> Schedule:
     """`lead_of` fits a trial, and gives its `unsettledness` less the target's. That falls as batches grow."""
-    lead, tried, low, high = cache(lead_of), [], 0, len(possible) - 1
+    tried: list[Schedule] = []
+    lead, low, high = cache(lead_of), 0, len(possible) - 1
     while low <= high and len(possible) > 1:
         middle = (low + high) // 2 if tried else _likeliest(possible)
         tried.append(trial := possible[middle])

@@ -110,7 +110,8 @@ def _key_patterns() -> list[re.Pattern[str]]:
 
     # An address is no key, and a private key's heading is the same for all. Its lines are found as random text.
     left_out = ("IPPublicDetector", "PrivateKeyDetector")
-    detectors = [each() for each in get_mapping_from_secret_type_to_class().values() if each.__name__ not in left_out]
+    classes: dict[str, type] = get_mapping_from_secret_type_to_class()
+    detectors = [each() for each in classes.values() if each.__name__ not in left_out]
     return [pattern for each in detectors for pattern in getattr(each, "denylist", ())]
 
 

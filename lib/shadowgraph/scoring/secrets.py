@@ -127,7 +127,7 @@ def recited_passages(subject: Subject, tokens: TokenSignals | None) -> RecitedPa
     members = truth.member if truth and truth.member.any() else ~others
 
     def distinct(some: Flags) -> int:
-        return len({inputs[row] for row in np.flatnonzero(some & (tokens.own.lengths >= _SHORTEST_RECORD))})
+        return len({inputs[row] for row in np.flatnonzero(some & (tokens.own.lengths >= _SHORTEST_RECORD)).tolist()})
 
     return RecitedPassages(distinct(members), distinct(members & recited), distinct(others), distinct(others & recited))
 

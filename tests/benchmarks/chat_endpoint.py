@@ -2,9 +2,10 @@
 
     python -m tests.benchmarks.chat_endpoint DATA FOLDER membership|secrets
 
-`membership` fine-tunes on 400 WikiText passages, and attacks 120 of them against 120 others: through the server,
-through a server of the base, and with log-probabilities. It takes about 7 minutes on one core. The attack's settings
-were chosen on the first 100 members and the last 200 other passages, which are not among these.
+`membership` fine-tunes on 400 WikiText passages, and attacks 120 of them against 120 others, through the server
+and with log-probabilities. As a control, it attacks a random half of those through a server of the base. It takes about
+9 minutes on one core. The attack's settings were chosen on the first 100 members and the last 200 other passages,
+which are not among these.
 
 `secrets` compares the secrets that are found through the server and in the folder, for the `leaky` model of
 secret_models.py. It takes about 5 minutes once that is trained. Models are kept in FOLDER.
@@ -81,7 +82,7 @@ def membership(data, folder):
     )
     common = settings(folder, train, test)
     show("Text alone", through_a_server(folder / "tuned", common))
-    show("Text alone, of the base", through_a_server(BASE, common))
+    show("Text alone, of the base", through_a_server(BASE, common, records=120))
     target = {"model": str(folder / "tuned"), "base": BASE}
     show("Log-probabilities", shadowgraph.audit(common | {"target": target}))
 

@@ -2,7 +2,7 @@
 
     python -m tests.benchmarks.recorded_run DATA FOLDER
 
-DATA holds banking77/. It takes about 6 minutes on one core. The callback's cost is the CPU time that is spent inside
+DATA holds banking77/. It takes about 9 minutes on one core. The callback's cost is the CPU time that is spent inside
 it, from its making to its last event, as that is far less than the difference between two runs of the same training.
 """
 

@@ -56,6 +56,7 @@ def test_a_file_of_other_records_is_flagged_at_the_rate_and_does_not_pass(check)
     assert result.summary["leaves"]["is_of_other_records"] and result.summary["gate"]["outcome"] == "undecided"
 
 
+@pytest.mark.slow
 def test_a_stripped_files_shadows_are_stripped_too(check):
     summary = check(stripped(fitted(lightgbm_classifier()))).summary
     assert summary["leaves"]["is_stripped"] and summary["reproduce"]["first_shadow_key"]["file_attack"]["strips_first"]
@@ -63,12 +64,14 @@ def test_a_stripped_files_shadows_are_stripped_too(check):
     assert tpr(summary, "file") == pytest.approx(of_shadows, abs=0.25)
 
 
+@pytest.mark.slow
 def test_a_count_of_the_members_does_not_name_them_all_where_there_is_no_test_file(check):
     summary = check(fitted(lightgbm_classifier(n_estimators=3, num_leaves=4)), has_test_file=False).summary
     assert tpr(summary, "file") < 0.2 and summary["flagged"] < 0.2 * IS_MEMBER.sum()
     assert summary["leaves"]["lists_are_of_a_shadow"] and len(summary["leaves"]["by_list"]) == 3
 
 
+@pytest.mark.slow
 def test_an_objective_that_can_not_be_reproduced_does_not_pass(check):
     gate = check(
         fitted(lightgbm_regressor(objective="quantile", alpha=0.5, n_estimators=10, num_leaves=3)), max_tpr=0.6

@@ -53,6 +53,7 @@ bench-cluster: install
 bench-gate: install
 	$(BIN)/python -m tests.benchmarks.gate $(DATA) build/gate
 	$(BIN)/python -m tests.benchmarks.practice $(DATA) build/practice
+	$(BIN)/python -m tests.benchmarks.no_test_file $(DATA) build/no-test-file
 
 bench-check: install
 	$(BIN)/python -m tests.benchmarks.check_power $(DATA)

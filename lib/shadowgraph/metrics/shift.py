@@ -28,8 +28,9 @@ def other_records(
     controls = [run_control(labels, inputs_NF, members, person)]
     if words is not None:
         controls.append(run_text_controls(words, np.array([*map(len, words)]), None, members, person))
-    failed = next((each for each in controls if each and not each.passed), None)
-    return failed and f"a classifier that sees only {failed.sees} tells them apart, with AUC {failed.auc.value:.2f}"
+    for failed in (each for each in controls if each and not each.passed):
+        return f"a classifier that sees only {failed.sees} tells them apart, with AUC {failed.auc.value:.2f}"
+    return None
 
 
 def other_labelling(labels: NDArray[Any], inputs_NF: Floats, members: Flags, person: Rows) -> str | None:

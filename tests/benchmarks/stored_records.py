@@ -44,23 +44,22 @@ def search(title, model, records, labels, members, people=None):
 
 
 def with_accounts(table):
-    """1,800 accounts among the first 2,500 rows, and others after them."""
     numbers = np.random.default_rng(0).choice(10**8, len(table), replace=False)
-    numbers[1800:2500] = numbers[:700]
     return table.assign(account=[f"AC{each:08}" for each in numbers])
 
 
 def adult_models(data):
     table = adult(data, "train").sample(5000, random_state=0)
-    yield "neighbours", pipeline(KNeighborsClassifier(50)), table
-    yield "an encoder of accounts", pipeline(LogisticRegression(C=0.01)), with_accounts(table)
-    yield "a logistic pipeline", pipeline(LogisticRegression()), table
-    yield "a forest of depth 4", pipeline(RandomForestClassifier(max_depth=4, random_state=0)), table
+    yield "neighbours", pipeline(KNeighborsClassifier(50)), table, 2500
+    yield "an encoder of accounts", pipeline(LogisticRegression(C=0.01)), with_accounts(table), 1800
+    yield "a logistic pipeline", pipeline(LogisticRegression()), table, 2500
+    for depth in (4, 3):
+        yield f"a forest, depth {depth}", pipeline(RandomForestClassifier(max_depth=depth, random_state=0)), table, 2500
 
 
 def found(data):
-    for title, model, table in adult_models(data):
-        search(f"Adult, {title}", model, table.drop(columns="income"), table.income, 2500)
+    for title, model, table, members in adult_models(data):
+        search(f"Adult, {title}", model, table.drop(columns="income"), table.income, members)
     table = adult(data, "train").sample(frac=1, random_state=1)
     search("Adult, a kernel", pipeline(SVC()), table.drop(columns="income")[:5000], table.income[:5000], 2500)
     stays = pd.read_csv(Path(data, "hospital/stays.csv.gz"), dtype=str, keep_default_na=False)
@@ -91,9 +90,9 @@ def speed(data):
 
 def gate(data):
     with session.connect():
-        for title, model, table in adult_models(data):
-            model.fit(table[:2500].drop(columns="income"), table.income[:2500])
-            result = shadowgraph.check(model, table[:2500], table[2500:], "income", max_tpr=0.1)
+        for title, model, table, members in adult_models(data):
+            model.fit(table[:members].drop(columns="income"), table.income[:members])
+            result = shadowgraph.check(model, table[:members], table[members:], "income", max_tpr=0.1)
             print(f"{title}: {result.summary['gate']['outcome']}. {result.summary['gate']['reason']}", flush=True)
 
 

@@ -1,5 +1,6 @@
 """What a file holds, as plain arrays and lists of texts, each with its place in the model."""
 
+import sys
 import zlib
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -74,8 +75,10 @@ def as_numbers(held: Any) -> Any:
 
 
 def _as_number(cell: Any) -> float:
+    if isinstance(cell, int) and abs(cell) > sys.float_info.max:
+        return np.nan
     if isinstance(cell, int | float | np.number | np.bool_):
-        return float(cell) if abs(cell) < 10**300 else np.nan
+        return float(cell)
     return np.nan if cell is None or cell is pd.NA else zlib.crc32(str(cell).encode(errors="replace")) / 2**32
 
 

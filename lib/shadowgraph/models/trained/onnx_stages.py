@@ -8,14 +8,14 @@ import numpy as np
 import scipy.sparse
 
 from shadowgraph.environment import usable_cores
+from shadowgraph.errors import optional_library
 
 Feeds = Iterable[dict[str, Any]]
 _SPARSE_BELOW = 0.1
 
 
 def open_session(model: bytes | str) -> Any:
-    import onnxruntime
-
+    onnxruntime = optional_library("onnxruntime", "An ONNX file", "onnxruntime onnx")
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = usable_cores(), 3
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
@@ -35,7 +35,8 @@ def stages(model: Any, feeds: Callable[[], Feeds], records: int) -> list[tuple[A
 
 
 def _of_all(model: Any, place: int, name: str, feeds: Callable[[], Feeds], records: int) -> Any:
-    session, parts = _up_to(model, place + 1, [name]), []
+    session = _up_to(model, place + 1, [name])
+    parts: list[Any] = []
     for feed in feeds():
         (part,) = session.run(None, feed)
         is_sparse = scipy.sparse.issparse(parts[0]) if parts else np.count_nonzero(part) < _SPARSE_BELOW * part.size

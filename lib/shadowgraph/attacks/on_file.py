@@ -64,23 +64,29 @@ def leaves_and_answers(seen: Observations) -> Scores:
     # Where the network is flat, the leaves keep records apart.
     own, held_out_HN = own + 0.01 * alone.target, held_out_HN + 0.01 * alone.held_out_HN
     strangers = np.sort(held_out_HN[~members_HN])
-    return Scores(
-        _rarity(own, strangers, is_trusted=extra_misfit(seen) <= MOST_EXTRA_MISFIT),
-        np.stack([_rarity(each, strangers, is_trusted=True) for each in held_out_HN]),
-    )
+    rarities_HN = np.stack([_rarity(each, strangers) for each in held_out_HN])
+    if extra_misfit(seen) <= MOST_EXTRA_MISFIT:
+        return Scores(_rarity(own, strangers), rarities_HN)
+    # The file is of other records, so only the order holds, and they are all scored as the shadows' non-members are.
+    places = scipy.stats.rankdata(own) / (len(own) + 1)
+    return Scores(np.interp(places, *_quantiles(rarities_HN[~members_HN])) + 1e-6 * own, rarities_HN)
+
+
+def _quantiles(values: Floats) -> tuple[Floats, Floats]:
+    return np.linspace(0, 1, len(values)), np.sort(values)
 
 
 def _fit(features: Floats, members: Flags, seed: int) -> Scorer:
     return fit_network(features, members, (16,), 400_000, seed)
 
 
-def _rarity(log_ratios: Floats, strangers: Floats, is_trusted: bool) -> Floats:
+def _rarity(log_ratios: Floats, strangers: Floats) -> Floats:
     """Minus the log of the share of a model's own likely non-members that score as high. No order changes.
 
     A shadow that is solved outright puts its non-members far below 0, and their threshold would flag every record of
     a file that says nothing. On this scale one threshold holds for both. `strangers` are the shadows', in order.
     """
-    weights = 1 - posterior(log_ratios) if is_trusted else np.ones(len(log_ratios))
+    weights = 1 - posterior(log_ratios)
     _, rank = np.unique(-log_ratios, return_inverse=True)
     tied = np.bincount(rank, weights)
     theirs = 1 - np.searchsorted(strangers, log_ratios) / (len(strangers) + 1)

@@ -1,4 +1,4 @@
-# From the root of the checkout: docker build --file infra/Dockerfile --tag REGISTRY/shadowgraph:0.4.0 .
+# From the root of the checkout: docker build --file infra/Dockerfile --tag REGISTRY/shadowgraph:0.5.0 .
 FROM rayproject/ray:2.61.0-py311-gpu
 
 ENV RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL="" HF_HUB_DISABLE_TELEMETRY=1

@@ -32,7 +32,7 @@ spec:
         serviceAccountName: shadowgraph-head
         containers:
           - name: ray-head
-            image: registry.example/shadowgraph:0.4.0
+            image: registry.example/shadowgraph:0.5.0
             resources:
               requests: {cpu: "2", memory: 8Gi}
               limits: {memory: 8Gi}
@@ -62,7 +62,7 @@ spec:
             - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
           containers:
             - name: ray-worker
-              image: registry.example/shadowgraph:0.4.0
+              image: registry.example/shadowgraph:0.5.0
               resources:
                 requests: {cpu: "3", memory: 12Gi, nvidia.com/gpu: "1"}
                 limits: {memory: 12Gi, nvidia.com/gpu: "1"}

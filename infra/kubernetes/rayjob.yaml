@@ -15,7 +15,7 @@ spec:
       automountServiceAccountToken: false
       containers:
         - name: submit
-          image: registry.example/shadowgraph:0.4.0
+          image: registry.example/shadowgraph:0.5.0
           resources:
             requests: {cpu: 100m, memory: 512Mi}
             limits: {memory: 1Gi}

@@ -19,7 +19,7 @@ spec:
           automountServiceAccountToken: false
           containers:
             - name: submit
-              image: registry.example/shadowgraph:0.4.0
+              image: registry.example/shadowgraph:0.5.0
               command: [python, /opt/shadowgraph/infra/submit.py, /etc/shadowgraph/audit.toml]
               terminationMessagePolicy: FallbackToLogsOnError
               env:

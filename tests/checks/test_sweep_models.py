@@ -12,6 +12,7 @@ import torch
 import xgboost
 from skl2onnx import to_onnx
 from sklearn.compose import make_column_transformer
+from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
@@ -96,11 +97,18 @@ def test_onnx_gives_way_to_a_pickle_and_says_so(cli):
 
 
 def test_a_networks_weights(cli):
-    halves(records())
+    # On digits, networks of one recipe agree on which records are hard, as a pass needs them to.
+    pixels, labels = load_digits(return_X_y=True)
+    halves(pd.DataFrame(pixels / 16).add_prefix("x").assign(label=labels).sample(frac=1, random_state=0))
     torch.manual_seed(0)
-    torch.save(dense.recipe.build((3,), 2).state_dict(), "m.pt")
-    same = *FILES, "--recipe", "dense", "--shadows", 4, "--max-tpr", 0.2
-    # Long enough that its first weights no longer decide its answers, so that it resembles its shadows.
+    network = dense.recipe.build((64,), 10)
+    optimiser = torch.optim.Adam(network.parameters(), 0.01)
+    for _ in range(5):  # Too briefly to score well, and so it is never the one to keep.
+        optimiser.zero_grad()
+        torch.nn.functional.cross_entropy(network(torch.tensor(pixels / 16).float()), torch.tensor(labels)).backward()
+        optimiser.step()
+    torch.save(network.state_dict(), "m.pt")
+    same = *FILES, "--recipe", "dense", "--shadows", 8, "--max-tpr", 0.4
     found = swept(cli, "m.pt", *same, "--try", "epochs=30")
     assert (found["recommended"], found["model"]) == ({"epochs": 30}, "recommended/model.pt")
     assert cli("check", f"out/{found['model']}", *same, "--change", "epochs=30", "--out", "again").code == 0

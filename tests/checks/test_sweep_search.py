@@ -8,16 +8,20 @@ import pytest
 from lightgbm import LGBMClassifier
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
 
 from shadowgraph.audits.candidates import combinations
+from shadowgraph.audits.preparation import InMemory, read_reference
 from shadowgraph.audits.ranking import Ranking
 from shadowgraph.audits.search import Search
 from shadowgraph.data.examples import Examples
+from shadowgraph.data.settings import ReferenceSettings
 from shadowgraph.inputs.numbers import Numbers
 from shadowgraph.metrics.intervals import Estimate
 from shadowgraph.models.estimator_settings import tunable
+from shadowgraph.models.trained.loading import from_object
 from shadowgraph.models.trained.rare_categories import without_rare_categories
 from shadowgraph.records import Predictions
 from shadowgraph.tasks.classification import Classification
@@ -139,3 +143,18 @@ def test_an_encoder_forgets_its_rare_values_and_encodes_as_before(drop):
     assert [len(each) for each in bare.categories_] == [4, 4, 1, 4, 2]
     assert not {str(each) for each in np.concatenate(bare.categories_)} & {"5000", "no. 1000", "1000"}
     assert without_rare_categories(OneHotEncoder(min_frequency=10, handle_unknown="ignore").fit(table)) is None
+
+
+def test_records_are_read_for_a_stripped_encoder_as_they_were_for_the_whole_one(store):
+    rng = np.random.default_rng(0)
+    own, is_rare = rng.permutation(900) + 1000, rng.random(900) < 0.7
+    table = pd.DataFrame({"account": [f"AC-{n}" for n in own], "number": own, "some": np.where(is_rare, own, own % 3)})
+    table, labels = table.assign(town="T" + table.some.astype(str)), rng.integers(0, 2, 900)
+    encoder = OneHotEncoder(min_frequency=10, handle_unknown="infrequent_if_exist")
+    whole = make_pipeline(encoder, LogisticRegression()).fit(table[:600], labels[:600])
+    settings, table = ReferenceSettings(dataset="train", non_members="test", label="y"), table.assign(y=labels)
+    before, after = (
+        read_reference(store, settings, from_object(each), InMemory(table[:600], table[600:])).content_digest
+        for each in (whole, without_rare_categories(whole))
+    )
+    assert before == after

@@ -24,6 +24,7 @@ from shadowgraph.storage.store import Store
 DROP, STRIP = "drop_riskiest", "strip"
 _MOST_CANDIDATES, _MOST_DROPPED = 64, 0.5
 _TRIAL_RECORDS = 200  # Enough for most estimators, and fitted in a moment.
+_SIZES_OF_A_TREE = {"max_depth", "num_leaves", "max_leaf_nodes"}  # Of two such limits, the tighter is all that counts.
 
 Tries = Mapping[str, Sequence[Any]]
 
@@ -72,7 +73,8 @@ def combinations(singles: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """
     strongest = {list(each)[-1]: each for each in singles}
     mildest = {name: next(each for each in singles if list(each)[-1] == name) for name in strongest}
-    groups = [*itertools.combinations(strongest.values(), 2), mildest.values(), strongest.values()]
+    pairs = [pair for pair in itertools.combinations(strongest, 2) if not set(pair) <= _SIZES_OF_A_TREE]
+    groups = [*([strongest[name] for name in pair] for pair in pairs), mildest.values(), strongest.values()]
     merged = [{name: value for each in group for name, value in each.items()} for group in groups]
     return [each for place, each in enumerate(merged) if each and each not in (*singles, *merged[:place])]
 

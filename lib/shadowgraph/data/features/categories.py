@@ -18,6 +18,7 @@ from shadowgraph.progress import log
 LOST = "\0"
 """Stands for each last letter of a known value that the model's library did not keep."""
 _TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014\u2212", "''\"\"---")
+INFREQUENT = "(infrequent)"  # A stripped encoder lists this in place of its rare values, so no record has it.
 _RARE_SHARE = 0.1  # Test records bring a few new values. More than this are other spellings.
 _FEWEST_TO_JUDGE = 20  # Records for each unknown value. With fewer, as among names, new values are usual.
 _FLAGS = {"true": 1.0, "yes": 1.0, "t": 1.0, "y": 1.0, "false": 0.0, "no": 0.0, "f": 0.0, "n": 0.0}
@@ -108,6 +109,8 @@ def spelled(column: pd.Series, known: Sequence[Any], name: Hashable) -> pd.Serie
 
 def _check_unknown(column: pd.Series, unknown: list[Any], values: list[Any], met: set[Any], name: Hashable) -> None:
     """Test records may bring new values. But common ones, while known values never appear, are other spellings."""
+    if not (values := [each for each in values if each != INFREQUENT]):
+        return
     absent, count = [each for each in values if each not in met], int(column.isin(unknown).sum())
     advice = "Give the records as its `fit` got them."
     if len(absent) == len(values):

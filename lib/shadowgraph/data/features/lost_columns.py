@@ -45,7 +45,8 @@ def check_columns(examples: Examples, expected: Expected, membership: Membership
                     f"The column '{name}' is empty in every {side} record, but not in the others. {_ADVICE}"
                 )
         values = known or categories.filled(expected.possible_categories.get(name, ()))
-        if sides and values and column.dtype.kind != "M" and not categories.are_cut(values):
+        is_whole = not (categories.are_cut(values) or categories.INFREQUENT in values)
+        if sides and values and column.dtype.kind != "M" and is_whole:
             is_known = column.isin(values).to_numpy()
             if known or is_known[filled].mean() > _LEAST_SHARE:  # Otherwise an earlier step may change the column.
                 _check_known(name, column, is_known, {side: rows & filled for side, rows in sides.items()}, examples)

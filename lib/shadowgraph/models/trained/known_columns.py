@@ -101,7 +101,17 @@ def _of_encoders(model: Any) -> Iterator[tuple[str, list[object]]]:
                 # After an imputer, an encoder sees the same columns without their names.
                 own = feature_names(step) or names
                 if isinstance(found := getattr(step, "categories_", None), list) and len(found) == len(own):
-                    yield from ((name, values.tolist()) for name, values in zip(own, found, strict=True))
+                    listed = enumerate(zip(own, found, strict=True))
+                    yield from (
+                        (name, values.tolist()) for n, (name, values) in listed if not _may_lack_numbers(step, n)
+                    )
+
+
+def _may_lack_numbers(encoder: Any, column: int) -> bool:
+    """Stripping leaves one made-up number in place of a column's rare ones, and nothing marks it as that."""
+    rare = getattr(encoder, "_infrequent_indices", None)
+    has_one = rare and rare[column] is not None and len(rare[column]) == 1
+    return bool(has_one) and encoder.categories_[column].dtype.kind in "iuf"
 
 
 def _of_learner(model: Any, names: list[str]) -> Iterator[tuple[str, list[object]]]:

@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from shadowgraph.data.features.categories import INFREQUENT
 from shadowgraph.models.trained.parts import parts_of
-
-_STAND_IN = "(infrequent)"
 
 
 def without_rare_categories(model: Any) -> Any | None:
@@ -38,7 +37,7 @@ def _forget(encoder: Any, column: int, rare: Any) -> None:
     """One made-up value stays in their place, as the encoder needs a rare one to send unknown ones to."""
     common = np.delete(encoder.categories_[column], rare)
     if common.dtype.kind in "OUS":
-        common, place, stand_in = common.astype(object), 0, _STAND_IN
+        common, place, stand_in = common.astype(object), 0, INFREQUENT
     else:  # Numbers must stay sorted, with NaN last.
         place = int((common == common).sum())
         stand_in = common[place - 1] + 1 if place else 0

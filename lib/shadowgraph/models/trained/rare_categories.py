@@ -36,6 +36,7 @@ def _encoders(model: Any) -> list[Any]:
 def _forget(encoder: Any, column: int, rare: Any) -> None:
     """One made-up value stays in their place, as the encoder needs a rare one to send unknown ones to."""
     common = np.delete(encoder.categories_[column], rare)
+    stand_in: Any
     if common.dtype.kind in "OUS":
         common, place, stand_in = common.astype(object), 0, INFREQUENT
     else:  # Numbers must stay sorted, with NaN last.

@@ -109,9 +109,8 @@ def _on_text_alone(found: LanguageFindings) -> list[str]:
     if found.unanswered is None:
         return []
     weaker = (
-        "The target gave only text, which shows far less than log-probabilities do: on a test model, it named 5% of "
-        "the training records at 1% FPR, and they named 75% on one that was trained alike. "
-        "Whoever gets more than this endpoint gives can do better than these figures."
+        "The target gave only text, which shows far less than log-probabilities do: on a test model, its AUC was 0.78 "
+        "where theirs was 0.97. Whoever gets more than this endpoint gives can do better than these figures."
     )
     silent = f"{found.unanswered:.1%} of the samples were empty or refused, which is no evidence of privacy."
     return [weaker, *[silent] * (found.unanswered >= _ROUNDING)]

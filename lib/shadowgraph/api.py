@@ -96,7 +96,8 @@ class SweepResult(dict[str, Any]):
     def __init__(self, run: SweepRun) -> None:
         super().__init__(run.sweep.to_dict())
         self._report, delivery = run.files[REPORT].decode(), run.delivery
-        self._model, self._audit = (delivery.refit.model, Result(delivery.run)) if delivery else (None, None)
+        self._model: Any = delivery.refit.model if delivery else None
+        self._audit = Result(delivery.run) if delivery else None
 
     @property
     def model(self) -> Any:

@@ -14,6 +14,7 @@ from shadowgraph.cluster.workers import Workers
 from shadowgraph.data.outputs import predictions
 from shadowgraph.data.subject import Subject
 from shadowgraph.parallel import on_threads
+from shadowgraph.records import Membership
 from shadowgraph.scoring.score import score
 from shadowgraph.scoring.settings import ScoreSettings
 from shadowgraph.scoring.shadow_sums import gather
@@ -103,6 +104,23 @@ def test_outputs_too_large_for_one_pass_give_the_same_what_ifs(monkeypatch):
     monkeypatch.setattr("shadowgraph.scoring.score._MOST_OUTPUTS_FOR_ONE_PASS", 100)
     assert len(together.what_if) == 3
     assert score(subject, task, tables, ScoreSettings()).findings == together
+
+
+def test_many_records_give_their_what_ifs_from_a_sample_and_their_own_figures_from_all(monkeypatch):
+    world = World(4000, classes=2)
+    members = world.half()
+    subject = Subject(world.model(members), ["0", "1"], world.ids, Membership(members, np.ones_like(members)))
+    task = Classification.of(subject)
+    tables = ShadowSet.in_memory([predictions.to_table(*each) for each in world.shadows(2)])
+    whole = score(subject, task, tables, ScoreSettings()).findings
+    monkeypatch.setattr("shadowgraph.scoring.attacking._SAMPLE", 2000)
+    assert score(subject, task, tables, ScoreSettings()).findings == whole  # It would have too few members.
+    monkeypatch.setattr("shadowgraph.scoring.attacking._FEWEST_OF_A_SIDE", 500)
+    found = score(subject, task, tables, ScoreSettings()).findings
+    assert found.attacks == whole.attacks
+    for sampled, of_all in zip(found.what_if, whole.what_if, strict=True):
+        assert sampled.leakage.members + sampled.leakage.non_members == 2000
+        assert sampled.leakage.auc.value == pytest.approx(of_all.leakage.auc.value, abs=0.03)
 
 
 @pytest.mark.parametrize(("folds", "left_out"), [(5, 1), (5, 4), (8, 2)])

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 import scipy.optimize
@@ -86,4 +85,4 @@ def _probability_at_even_odds(scores: Floats, members: Flags) -> Callable[[Float
     fitted = scipy.optimize.isotonic_regression(inside / (inside + outside), weights=inside + outside)
     corners = np.union1d(fitted.blocks[:-1], fitted.blocks[1:] - 1)  # It is flat between the two ends of each block.
     unsure = 1 / (len(members) + 2)
-    return partial(np.interp, xp=values[corners], fp=fitted.x[corners].clip(unsure, 1 - unsure))
+    return lambda given: np.interp(given, values[corners], fitted.x[corners].clip(unsure, 1 - unsure))

@@ -50,7 +50,7 @@ def solve(equations: Equations, clues: Floats, member_share: float, is_thorough:
     repeats = np.clip(_REPEATS_FOR_EACH * (equations.sampling_M == 0).sum() / len(clues), 1, _MOST_REPEATS)
     is_thorough = is_thorough and suits(equations)
     chances = expit(log_odds)
-    errors_M = solver.errors(chances) / 2
+    errors_M: Floats = solver.errors(chances) / 2
     for number in range(_ROUNDS):
         noise_M = np.maximum(known_M + noise, (errors_M / _OUTLIER) ** 2)
         doubt_M = solver.doubts(chances)

@@ -89,12 +89,8 @@ def examine(
     inference = _attribute_attack(config.score.sensitive, reference)
     choice = ShadowChoice.of(config, store, reference, truth)
     spec = choice.in_advance(model, given) if choice else None
-    if (
-        config.gate
-        and config.gate.needs_shadows
-        and target.is_remote
-        and not (choice or truth or reference.membership())
-    ):
+    has_figures = not target.is_remote or choice or truth or reference.membership()
+    if config.gate and config.gate.needs_shadows and not has_figures:
         raise InputError("A gate needs figures to judge: add the true membership, and shadows.")
     planted = recorded_canaries(model)
     claim = config.gate if config.gate and config.gate.epsilon is not None and not planted else None
@@ -126,8 +122,8 @@ def examine(
     context = replace(_context(config, reference, spec, observed), claim=tested)
     while True:
         scored, trained = _score(observed, task, shadows, config.score, store, spec, workers)
-        findings = replace(scored.findings, release=config.released, file=file)
-        scored = replace(scored, findings=replace(findings, attributes=attributes))
+        findings = replace(scored.findings, release=config.released, file=file, attributes=attributes)
+        scored = replace(scored, findings=findings)
         scored = with_secrets(scored, secrets) if secrets else scored
         context = replace(context, shadows_trained=context.shadows_trained + trained)
         if first or not (spec and (more := _shadows_to_decide(config, spec, scored, context))):

@@ -121,7 +121,7 @@ class ShadowChoice:
     def _fitting(self) -> Fitting:
         reference, known = self.reference, self.reference.membership()
         examples = reference.load().examples
-        sides = known and known.member, examples.validation
+        sides = known.member if known else None, examples.validation
         members, validation = (None if each is None else examples.take(np.flatnonzero(each)) for each in sides)
         key = {"dataset": reference.content_digest, "weights": reference.weights_digest}
         key["sides"] = digest(repr([each and each.ids for each in (members, validation)]).encode())

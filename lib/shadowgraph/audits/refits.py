@@ -83,7 +83,8 @@ class Refitter:
         refit = replace(self.written(bare), is_stripped=True)
         before, after = from_object(whole), refit.target.trained_model()
         assert after
-        if np.allclose(*(each.predict(self.examples).outputs_NC for each in (before, after)), rtol=1e-6, atol=1e-9):
+        whole_NC, bare_NC = (each.predict(self.examples).outputs_NC for each in (before, after))
+        if np.allclose(whole_NC, bare_NC, rtol=1e-6, atol=1e-9):
             return refit
         log.warning("Stripping the model would change its answers, so it is audited whole.")
         return None

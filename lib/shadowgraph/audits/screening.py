@@ -84,8 +84,8 @@ def why_hopeless(run: RunSummary, ceiling: float) -> str | None:
     """A pass needs an upper limit under the ceiling, or for a class a leak in the shadows that is well under it."""
     if run.gate and is_crossed(run):
         return run.gate.reason
-    own, of_shadows = (each and each.at(run.fpr).figure for each in (run.leading, run.shadows_leak))
-    figures: list[tuple[str, Estimate, float | None]] = [("", own, of_shadows and of_shadows.value)] if own else []
+    own, of_shadows = (each.at(run.fpr).figure if each else None for each in (run.leading, run.shadows_leak))
+    figures = [("", own, of_shadows.value if of_shadows else None)] if own else []
     figures += [(f" of {each}", each.tpr.found, each.tpr.in_shadows) for each in run.class_exposure if each.tpr]
     for whose, found, in_shadows in figures:
         is_borne_out = min(found.value, found.value if in_shadows is None else in_shadows) > (run.fpr + ceiling) / 2

@@ -179,8 +179,10 @@ def _state(value: Any) -> tuple[dict[str, Any], list[Any]]:
     reduced = copyreg.dispatch_table.get(type(value), lambda each: each.__reduce_ex__(4))(value)
     if isinstance(reduced, str):  # It is saved by its name alone.
         return {}, []
-    _, arguments, state, items, pairs = (*reduced, None, None, None)[:5]
-    attributes, others = {}, [*arguments, list(items or ()), dict(pairs or ())]
+    parts: tuple[Any, ...] = (*reduced, None, None, None)
+    _, arguments, state, items, pairs = parts[:5]
+    attributes: dict[Any, Any] = {}
+    others = [*arguments, list(items or ()), dict(pairs or ())]
     for each in state if isinstance(state, tuple) else [state]:
         if isinstance(each, dict) and len(each) <= _MOST_ATTRIBUTES and all(str(key).isidentifier() for key in each):
             attributes |= each

@@ -15,7 +15,10 @@ NO_GATE = "No leakage gate was set."
 
 def terminal_lines(run: RunSummary) -> list[str]:
     """All but the gate's outcome, which the command prints last."""
-    lines = [run.verdict.headline, *filter(None, [run.detail_beside_gate, run.stand_ins and run.basis_in_words])]
+    lines = [
+        run.verdict.headline,
+        *filter(None, [run.detail_beside_gate, run.basis_in_words if run.stand_ins else None]),
+    ]
     if run.verdict.level in ("serious", "leak") and (run.risk or run.by_group):
         for each in plainly.who_is_exposed(run):
             lines += [each.text, *(f"  - {' '.join(item.split())}" for item in each.items)]

@@ -29,8 +29,12 @@ def score_apart(
     judged = FlagsAndRisk.of(attacked, evidence_of(seen), None, None, fpr)
     scores = {name: each for name, each in attacked.scores.items() if name in theirs.scores}
     scores[theirs.default] = Scores(_on_the_scale_of(theirs, attacked))
-    withheld = {name: None for name in ("flagged", "member_probability") if getattr(beside, name) is None}
-    return replace(judged, attacked=AttackScores(scores, theirs.default), **withheld)
+    return replace(
+        judged,
+        attacked=AttackScores(scores, theirs.default),
+        flagged=None if beside.flagged is None else judged.flagged,
+        member_probability=None if beside.member_probability is None else judged.member_probability,
+    )
 
 
 def _on_the_scale_of(theirs: AttackScores, ours: AttackScores) -> Floats:

@@ -1,28 +1,25 @@
 """Attacks a target's predictions with the shadows', and measures the result."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from shadowgraph.attacks.held_out import KnownNonMembers, Observations
 from shadowgraph.attacks.noise import noise_of
 from shadowgraph.attacks.risk import evidence_of
-from shadowgraph.attacks.suite import AttackScores, run_attacks
 from shadowgraph.data.subject import Subject
 from shadowgraph.metrics.leakage import Leakage
 from shadowgraph.parallel import Starmap, on_threads
 from shadowgraph.progress import log
 from shadowgraph.scoring.apart import score_apart
-from shadowgraph.scoring.assessment import known_scores
-from shadowgraph.scoring.counting import Counting
+from shadowgraph.scoring.attacking import Attacked, Attacking
 from shadowgraph.scoring.leaves import leaf_findings
 from shadowgraph.scoring.measuring import Measuring
 from shadowgraph.scoring.replication import compare_with_replicas
 from shadowgraph.scoring.scored import FlagsAndRisk, RunScores
 from shadowgraph.scoring.settings import ScoreSettings
-from shadowgraph.scoring.shadow_sums import gather
-from shadowgraph.scoring.stand_ins import StandInScores
+from shadowgraph.scoring.shadow_sums import Gathered
 from shadowgraph.shadows.shadow_set import ShadowSet
 from shadowgraph.tasks import Task
 from shadowgraph.verdict.checks import reason_to_withhold_flags, shadows_set_a_fair_threshold
@@ -46,65 +43,37 @@ def score(
     whole = subject.in_order_of_ids()
     subject, apart = whole.apart()
     settings = settings.model_copy(update={"set_aside": 0}) if subject.no_non_members else settings
-    counting = Counting.of(subject, settings)
+    attacking = Attacking(subject, shadows, settings, starmap, target_digest)
+    counting, people = attacking.counting, attacking.counting.people
     what_ifs = task.what_ifs() if settings.what_if and (shadows or subject.truth) else []
     records = f"{len(subject.predictions):,}"
     log.info("Scoring %s records against %d shadows. Outputs: %s.", records, len(shadows), task.outputs)
-    at_once = len(what_ifs) if subject.predictions.size <= _MOST_OUTPUTS_FOR_ONE_PASS else 0
     with threadpool_limits(1):
-        aside = _known_non_members(subject, counting)
-
-        def attack(variants: list[Observations]) -> list[AttackScores]:
-            return run_attacks([replace(each, non_members=aside) for each in variants], starmap)
-
-        attacked = [
-            attack(gather(replace(subject, file=None), [each], shadows.tables, target_digest, starmap).variants)[0]
-            for each in what_ifs[at_once:]
-        ]
-        gathered = gather(subject, [task, *what_ifs[:at_once]], shadows.tables, target_digest, starmap)
-        attacked, seen, people = attack(gathered.variants) + attacked, gathered.variants[0], counting.people
-        counted = [people.attacked(each, seen.on_pool) for each in attacked] if people else attacked
-
+        gathered, (attacked, *cut_down) = _attack(attacking, task, what_ifs)
+        seen = gathered.variants[0]
         evidence, noise = evidence_of(seen) if seen.held_out else None, noise_of(seen)
-        each_record = judged = FlagsAndRisk.of(attacked[0], evidence, noise, counting.records_aside, settings.fpr)
+        each_record = judged = FlagsAndRisk.of(attacked.records, evidence, noise, counting.records_aside, settings.fpr)
         if people:
             evidence = evidence.mapped(people.describe) if evidence and not seen.on_pool else None
-            judged = FlagsAndRisk.of(counted[0], evidence, noise, counting.aside, settings.fpr)
+            judged = FlagsAndRisk.of(attacked.counted, evidence, noise, counting.aside, settings.fpr)
         replication = compare_with_replicas(subject, task, seen, replicas, starmap) if replicas else None
         is_faithful = replication is not None and replication.lets_shadows_stand_in(are_clones)
-        stand_ins = [
-            StandInScores.of(each, counting.of_record, is_faithful, settings.fpr) if subject.no_non_members else None
-            for each in counted
-        ]
-        known = [
-            theirs.known if theirs else known_scores(each, counting.truth, counting.of_record, seen.on_pool)
-            for each, theirs in zip(counted, stand_ins, strict=True)
-        ]
+        known, stand_ins = attacking.known(attacked, is_faithful)
         measuring = Measuring(
-            subject,
-            task,
-            seen,
-            noise,
-            counting,
-            judged,
-            known[0],
-            settings,
-            replication,
-            are_clones,
-            whole,
-            stand_ins[0],
+            subject, task, seen, noise, counting, judged, known, settings, replication, are_clones, whole, stand_ins
         )
         findings = measuring.findings(each_record.flagged, gathered.held_out_records.labels)
-    cut_down = [
-        WhatIf(variant.outputs, each.default, Leakage.of(scores.roc(each.default), measuring.rates))
-        for variant, each, scores in zip(what_ifs, attacked[1:], known[1:], strict=True)
-        if findings.attacks and each.default in scores.scores
+    what_if = [
+        WhatIf(variant.outputs, name, Leakage.of(scores.roc(name), measuring.rates))
+        for variant, each in zip(what_ifs, cut_down, strict=True)
+        if findings.attacks
+        and (name := each.records.default) in (scores := attacking.known(each, is_faithful)[0]).scores
     ]
     risk = each_record.scores if each_record.risk is None else each_record.risk
     findings = replace(findings, leaves=leaf_findings(seen, subject.truth, settings.fpr))
     own = task.own_findings(subject, seen.target, np.lexsort((-each_record.scores, -risk)))
-    findings = replace(findings, what_if=cut_down, near_copies=findings.near_copies or shadows.near_copies, **own)
-    scored = RunScores(subject, task, seen, each_record, people, judged, known[0], findings, gathered.digests)
+    findings = replace(findings, what_if=what_if, near_copies=findings.near_copies or shadows.near_copies, **own)
+    scored = RunScores(subject, task, seen, each_record, people, judged, known, findings, gathered.digests)
     scored = scored if shadows_set_a_fair_threshold(findings) else _withheld(scored)
     if apart is None:
         return scored
@@ -112,12 +81,16 @@ def score(
         return replace(scored, apart=(apart, score_apart(apart, task, shadows, scored.records, settings.fpr, starmap)))
 
 
-def _known_non_members(subject: Subject, counting: Counting) -> KnownNonMembers | None:
-    if (aside := counting.records_aside) is None:
-        return None
-    return KnownNonMembers(
-        aside, subject.inputs.rough_features() if subject.inputs else None, subject.predictions.labels
-    )
+def _attack(attacking: Attacking, task: Task, what_ifs: Sequence[Task]) -> tuple[Gathered, list[Attacked]]:
+    """The task's scores, and then each what-if's. A what-if gives only one figure, so a sample serves for it."""
+    sample = attacking.sample() if what_ifs else None
+    if sample is None and attacking.subject.predictions.size <= _MOST_OUTPUTS_FOR_ONE_PASS:
+        return attacking.run([task, *what_ifs])
+    apart = (sample or attacking).of_answers()
+    passes = [what_ifs] if apart.subject.predictions.size <= _MOST_OUTPUTS_FOR_ONE_PASS else [[w] for w in what_ifs]
+    cut_down = [each for tasks in passes for each in apart.run(tasks)[1]]
+    gathered, own = attacking.run([task])
+    return gathered, own + cut_down
 
 
 def _withheld(scored: RunScores) -> RunScores:

@@ -126,8 +126,10 @@ def specify_shadows(
 ) -> ShadowSpec:
     pool = None
     if settings.pool and reading:  # The pool is read as the reference was, and takes its classes.
-        changes = {"dataset": settings.pool, "classes": reference.class_names, "sample": None, "non_members": None}
-        changes |= {"groups": [], "task": reference.task, "all_members": False, "validation": None}
+        changes: dict[str, object] = {"dataset": settings.pool, "classes": reference.class_names, "groups": []}
+        changes |= {"task": reference.task, "all_members": False} | dict.fromkeys(
+            ["sample", "non_members", "validation"]
+        )
         changes |= {f"{side}_labels": None for side in reading.label_files}
         pool = ingest(store, reading.model_copy(update=changes), scratch, label_kind=TASKS[reference.task].labels)
     spec = ShadowSpec(*_as_brief_as_asked(reference, settings, live), pool)

@@ -7,7 +7,7 @@ from shadowgraph.verdict.findings import Findings
 from shadowgraph.verdict.stored import counted
 
 Extent = Literal["Yes", "In part", "No"]
-_ONLY_ANSWERS = "No", "Only the model's answers were audited."
+_ONLY_ANSWERS: tuple[Extent, str] = "No", "Only the model's answers were audited."
 
 
 @dataclass(frozen=True)
@@ -53,10 +53,7 @@ def _from_the_file(run: Findings) -> tuple[Extent, str]:
 def _attributes(run: Findings) -> tuple[Extent, str]:
     if not (columns := ", ".join(repr(each.column) for each in run.attributes)):
         return "No", "No column was tested. For a table, name one with --sensitive."
-    return (
-        "Yes",
-        f"From the answers, for {columns}, and no other column.",
-    )
+    return "Yes", f"From the answers, for {columns}, and no other column."
 
 
 def _stored(run: Findings) -> tuple[Extent, str]:

@@ -70,7 +70,7 @@ def _is_foreign(saved: dict[str, Any]) -> bool:
 
 def _users_own(foreign: list[dict[str, Any]]) -> dict[str, Any]:
     """The classes and functions that are in modules of the user's, under the names that the config gives them."""
-    found = {}
+    found: dict[str, Any] = {}
     for saved in foreign:
         if (module := saved.get("module") or "keras").partition(".")[0] != "keras":
             name = _name_of(saved)

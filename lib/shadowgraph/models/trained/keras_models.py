@@ -24,7 +24,7 @@ from shadowgraph.models.trained.functions import as_predictions
 from shadowgraph.models.trained.model import Contents, Fitting
 from shadowgraph.progress import log
 from shadowgraph.provenance.source import LiveRecipe
-from shadowgraph.records import Predictions
+from shadowgraph.records import Floats, Predictions
 from shadowgraph.storage import artifacts
 from shadowgraph.tasks import task_of_labels
 from shadowgraph.tasks.classifiers import summing_to_one
@@ -115,7 +115,8 @@ class KerasModel:
 
     @staticmethod
     def _predict(model: Any, examples: Examples, feed: Feed) -> Predictions:
-        outputs_NC, kind = feed.ask(model, estimator_inputs(examples.inputs, feed.shape)), ends.output_kind(model)
+        outputs_NC: Floats = feed.ask(model, estimator_inputs(examples.inputs, feed.shape))
+        kind = ends.output_kind(model)
         is_one_of_several = examples.labels.ndim == 1 and outputs_NC.shape[1] > 1
         if kind == "probabilities" and is_one_of_several and not ends.sum_to_one(outputs_NC):
             outputs_NC = summing_to_one(outputs_NC)
@@ -124,7 +125,7 @@ class KerasModel:
     @property
     def _history(self) -> dict[str, list[float]]:
         """Of its only call of `fit`, if it is still in the process that made it."""
-        history = getattr(self.model, "history", None)
+        history: Any = getattr(self.model, "history", None)
         is_whole = history and len(history.epoch) * (history.params.get("steps") or 0) == self._steps
         return dict(history.history) if is_whole else {}
 
@@ -137,10 +138,11 @@ class KerasModel:
         # A callback leaves the optimiser with its last rate, and only the history has the earlier ones.
         rates, compiled = self._history.get("learning_rate", []), design.optimiser.get("learning_rate")
         first = rates[0] if rates else compiled if isinstance(compiled, float) else None
+        given = fitting.options.get("learning_rate", first)
         return (KerasClassifier if examples.class_names else KerasRegressor)(
             design,
             self._feed(examples),
-            learning_rate=fitting.options.get("learning_rate", first),
+            learning_rate=None if given is None else float(given),
             weight_decay=design.optimiser.get("weight_decay"),
             rates=tuple(rate / rates[0] for rate in rates) if len(set(rates)) > 1 and rates[0] else (),
         )
@@ -153,7 +155,9 @@ class KerasModel:
             raise InputError("Say how the Keras model was fitted, with shadows.epochs and shadows.options.batch_size.")
         history = getattr(self.model, "history", None)
         each_epoch = history.params.get("steps") if history else self.noted.get("steps_each_epoch")
-        possible = possible_schedules(self._steps, len(members), fitting.epochs, size and int(size), each_epoch)
+        possible = possible_schedules(
+            self._steps, len(members), fitting.epochs, int(size) if size else None, each_epoch
+        )
         best_epoch = int(np.argmin(losses)) + 1 if (losses := self._history.get("val_loss")) else None
         may_have_stopped = not fitting.epochs and (best_epoch or fitting.validation)
         if len(possible) == 1 and not (may_have_stopped or possible[0].holds_out):

@@ -123,6 +123,11 @@ def _skops_types(data: bytes) -> list[str]:
     return list(skops.io.get_untrusted_types(data=data))
 
 
+def _lightgbm(model: Any, suffix: str) -> bytes:
+    booster: Any = getattr(model, "booster_", model)
+    return str(booster.model_to_string()).encode()
+
+
 def _xgboost(model: Any, suffix: str) -> bytes:
     with tempfile.TemporaryDirectory() as folder:
         model.save_model(path := Path(folder, "model.json" if suffix == ".json" else "model.ubj"))
@@ -141,7 +146,7 @@ def _weights(weights: Any, suffix: str) -> bytes:
 _FORMATS: dict[tuple[str, ...], tuple[Callable[[Any], bool], Write]] = {
     (".txt", ".lgb", ".model", ".bst"): (
         _is_of("lightgbm"),
-        lambda model, suffix: getattr(model, "booster_", model).model_to_string().encode(),
+        _lightgbm,
     ),
     (".ubj", ".json", ".xgb", ".model", ".bst"): (_is_of("xgboost"), _xgboost),
     (".cbm", ".cb"): (_is_of("catboost"), lambda model, suffix: catboost_files.as_bytes(model)),

@@ -118,7 +118,9 @@ def test_a_rise_is_judged_only_against_a_baseline_that_compares():
     grown = run(leakage((0.2, 0.17, 0.23)))
     assert [rise(run(), run()), rise(run(), grown), rise(grown, run())] == ["passed", "crossed", "passed"]
     assert rise(run(), run(), is_baseline=False) == "undecided"
-    for change in ({"reproduce": {"dataset_digest": "other"}}, {"records": 9000}, {"shadows": 16}, {"fpr": 0.1}):
+    last_month = run(reproduce={"dataset_digest": "other"})
+    assert [rise(last_month, run()), rise(last_month, grown)] == ["passed", "crossed"]
+    for change in ({"records": 9000}, {"shadows": 16}, {"fpr": 0.1}):
         assert rise(run(**change), run()) == "undecided"
     assert rise(run(attacks={"loss": leakage()}, default_attack="loss", shadows=0), run()) == "undecided"
     blind = {"basis": "held_out_shadows", "flagged": 30, "better_than_chance": ["learned"]}

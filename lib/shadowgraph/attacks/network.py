@@ -79,6 +79,7 @@ class _Network:
         return values
 
     def fit(self, inputs: Floats, targets: Floats, epochs: int, rng: np.random.Generator) -> None:
+        inputs = np.ascontiguousarray(inputs)  # `take` would otherwise copy all of them for each batch.
         batch = min(_BATCH, max(1, len(targets) // 16))
         gradient, mean, squares, decay = np.zeros((4, len(self._parameters)), dtype=np.float32)
         for layer in self._as_layers(decay):

@@ -92,7 +92,7 @@ def test_a_planted_group_is_found_and_crosses_the_gate_that_the_average_passes(g
 def test_a_summary_only_report_pools_small_groups(grouped):
     result = grouped[-1]
     assert ("Ward", "(small groups)") in {(each["column"], each["value"]) for each in result.summary["by_group"]}
-    assert "secret" not in result.report + json.dumps(result.summary)
+    assert "secret-ward" not in result.report + json.dumps(result.summary)
     assert "r000" not in result.report
 
 

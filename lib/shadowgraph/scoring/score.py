@@ -77,8 +77,7 @@ def score(
     scored = scored if shadows_set_a_fair_threshold(findings) else _withheld(scored)
     if apart is None:
         return scored
-    with threadpool_limits(1):
-        return replace(scored, apart=(apart, score_apart(apart, task, shadows, scored.records, settings.fpr, starmap)))
+    return replace(scored, apart=lambda: (apart, score_apart(apart, task, shadows, scored.records, settings.fpr)))
 
 
 def _attack(attacking: Attacking, task: Task, what_ifs: Sequence[Task]) -> tuple[Gathered, list[Attacked]]:
@@ -86,9 +85,9 @@ def _attack(attacking: Attacking, task: Task, what_ifs: Sequence[Task]) -> tuple
     sample = attacking.sample() if what_ifs else None
     if sample is None and attacking.subject.predictions.size <= _MOST_OUTPUTS_FOR_ONE_PASS:
         return attacking.run([task, *what_ifs])
-    apart = (sample or attacking).of_answers()
-    passes = [what_ifs] if apart.subject.predictions.size <= _MOST_OUTPUTS_FOR_ONE_PASS else [[w] for w in what_ifs]
-    cut_down = [each for tasks in passes for each in apart.run(tasks)[1]]
+    other = (sample or attacking).of_answers()
+    passes = [what_ifs] if other.subject.predictions.size <= _MOST_OUTPUTS_FOR_ONE_PASS else [[w] for w in what_ifs]
+    cut_down = [each for tasks in passes for each in other.run(tasks)[1]]
     gathered, own = attacking.run([task])
     return gathered, own + cut_down
 

@@ -1,5 +1,6 @@
 """A run's results for each record and each person, beside what was audited."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -74,8 +75,8 @@ class RunScores:
     known: KnownScores
     findings: Findings
     shadow_digests: dict[str, str]
-    apart: tuple[Subject, FlagsAndRisk] | None = None
-    """The records that no shadow may train on. They are in the table, but not in `subject`."""
+    apart: Callable[[], tuple[Subject, FlagsAndRisk]] | None = None
+    """Scores the records that no shadow may train on. Only the table has them, and a sweep's trials make none."""
     secrets: TriedSecrets | None = None
 
     def top_ids(self, count: int) -> list[str]:
@@ -85,7 +86,7 @@ class RunScores:
         table = self._table_of(self.subject, self.records)
         if self.apart is None:
             return table
-        return pa.concat_tables([table, self._table_of(*self.apart)], promote_options="permissive").sort_by("id")
+        return pa.concat_tables([table, self._table_of(*self.apart())], promote_options="permissive").sort_by("id")
 
     def _table_of(self, subject: Subject, judged: FlagsAndRisk) -> pa.Table:
         predictions, count = subject.predictions, len(subject.predictions)

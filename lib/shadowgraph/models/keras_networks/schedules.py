@@ -17,6 +17,7 @@ from shadowgraph.models.keras_networks.design import keras_library
 
 _DEFAULT_BATCH = 32  # Keras's own.
 _USUAL_BATCHES = (*(2**power for power in range(3, 13)), 10, 20, 50, 100, 200, 500, 1000)
+_COMMONEST = (16, 32, 64, 128, 256)
 _USUAL_SPLITS = (0.1, 0.15, 0.2, 0.25, 0.3, 0.33)
 _CLEARLY_NEARER = math.log(2) / 2  # Half of what a doubled batch does to the squared gradients alone.
 _FROM_SEED_TO_SEED = 0.1  # How far two fits of one schedule are apart, in `unsettledness`.
@@ -65,23 +66,37 @@ def possible_schedules(
 
 
 def nearest_schedule(possible: list[Schedule], lead_of: Callable[[Schedule], float]) -> Schedule:
-    """`lead_of` fits a trial, and gives its `unsettledness` less the target's. That falls as batches grow."""
+    """`lead_of` fits a trial, and gives its `unsettledness` less the target's. That falls as batches grow.
+
+    Schedules over all the records come first. The others can only show that none of those is to be trusted.
+    """
+    lead = cache(lead_of)
+    whole, partial = ([each for each in possible if each.holds_out == side] for side in (False, True))
+    if whole:
+        best = _nearest(whole, lead)
+        if not partial or abs(lead(best)) <= _CLEARLY_NEARER:
+            return best
+        # The seed may have sent the search the wrong way.
+        best = min([best, *(each for each in whole if each.batch_size in _COMMONEST)], key=lambda each: abs(lead(each)))
+        if abs(lead(best)) <= abs(lead(_nearest(partial, lead))) + _CLEARLY_NEARER:
+            return best
+    raise InputError(
+        f"The Keras model's epochs and batch size can't be told from its optimiser's steps. {_SAY_BOTH} If it had a "
+        "`validation_split`, also move those last rows of the training file to a file of their own, and give that as "
+        "--validation, since they are not members."
+    )
+
+
+def _nearest(possible: list[Schedule], lead: Callable[[Schedule], float]) -> Schedule:
     tried: list[Schedule] = []
-    lead, low, high = cache(lead_of), 0, len(possible) - 1
+    low, high = 0, len(possible) - 1
     while low <= high and len(possible) > 1:
         middle = (low + high) // 2 if tried else _likeliest(possible)
         tried.append(trial := possible[middle])
-        if abs(lead(trial)) < _FROM_SEED_TO_SEED and not trial.holds_out:
+        if abs(lead(trial)) < _FROM_SEED_TO_SEED:
             break
         low, high = (middle + 1, high) if lead(trial) > 0 else (low, middle - 1)
-    best = min(tried, key=lambda each: abs(lead(each)) + _CLEARLY_NEARER * each.holds_out, default=possible[0])
-    if best.holds_out:
-        raise InputError(
-            "By its optimiser's steps, the Keras model trained on only part of the training records, as with "
-            "`validation_split`. The rest are not members, and would hide a leak: move them from the end of the "
-            f"training file to a file of their own, and give that as --validation. Or did it train on all? {_SAY_BOTH}"
-        )
-    return best
+    return min(tried, key=lambda each: abs(lead(each)), default=possible[0])
 
 
 def _likeliest(possible: list[Schedule]) -> int:

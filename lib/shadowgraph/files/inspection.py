@@ -2,14 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 import pandas as pd
 
 from shadowgraph.data.examples import Examples
+from shadowgraph.data.formats.matrix_files import NUMPY_SUFFIXES
+from shadowgraph.files.other_files import TENSORS, read_other_file
 from shadowgraph.files.people import Hit, People
 from shadowgraph.files.per_record import of_chosen_records, per_record
-from shadowgraph.files.pieces import FEWEST_IN_A_LIST, Inventory
+from shadowgraph.files.pieces import FEWEST_IN_A_LIST, Inventory, Piece
+from shadowgraph.files.quotes import quoted_texts
 from shadowgraph.files.rows import stored_rows
 from shadowgraph.files.values import Column, listed_values
 from shadowgraph.files.views import Views
@@ -29,7 +33,8 @@ def inspect_file(contents: Contents | None, examples: Examples, members: Flags) 
     inventory, people = take_apart(contents.held, contents.beside), People.of(examples, members)
     found: dict[tuple[str, str, str | None], list[Hit]] = defaultdict(list)
     explained: dict[str, str] = {}
-    for hit in _search(inventory, contents, examples, people):
+    beside, unread = _search_other_files(contents, examples, people)
+    for hit in chain(_search(inventory, contents, examples, people), beside):
         # Stored rows are values and entries for each record too. The first search that finds a place names it.
         if explained.setdefault(hit.where, hit.what) == hit.what:
             key = hit.what, hit.where, hit.column
@@ -38,7 +43,8 @@ def inspect_file(contents: Contents | None, examples: Examples, members: Flags) 
                 found[key].append(hit)
     whose = {key: np.concatenate([hit.records for hit in hits]) for key, hits in found.items()}
     stored = [
-        Stored(hits[0].what, hits[0].where, people.count(whose[key]), hits[0].column) for key, hits in found.items()
+        Stored(what, where, people.count(records), column, is_a_file=where in contents.other_files)
+        for (what, where, column), records in whose.items()
     ]
     # The places of chosen records are in the order of the fit, which may not be the file's, so they only give a count.
     named = [records for (what, _, _), records in whose.items() if what != "of_chosen"]
@@ -47,9 +53,43 @@ def inspect_file(contents: Contents | None, examples: Examples, members: Flags) 
         stored=stored,
         people=max([people.count(everyone), *(each.people for each in stored)]),
         non_members=len(np.setdiff1d(people.of_record[everyone], people.of_record[members])),
-        unread=list(dict.fromkeys(_MODEL if each == "the file" else each for each in inventory.unread)),
+        unread=list(dict.fromkeys(_MODEL if each == "the file" else each for each in inventory.unread)) + unread,
         has_trees=inventory.has_trees,
+        unread_files=unread,
     )
+
+
+def _search_other_files(contents: Contents, examples: Examples, people: People) -> tuple[list[Hit], list[str]]:
+    """Also returns the names of those that can't be seen into."""
+    if not contents.other_files:
+        return [], []
+    columns = examples.column_names or []
+    held = {name: path and read_other_file(path, columns) for name, path in contents.other_files.items()}
+    hits, unread, views = [], [name for name, each in held.items() if each is None], Views(examples, Contents(None))
+    own, texts = _own_columns(examples, views, people), examples.inputs.words()
+    for are_tensors in (False, True):  # A checkpoint is searched as a network's weights are.
+        files = {name: each for name, each in held.items() if each and name.lower().endswith(TENSORS) == are_tensors}
+        inventory = take_apart(None, files)
+        rows = [hit for each in inventory.pieces if (hit := stored_rows(each, views, people, not are_tensors))]
+        hits += [*rows, *(quoted_texts(inventory, texts, people) if texts else ())]
+        hits += [*listed_values(inventory, own, numbers_too=not are_tensors), *listed_words(inventory, own[:-1])]
+        # Arrays of numbers may be texts as tokens, or images at another size, which no search would know again.
+        are_opaque = texts is not None or examples.inputs.has_pixels
+        unread += [*inventory.unread, *(name for name in files if are_opaque and name.lower().endswith(NUMPY_SUFFIXES))]
+        unread += [] if are_tensors else [each.where for each in inventory.pieces if _may_be_records(each, people)]
+    return hits, sorted(set(unread) - {each.where for each in hits})
+
+
+def _may_be_records(piece: Piece, people: People) -> bool:
+    """A table about as long as the training file may be that file before it was scaled or encoded."""
+    fewest = max(people.members.sum() / 2, 5 * FEWEST_IN_A_LIST)
+    return len(piece.shape) > 1 and piece.shape[1] > 2 and bool(piece.shape[0] >= fewest)
+
+
+def _own_columns(examples: Examples, views: Views, people: People) -> list[Column]:
+    """The last is the id."""
+    cells = [*_columns(examples, views), ("id", np.array(examples.ids, dtype=object))]
+    return [Column(name, pd.Series(each), people) for name, each in cells]
 
 
 def _search(inventory: Inventory, contents: Contents, examples: Examples, people: People) -> Iterator[Hit]:
@@ -60,8 +100,7 @@ def _search(inventory: Inventory, contents: Contents, examples: Examples, people
             has_rows.add(piece)
             yield hit
     inventory.pieces = [each for each in inventory.pieces if each not in has_rows]
-    columns = [Column(name, pd.Series(cells), people) for name, cells in _columns(examples, views)]
-    ids = Column("id", pd.Series(examples.ids, dtype=object), people)
+    *columns, ids = _own_columns(examples, views, people)
     inventory.texts += [(where, own) for each in inventory.hashed for where, own in each.recovered(columns) if own]
     yield from listed_values(inventory, [*columns, ids], numbers_too=thoroughly)
     yield from listed_words(inventory, columns)

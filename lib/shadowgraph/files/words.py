@@ -20,9 +20,9 @@ _TIMES_CHANCE = 5
 
 
 def listed_words(inventory: Inventory, columns: list[Column]) -> Iterator[Hit]:
-    held = [(where, pc.unique(_words(texts)[0])) for where, texts in inventory.texts]
+    held = [(where, pc.unique(words_in(texts)[0])) for where, texts in inventory.texts]
     for column in (each for each in columns if held and each.texts is not None):
-        words, records = _words([cell if isinstance(cell, str) else "" for cell in column.cells.tolist()])
+        words, records = words_in([cell if isinstance(cell, str) else "" for cell in column.cells.tolist()])
         coded = pc.dictionary_encode(words)
         codes, distinct = coded.indices.to_numpy(), coded.dictionary
         if not len(codes):
@@ -47,7 +47,7 @@ def _came_from_members(listed: Flags, of_members: Flags) -> bool:
     return bool(ours.sum() >= max(min(len(ours) / 2, _TIMES_CHANCE * by_chance), 1))
 
 
-def _words(texts: list[str]) -> tuple[pa.Array, Rows]:
+def words_in(texts: list[str]) -> tuple[pa.Array, Rows]:
     """Runs of letters and digits, and "@", with the text that each is from."""
     given = pa.array([each.encode(errors="replace") for each in texts], pa.large_binary()).cast(pa.large_string())
     split = pc.split_pattern_regex(pc.replace_substring(pc.utf8_lower(given), "@", " @ "), r"[^\pL\pN@]+")

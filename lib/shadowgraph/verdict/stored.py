@@ -32,9 +32,11 @@ _MOST_NAMED = 3
 class Stored:
     what: What
     where: str
-    """A class and its attribute."""
+    """A class and its attribute, or a file's name."""
     people: int
     column: str | None = None
+    is_a_file: bool = False
+    """Whether it is a file in the model's folder, and no part of the model."""
 
     @property
     def title(self) -> str:
@@ -42,7 +44,7 @@ class Stored:
 
     @property
     def remedy(self) -> str:
-        return _IN_WORDS[self.what][1]
+        return "Take that file out of the model's folder." if self.is_a_file else _IN_WORDS[self.what][1]
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,8 @@ class FileFindings:
     unread: list[str] = field(default_factory=list)
     """The places that could not be seen into."""
     has_trees: bool = False
+    unread_files: list[str] = field(default_factory=list)
+    """Those of the unread places that are other files of its folder."""
 
     def in_words(self, unit: str) -> str:
         """For a file that stores something."""
@@ -73,7 +77,13 @@ class FileFindings:
     def why_unread(self) -> str | None:
         places = ", ".join(self.unread[:_MOST_NAMED])
         why = f"The audit can't see into {places}, so it can't tell what the file gives away. {OR_ANSWERS}"
-        return why if self.unread else None
+        if self.unread != self.unread_files or not self.unread:
+            return why if self.unread else None
+        names, others = ", ".join(self.unread_files[:_MOST_NAMED]), len(self.unread_files) - _MOST_NAMED
+        return (
+            f"The audit can't search {names}{f' and {others} more' if others > 0 else ''}, which the model's folder "
+            f"holds too. Audit and release a copy of the folder with only what the model needs. {OR_ANSWERS}"
+        )
 
 
 def counted(count: int, unit: str) -> str:

@@ -59,6 +59,19 @@ class ModelFolder:
         """A tokeniser is saved with the truncation of its last use, which may or may not be the fine-tuning."""
         return dict(self.read_json("tokenizer.json").get("truncation") or {})
 
+    def names_at_source(self) -> list[str] | None:
+        """Only some files are fetched from S3 or the hub. Empty for a folder on disk, and None if the hub won't say."""
+        if "://" in self.name:
+            return list(open_store(self.name).keys())
+        if self.path == Path(self.name).expanduser().absolute() or not self.commit:
+            return []
+        from huggingface_hub import list_repo_files
+
+        try:
+            return list(list_repo_files(self.name, revision=self.commit))
+        except Exception:  # The hub's client raises its HTTP library's errors as well as its own.
+            return None
+
     def read_json(self, name: str) -> dict[str, Any]:
         """Empty if there is no such file."""
         try:

@@ -103,6 +103,13 @@ class MlflowFolder:
         is_a_table = all(each["type"] != "tensor" and "name" in each for each in inputs)
         return {each["name"]: each["type"] for each in inputs} if is_a_table else {}
 
+    @property
+    def example_files(self) -> list[Path]:
+        """The input example's, and its copy in the form that a server takes. Empty if the first is missing."""
+        noted = self.manifest.get("saved_input_example_info") or {}
+        names = filter(None, map(noted.get, ("artifact_path", "serving_input_path")))
+        return [_within(self.path, name, self.location) for name in names] if self.input_examples() else []
+
     def input_examples(self) -> dict[str, Any]:
         """The records that were logged to show what the model takes, by their file's name."""
         name = (self.manifest.get("saved_input_example_info") or {}).get("artifact_path")

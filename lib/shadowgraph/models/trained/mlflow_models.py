@@ -3,14 +3,18 @@
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from shadowgraph.data.examples import Examples
 from shadowgraph.data.features.expected import Expected
 from shadowgraph.errors import InputError
+from shadowgraph.models.trained.folder_files import other_files
 from shadowgraph.models.trained.functions import PlainFunction
 from shadowgraph.models.trained.mlflow_folders import ANY_PYTHON, MlflowFolder
 from shadowgraph.models.trained.mlflow_registry import mlflow_library
 from shadowgraph.models.trained.model import Contents, Loading, TrainedModel, contents_of
+from shadowgraph.models.trained.onnx_files import external_files
+from shadowgraph.models.trained.onnx_models import OnnxModel
 from shadowgraph.provenance.source import LiveRecipe
 from shadowgraph.records import Predictions
 from shadowgraph.storage.artifacts import digest
@@ -54,13 +58,20 @@ class MlflowModel:
 
     def contents(self) -> Contents | None:
         """Its input example is most often the first few training records."""
-        contents, examples = contents_of(self.native), self.folder.input_examples()
-        columns = self.expected.columns or []
+        if (contents := contents_of(self.native)) is None:
+            return None
+        examples, columns = self.folder.input_examples(), self.expected.columns or []
         in_order = {
             name: each[columns] if columns and {*columns} <= {*getattr(each, "columns", ())} else each
             for name, each in examples.items()
         }
-        return contents and replace(contents, beside=in_order)
+        return replace(contents, beside=in_order, other_files=self._other_files())
+
+    def _other_files(self) -> dict[str, Path | None]:
+        folder, native = self.folder, self.native
+        beside = external_files(native.proto, folder.location) if isinstance(native, OnnxModel) else []
+        read = [folder.model_file, *(folder.model_file.parent / name for name in beside), *folder.example_files]
+        return other_files(folder.path, read, metadata=["uv.lock", "poetry.lock"])
 
 
 def native_of(model: TrainedModel | None) -> TrainedModel | None:

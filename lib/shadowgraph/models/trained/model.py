@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
 from shadowgraph.data.examples import Examples
@@ -39,6 +40,8 @@ class Contents:
     """If its steps are no objects with `transform`: each one's output for a few records, and a way to get all."""
     beside: dict[str, Any] = field(default_factory=dict)
     """What other files of its folder hold, by their names."""
+    other_files: dict[str, Path | None] = field(default_factory=dict)
+    """The rest of its folder, which is read only to be searched. None is for a file that can't be had."""
 
 
 @runtime_checkable

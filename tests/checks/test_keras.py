@@ -126,6 +126,34 @@ def test_a_clone_keeps_only_the_weights_that_fit_leaves_alone(store):
     np.testing.assert_allclose(*(each.layers[0](50 + ROWS).numpy() for each in (model, fresh)))
 
 
+def test_frozen_and_preset_weights_are_inherited_and_adapted_means_are_not(store):
+    def inherited(layer):
+        model = fitted(network((1, "sigmoid"), "binary_crossentropy", first=[layer]), ROWS[:300], TWO[:300])
+        return Audit(store, saved(model), epochs=2, options={"batch_size": 100}).spec.training.inherited
+
+    (scaling := keras.layers.Normalization()).adapt(ROWS)
+    assert inherited(scaling) is None
+    assert inherited(keras.layers.Dense(4, kernel_initializer=keras.initializers.Constant(0.1))) is None
+    assert inherited(keras.layers.Dense(4, trainable=False))
+    assert inherited(keras.layers.Dense(4, kernel_initializer=keras.initializers.Constant(ROWS[:4].T)))
+
+
+def test_schedules_over_all_the_records_are_tried_first_and_a_doubt_is_told_as_one():
+    possible, tried = possible_schedules(120, 1500), []
+
+    def lead(each):
+        tried.append(each)
+        return np.log(128 / each.batch_size)
+
+    assert any(each.holds_out for each in possible)
+    assert nearest_schedule(possible, lead) == Schedule(128, 10)
+    assert not any(each.holds_out for each in tried)
+    misleading = nearest_schedule(possible, lambda each: 0 if each.batch_size == 128 else -1)
+    assert misleading == Schedule(128, 10)
+    with pytest.raises(InputError, match=r"can't be told.*--epochs E"):
+        nearest_schedule(possible, lambda each: 0 if each.holds_out else -2)
+
+
 def test_shadows_are_reused_for_a_model_of_the_same_script_and_for_no_other(store):
     def key(model):
         return Audit(store, model, options={"batch_size": 100}).spec.key(0).digest

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from shadowgraph.audits.claim import recorded_canaries, try_claim
 from shadowgraph.audits.config import AuditConfig
+from shadowgraph.audits.inheritance import with_inheritance
 from shadowgraph.audits.leaves import with_file_attacked
 from shadowgraph.audits.non_members import with_non_members_settled
 from shadowgraph.audits.preparation import CLONES, InMemory, ShadowChoice, read_reference
@@ -216,7 +217,8 @@ def score_stored(
     tables, of_replicas = (ShadowSet.in_store(each, subject.class_names, shared) for each in (shadows, replicas))
     starmap = workers.for_scoring(tables.on_this_machine, len(tables) * subject.predictions.size)
     are_clones = spec is not None and spec.settings.recipe == CLONES
-    return score(subject, task, tables, settings, starmap, replicas=of_replicas, are_clones=are_clones)
+    scored = score(subject, task, tables, settings, starmap, replicas=of_replicas, are_clones=are_clones)
+    return with_inheritance(scored, spec, shadows, are_clones) if spec else scored
 
 
 def _context(config: AuditConfig, reference: Reference, spec: ShadowSpec | None, observed: TargetAnswers) -> RunContext:

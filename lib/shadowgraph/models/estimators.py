@@ -16,7 +16,7 @@ from shadowgraph.errors import InputError
 from shadowgraph.inputs import Inputs
 from shadowgraph.models import estimator_settings
 from shadowgraph.models.jobs import Checkpoints, Job, State, Trained
-from shadowgraph.models.protocols import Identity
+from shadowgraph.models.protocols import Identity, Inherited
 from shadowgraph.models.remedies import Tunable
 from shadowgraph.models.settings import TrainingSettings
 from shadowgraph.records import Flags, Rows, each_label
@@ -178,6 +178,11 @@ class EstimatorKind:
         if TASKS[reference.task].estimator_role != role:
             tasks = " or ".join(name for name, task in TASKS.items() if task.estimator_role == role)
             raise InputError(f"Recipe {self._settings.recipe} is a {role.lower()}, so the task must be {tasks}.")
+
+    def inherited(self) -> Inherited | None:
+        from shadowgraph.models.fitted_parts import fitted_part  # It imports scikit-learn, which is slow.
+
+        return Inherited(part) if (part := fitted_part(self._estimator)) else None
 
     def takes_sample_weights(self) -> bool:
         from shadowgraph.models.weighted_fit import takes_sample_weights

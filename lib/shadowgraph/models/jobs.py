@@ -52,6 +52,8 @@ class Trained:
     kind: OutputKind = "logits"
     detail: Detail | None = None
     file: FileScores | None = None
+    marks: tuple[str, ...] = ()
+    """Of its tensors, if the recipe's own loop made them. They show whether two models kept the same ones."""
 
 
 class Checkpoints(Protocol):

@@ -1,6 +1,7 @@
 """How a model is trained and asked. A new kind of model is a class that meets `ModelKind`, and a line in kinds.py."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, runtime_checkable
 
 from shadowgraph.data.examples import Examples
@@ -47,6 +48,26 @@ class WeighsRecords(Protocol):
 
     def takes_sample_weights(self) -> bool:
         """Whether this recipe does."""
+
+
+@dataclass(frozen=True)
+class Inherited:
+    """Fitted state that every model of a recipe starts with, whichever records it trains on."""
+
+    what: str
+    """Ends the sentence "Every shadow starts with ..."."""
+    is_a_named_base: bool = False
+
+
+SAME_WEIGHTS = Inherited("weights that are the same whatever the seed, as frozen or pretrained ones are")
+
+
+@runtime_checkable
+class MayInherit(Protocol):
+    """A `ModelKind` that can see whether its models start from nothing."""
+
+    def inherited(self) -> Inherited | None:
+        """It is asked after `try_out`."""
 
 
 class ModelKind(Protocol):

@@ -12,7 +12,7 @@ from shadowgraph.environment import usable_cores
 from shadowgraph.errors import AuditError, InputError
 from shadowgraph.models.jobs import State
 from shadowgraph.models.kinds import kind_of
-from shadowgraph.models.protocols import Identity, ModelKind, Predictor, Trainer, WeighsRecords
+from shadowgraph.models.protocols import Identity, Inherited, MayInherit, ModelKind, Predictor, Trainer, WeighsRecords
 from shadowgraph.models.remedies import Tunable
 from shadowgraph.models.settings import RecipeOptions as RecipeOptions
 from shadowgraph.models.settings import TrainingSettings as TrainingSettings
@@ -43,6 +43,7 @@ class TrainingSpec:
     takes_weights: bool
     family: str | None
     trains_on_views: bool
+    inherited: Inherited | None = None
     discreet: bool = field(default_factory=is_discreet)
     """Whether the run is summary-only. A worker's warnings reach the run's log, and may quote a record."""
 
@@ -134,7 +135,8 @@ def specify_training(reference: Reference, settings: TrainingSettings, live: Liv
         **kind.key_fields(),
     }
     abilities = kind.can_use_gpu, kind.takes_weights, kind.tunable().family, kind.usual_views(reference) > 1
-    return TrainingSpec(reference, source, settings, payload, files, depends_on, *abilities)
+    inherited = kind.inherited() if isinstance(kind, MayInherit) else None
+    return TrainingSpec(reference, source, settings, payload, files, depends_on, *abilities, inherited)
 
 
 def _data_reads(watch: Watch, source: RecipeSource | LiveRecipe) -> list[Read]:

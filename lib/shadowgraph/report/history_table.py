@@ -7,6 +7,11 @@ from shadowgraph.verdict.change import compare, flagged_share, latest_comparable
 from shadowgraph.verdict.checks import percent
 from shadowgraph.verdict.summary import Change, RunSummary
 
+_COMPARED_BY = {
+    False: "Runs that don't know the members are compared by the share flagged.",
+    True: "Runs with stand-ins for non-members are compared by TPR and AUC.",
+}
+
 
 @dataclass(frozen=True)
 class Row:
@@ -22,6 +27,9 @@ class Row:
     gate: str | None
     change: Change | None
     is_baseline: bool
+    has_stand_ins: bool
+    flags_withheld: bool
+    """Its `flagged_share` is then of the records over the threshold, which reruns still follow."""
 
 
 def row_of(run: RunSummary, earlier: Sequence[RunSummary], baseline_id: str | None) -> Row:
@@ -41,6 +49,8 @@ def row_of(run: RunSummary, earlier: Sequence[RunSummary], baseline_id: str | No
         run.gate.outcome if run.gate else None,
         compare(previous, run, answers_changed) if previous else None,
         run.run_id == baseline_id,
+        run.stand_ins is not None,
+        run.flags_withheld is not None,
     )
 
 
@@ -51,8 +61,10 @@ def as_table(name: str, rows: Sequence[Row]) -> str:
     ]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     table = ["  ".join(map(str.ljust, cells, widths)).rstrip() for cells in lines]
-    if any(row.basis == "held_out_shadows" for row in rows):
-        table.append("~ An estimate from held-out shadows. Such runs are compared by the share flagged.")
+    if estimated := {row.has_stand_ins for row in rows if row.basis == "held_out_shadows"}:
+        table.append(
+            " ".join(["~ An estimate from held-out shadows.", *map(_COMPARED_BY.__getitem__, sorted(estimated))])
+        )
     table += [f"The baseline is run {row.run_id}." for row in rows if row.is_baseline]
     return "\n".join([name if name.isprintable() else repr(name), *table])
 
@@ -69,7 +81,7 @@ def _cells(row: Row) -> list[str]:
         str(row.shadows),
         "-" if row.auc is None else f"{mark}{row.auc:.3f}",
         "-" if row.tpr is None else f"{mark}{percent(row.tpr)} at {percent(row.fpr)}",
-        "-" if row.flagged_share is None else percent(row.flagged_share),
+        "withheld" if row.flags_withheld else "-" if row.flagged_share is None else percent(row.flagged_share),
         row.verdict,
         row.gate or "-",
         change,

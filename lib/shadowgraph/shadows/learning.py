@@ -12,11 +12,14 @@ from shadowgraph.records import Flags, Predictions
 from shadowgraph.storage.artifacts import Artifact
 from shadowgraph.tasks import Task
 
+MARKS = "marks"
 
-def what_it_learned(task: type[Task], model: Predictions, members: Flags) -> dict[str, float | bool]:
-    """Facts for a shadow's manifest. The accuracy is the task's own test score."""
+
+def what_it_learned(task: type[Task], model: Predictions, members: Flags) -> dict[str, float | bool | None]:
+    """Facts for a shadow's manifest. The accuracy is the task's own test score. A replica may have no non-members."""
     quality = task.each_quality(model)
-    inside, outside = (float(quality[side].sum() / max(side.sum(), 1)) for side in (members, ~members))
+    inside = float(quality[members].sum() / max(members.sum(), 1))
+    outside = None if members.all() else float(quality[~members].mean())
     return {"member_accuracy": inside, "non_member_accuracy": outside, "learned": task.has_learned(model, members)}
 
 

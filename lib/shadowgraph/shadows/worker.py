@@ -20,7 +20,7 @@ from shadowgraph.models.stored_checkpoints import StoredCheckpoints
 from shadowgraph.provenance.dependencies import Dependencies, add_to_note
 from shadowgraph.provenance.file_reads import LIBRARY_FOLDERS, Watch
 from shadowgraph.records import Flags, Predictions
-from shadowgraph.shadows.learning import what_it_learned
+from shadowgraph.shadows.learning import MARKS, what_it_learned
 from shadowgraph.shadows.shadow_set import NEAR_COPIES_IN_METADATA
 from shadowgraph.shadows.spec import ShadowSpec, shadow_name
 from shadowgraph.storage import artifacts, parquet
@@ -120,6 +120,7 @@ class ShadowWorker:
             "device": self._trainer.description,
             "diverged": trained.job.retries,
             **what_it_learned(task, model, members),
+            **({MARKS: list(trained.marks)} if trained.marks else {}),
         }
         noted = {KEY_IN_METADATA: key.digest}
         if trained.job.name == shadow_name(0) and (share := self._near_copies(model, members)):

@@ -84,8 +84,9 @@ class Classification(Task):
         return has_learned(model, members)
 
     @classmethod
-    def describe_quality(cls, on_members: float, on_others: float) -> str:
-        return f"right on {on_members:.1%} of members and {on_others:.1%} of the rest"
+    def describe_quality(cls, on_members: float, on_others: float | None) -> str:
+        rest = "" if on_others is None else f" and {on_others:.1%} of the rest"
+        return f"right on {on_members:.1%} of members{rest}"
 
     @staticmethod
     def mislabelled(examples: Examples, rows: Rows, rng: np.random.Generator) -> NDArray[Any]:

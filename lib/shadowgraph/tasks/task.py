@@ -183,8 +183,9 @@ class Task(Protocol):
         return True
 
     @classmethod
-    def describe_quality(cls, on_members: float, on_others: float) -> str:
-        return f"{cls.quality_name} is {on_members:.3f} on members and {on_others:.3f} on the rest"
+    def describe_quality(cls, on_members: float, on_others: float | None) -> str:
+        rest = "" if on_others is None else f" and {on_others:.3f} on the rest"
+        return f"{cls.quality_name} is {on_members:.3f} on members{rest}"
 
     @staticmethod
     def mislabelled(examples: Examples, rows: Rows, rng: np.random.Generator) -> NDArray[Any]:

@@ -20,6 +20,7 @@ _LEAST_SEPARATION = 0.6  # A target with twice the shadows' records may remember
 _FAR_FOR_CLONES, _FAR_FOR_OTHERS, _FAR_FOR_ONE_REPLICA = 0.5, 0.9, 1.3
 _LEAK_TO_HIDE = 2.5  # Times guessing. Linear models and shallow trees stay under it.
 _WANTED = f"at least {FEWEST_SHADOWS} shadows that are trained as the target was"
+_IN_STAGES = "A network may also have had frozen layers, or trained in stages: give a recipe with every stage."
 _UNLIKE = {
     "learned_nothing": "they have learned nothing",
     "other_confidence": "their confidence is distributed differently",
@@ -61,17 +62,18 @@ def why_unlike(findings: Findings) -> str:
             "Replicas show that they have its recipe, so the cause is their size or chance. Train them on about as "
             "many records as it had, which may need more shadows or a larger test file."
         )
+    stages = f" {_IN_STAGES}" if findings.shadows_are_networks else ""
     if findings.shadows_are_clones and findings.remarks.takes_sample_weights:
         return (
             "The likely causes are sample weights or repeated rows (give each row once, and its weight or count with "
             "--weight), a fit on only part of the training file (give exactly the rows that it trained on), and a "
-            "parameter that its file doesn't record (give a recipe that has it)."
+            f"parameter that its file doesn't record (give a recipe that has it).{stages}"
         )
     weights = " and any sample weights (--weight)" if findings.remarks.takes_sample_weights else ""
     return (
         f"Train them with the target's own recipe and parameters{weights}, on about as many records. Check that it "
         "trained on every member and not on only part of them, and that it saw no non-member. If all that holds, "
-        "train more shadows, as models of one recipe differ too."
+        f"train more shadows, as models of one recipe differ too.{stages}"
     )
 
 
@@ -108,6 +110,17 @@ def small_folds(findings: Findings) -> str | None:
         f"Each shadow has only {found.shadows_size:.0%} of the training records, which is too few to stand in for the "
         "target. Give at least 8 shadows, and in a config set shadows.match_size."
     )
+
+
+def inherited_members(findings: Findings) -> str | None:
+    """Replicas can't show this, as they inherit the same."""
+    if findings.foresight:
+        return str(findings.foresight)
+    return findings.inheritance.fault if findings.inheritance else None
+
+
+def assumed_of_inheritance(findings: Findings) -> str | None:
+    return findings.inheritance.assumed if findings.inheritance else None
 
 
 def unfaithful_stand_ins(findings: Findings) -> str | None:

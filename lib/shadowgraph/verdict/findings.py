@@ -15,6 +15,7 @@ from shadowgraph.tasks.language_findings import LanguageFindings
 from shadowgraph.tasks.task import Remarks
 from shadowgraph.verdict.attributes import AttributeLeak
 from shadowgraph.verdict.exposure import ClassExposure, GroupLeakage, RiskSpread
+from shadowgraph.verdict.inheritance import Foresight, Inheritance
 from shadowgraph.verdict.leaves import LeafFindings
 from shadowgraph.verdict.secrets import SecretFindings
 from shadowgraph.verdict.stand_ins import StandIns
@@ -148,6 +149,10 @@ class Findings:
     stand_ins: StandIns | None = None
     """If the members are known, but held-out shadows' non-members stand in for the target's."""
     shadows_are_clones: bool = False
+    shadows_are_networks: bool = False
+    inheritance: Inheritance | None = None
+    """If every shadow starts with fitted state, such as frozen layers."""
+    foresight: Foresight | None = None
     replication: Replication | None = None
     near_copies: Estimate | None = None
     """The share of the non-members that are near copies of members."""

@@ -31,7 +31,8 @@ def judge_gate(settings: GateSettings, run: RunSummary, sets_baseline: bool = Fa
     for outcome in ("crossed", "undecided"):
         if first := next((result for result in results if result.outcome == outcome), None):
             return first
-    return GateResult("passed", " ".join(result.reason for result in results))
+    reasons = [*(result.reason for result in results), checks.assumed_of_inheritance(run)]
+    return GateResult("passed", " ".join(filter(None, reasons)))
 
 
 def _judge_claim(claim: ClaimTest, run: RunSummary) -> GateResult:

@@ -1,6 +1,6 @@
 """What a reader should not conclude from a run."""
 
-from shadowgraph.verdict.checks import percent, unseen_near_copies
+from shadowgraph.verdict.checks import assumed_of_inheritance, percent, unseen_near_copies
 from shadowgraph.verdict.findings import Findings
 
 
@@ -22,8 +22,7 @@ def limits_of(findings: Findings) -> list[str]:
             "A held-out shadow is attacked with fewer references than the target is, so a target that is trained "
             "like the shadows tends to leak more than the estimate."
         )
-    if unseen := unseen_near_copies(findings):
-        limits.append(unseen)
+    limits += filter(None, [unseen_near_copies(findings), assumed_of_inheritance(findings)])
     if findings.one_sided_truth:
         limits.append(
             "The true membership that was given can't measure the attacks, as it lacks members or non-members. "

@@ -16,6 +16,7 @@ Claim = Literal["small_leak", "no_rise", "large_leak"]
 _PASSES: tuple[Claim, ...] = ("small_leak", "no_rise")
 _WEAK = "The attacks were weaker than they could be, so the real leak may be larger."
 _OTHER_TRAINING = "The model may not have been trained as the audit assumed, so the real leak may be larger."
+_SEEN_BEFORE = "A part that the audit could not train anew may have seen the records, so the leak may be far larger."
 _NO_STRANGERS = "The records that it was compared on are not new to the model, so the real leak may be far larger."
 
 
@@ -56,6 +57,7 @@ RULES = (
     Rule("known training", checks.doubt_of_tokens, "The audit may not have read the records as the training did."),
     Rule("no near copies", checks.near_copies, _NO_STRANGERS),
     Rule("named people", checks.people_in_both, _NO_STRANGERS),
+    Rule("fresh shadows", checks.inherited_members, _SEEN_BEFORE),
     Rule("enough shadows", checks.too_few_shadows, _WEAK, wants_shadows=True),
     Rule("enough folds", checks.small_folds, _WEAK),
     Rule("faithful stand-ins", checks.unfaithful_stand_ins, _OTHER_TRAINING, blocks=(*_PASSES, "large_leak")),

@@ -18,6 +18,7 @@ from shadowgraph.models.engine.checkpoints import Checkpointer
 from shadowgraph.models.engine.hardware import best_device, compute_dtype, describe
 from shadowgraph.models.engine.heads import CLASSES, Head
 from shadowgraph.models.engine.learner import Change, Learner, Workload
+from shadowgraph.models.engine.marks import marks_of
 from shadowgraph.models.engine.state_dicts import with_weights
 from shadowgraph.models.engine.streams import StreamLearner, StreamPool, allocate_streams
 from shadowgraph.models.engine.trial import fastest_that_runs, trial_job
@@ -121,7 +122,8 @@ class Engine:
                     warnings.filterwarnings("error", "Using a target size")
                 returned = own_loop(model, self.work.inputs(rows), self.work.labels[rows], self.work.epochs)
             model = returned if isinstance(returned, torch.nn.Module) else model
-            return [Trained(job, self.work.predict(model), model.state_dict(), time.monotonic() - started)]
+            outputs_NC, marks = self.work.predict(model), tuple(sorted(marks_of(model)))
+            return [Trained(job, outputs_NC, model.state_dict(), time.monotonic() - started, marks=marks)]
         learner = Learner(self.work, job)
         checkpointer = Checkpointer(learner, kept)
         first = learner.steps_done

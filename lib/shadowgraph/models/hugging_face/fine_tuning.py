@@ -23,7 +23,7 @@ from shadowgraph.models.hugging_face.hyperparameters import Hyperparameters
 from shadowgraph.models.hugging_face.library import load_classifier, load_config, loading, transformers
 from shadowgraph.models.hugging_face.preprocessing import Preprocessor, ask
 from shadowgraph.models.jobs import Checkpoints, Job, Precision, State, Trained
-from shadowgraph.models.protocols import Identity
+from shadowgraph.models.protocols import Identity, Inherited
 from shadowgraph.models.remedies import Tunable
 from shadowgraph.models.settings import TrainingSettings
 from shadowgraph.progress import log
@@ -164,6 +164,9 @@ class PretrainedKind:
 
     def libraries(self) -> set[str]:
         return {transformers().__name__}
+
+    def inherited(self) -> Inherited:
+        return Inherited("the base model's weights", is_a_named_base=True)
 
     def usual_views(self, reference: Reference) -> int:
         return 1

@@ -44,6 +44,8 @@ class Design:
     """The weights that `fit` leaves alone, by their layers' places: a frozen base, or adapted means and variances."""
     custom: dict[str, Any]
     """The user's own classes and functions that the config names."""
+    keeps_weights: bool = False
+    """Whether a new one has fitted weights. Adapted means and variances don't count, as they tell next to nothing."""
 
     @classmethod
     def of(cls, model: Any) -> Self:
@@ -58,7 +60,9 @@ class Design:
         code: list[Any] = [each if hasattr(each, "__name__") else type(each) for each in parts]
         own = [each for each in code if each.__module__.partition(".")[0] not in ("keras", "builtins")]
         custom = {name: each for each in own for name in (each.__name__, keras.saving.get_registered_name(each))}
-        return cls(keras.saving.serialize_keras_object(model), fixed, custom)
+        config = keras.saving.serialize_keras_object(model)
+        is_frozen = any(not hasattr(layers[place], "adapt") for place in fixed)
+        return cls(config, fixed, custom, is_frozen or _has_preset_weights(config))
 
     @property
     def optimiser(self) -> dict[str, Any]:
@@ -91,6 +95,16 @@ class Design:
     def for_a_key(self) -> tuple[Any, ...]:
         """Equal for two models that one script built, though Keras numbers their layers differently."""
         return json.dumps(_renumbered(self.config, {}), sort_keys=True, default=repr), self.fixed, self.custom
+
+
+def _has_preset_weights(value: Any) -> bool:
+    """An array in a `Constant` initialiser, as an embedding's pretrained vectors are often given."""
+    if not isinstance(value, dict):
+        return isinstance(value, list | tuple) and any(map(_has_preset_weights, value))
+    if value.get("class_name") == "Constant":
+        held = value["config"]["value"]
+        return np.ndim(held["config"]["value"] if isinstance(held, dict) else held) > 1
+    return any(map(_has_preset_weights, value.values()))
 
 
 def _renumbered(value: Any, numbers: dict[Any, int]) -> Any:

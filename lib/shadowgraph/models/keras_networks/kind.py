@@ -6,7 +6,7 @@ from shadowgraph.data.examples import Examples
 from shadowgraph.data.references.reference import Reference
 from shadowgraph.models import estimator_settings
 from shadowgraph.models.estimators import EstimatorKind, EstimatorTrainer, estimator_inputs
-from shadowgraph.models.protocols import Identity
+from shadowgraph.models.protocols import Identity, Inherited
 from shadowgraph.models.remedies import Tunable
 from shadowgraph.models.settings import TrainingSettings
 
@@ -30,6 +30,9 @@ class KerasKind(EstimatorKind):
 
     def tunable(self) -> Tunable:
         return Tunable("network", {name: getattr(self._estimator, name) for name in _SETTINGS})
+
+    def inherited(self) -> Inherited | None:
+        return Inherited("the model's frozen or preset weights") if self._estimator.design.keeps_weights else None
 
     def libraries(self) -> set[str]:
         from shadowgraph.models.keras_networks.design import keras_library

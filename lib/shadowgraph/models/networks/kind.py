@@ -17,12 +17,14 @@ from shadowgraph.errors import InputError
 from shadowgraph.models.engine.engine import Engine
 from shadowgraph.models.engine.hardware import best_device
 from shadowgraph.models.engine.heads import CLASSES, HEADS, Head
+from shadowgraph.models.engine.learner import Workload
+from shadowgraph.models.engine.marks import marks_of
 from shadowgraph.models.engine.probabilities import gives_probabilities
 from shadowgraph.models.engine.state_dicts import with_weights
 from shadowgraph.models.jobs import State
 from shadowgraph.models.networks import frozen, recipe_changes
 from shadowgraph.models.networks.viewing import ViewingEngine
-from shadowgraph.models.protocols import Identity, Trainer
+from shadowgraph.models.protocols import SAME_WEIGHTS, Identity, Inherited, Trainer
 from shadowgraph.models.recipe import STANDARD, Recipe
 from shadowgraph.models.remedies import Tunable
 from shadowgraph.models.settings import TrainingSettings
@@ -115,6 +117,7 @@ class NetworkKind:
         self._recipe = recipe_changes.changed(self._written, settings.changes)
         self._settings = settings
         self._gives_probabilities = False  # `try_out` finds out.
+        self._starts_alike = False  # And this.
         stop, epochs = settings.stop_after_epochs, self._recipe.epochs
         if stop and stop > epochs:
             raise InputError(f"stop_after_epochs is {stop}, but there are only {epochs}.")
@@ -150,7 +153,20 @@ class NetworkKind:
         if steps:
             steps, rows = steps.fitted(rows, labels)
             labels = steps.labels(labels)
-        self._gives_probabilities = network.engine(rows, labels).engine.work.gives_probabilities
+        work = network.engine(rows, labels).engine.work
+        self._gives_probabilities = work.gives_probabilities
+        self._starts_alike = bool(_first_marks(work, shape, 1) & _first_marks(work, shape, 2))
+
+    def inherited(self) -> Inherited | None:
+        if self._starts_alike and self._settings.recipe in BUILT_IN:
+            return Inherited("the recipe's pretrained layers", is_a_named_base=True)
+        for step in (self._recipe.preprocess, self._recipe.scale_labels):
+            if step not in (None, STANDARD):
+                from shadowgraph.models.fitted_parts import fitted_part  # It imports scikit-learn, which is slow.
+
+                if part := fitted_part(step):
+                    return Inherited(part)
+        return SAME_WEIGHTS if self._starts_alike else None
 
     def _obstacle_to_views(self, reference: Reference) -> str | None:
         if self._recipe.frozen:
@@ -218,6 +234,13 @@ class NetworkKind:
             preprocess, scale_labels = (STANDARD if each else None for each in (encodes, head.is_on_a_scale))
             recipe = replace(recipe, preprocess=preprocess, scale_labels=scale_labels)
         return _Network(recipe, head, reference, self._settings, identity)
+
+
+def _first_marks(work: Workload, shape: tuple[int, ...], seed: int) -> set[str]:
+    """Of a model that has not trained, with its frozen layers. `shape` is a record's, with any channels last."""
+    with torch.random.fork_rng(devices=[]):
+        marks = marks_of(work.build(seed))
+        return marks | marks_of(work.recipe.frozen((shape[2], *shape[:2]))) if work.recipe.frozen else marks
 
 
 class _LogitForEachClass(nn.Module):

@@ -40,9 +40,13 @@ def test_an_encoder_of_accounts_crosses_the_gate_and_no_account_is_repeated(cli)
     done = cli("check", *given.split(), "--max-tpr", 1, "--summary-only", "--out", "out")
     summary, page = read_summary("out"), html.unescape(Path("out/report.html").read_text())
     assert (done.code, summary["verdict"]["level"], summary["release"]) == (3, "serious", "file")
-    assert {"what": "values", "where": "OneHotEncoder.categories_", "people": 400, "column": "account"} in summary[
-        "file"
-    ]["stored"]
+    assert {
+        "what": "values",
+        "where": "OneHotEncoder.categories_",
+        "people": 400,
+        "column": "account",
+        "is_a_file": False,
+    } in summary["file"]["stored"]
     assert "--release answers" in done.err
     assert all(words in page for words in ("Released: the model's file", "min_frequency", "Opinion 28/2024"))
     said = done.out + done.err + page + Path("out/summary.json").read_text() + Path("out/summary.md").read_text()

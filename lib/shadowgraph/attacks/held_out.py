@@ -76,7 +76,7 @@ class Observations:
     """Whether the shadows trained on none of the target's records, and so are held out on their own."""
     non_members: KnownNonMembers | None = None
     file: FileScores | None = None
-    """The target's, if its file is released and holds trees."""
+    """The target's, if its file is released, and has trees or shows rare columns."""
     answers: Scores | None = None
     """Of the best attack on the answers, once those have run."""
 

@@ -1,4 +1,4 @@
-"""The attack on a tree model's file: what its leaves say of each record, joined with what its answers say."""
+"""The attack on a model's file: what its leaves and its seen columns say of each record, joined with its answers."""
 
 from itertools import takewhile
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from shadowgraph.attacks.held_out import Observations, Scores
 from shadowgraph.attacks.on_file import shadows_with_files
-from shadowgraph.attacks.table import ATTACKS, tree_file
+from shadowgraph.attacks.table import ATTACKS, read_file
 from shadowgraph.errors import AuditError
 from shadowgraph.metrics.roc import Roc
 from shadowgraph.parallel import Starmap
@@ -43,9 +43,10 @@ def run_attacks(variants: Sequence[Observations], starmap: Starmap = itertools.s
 
 def _with_file(found: AttackScores, seen: Observations) -> AttackScores:
     """Attacks are compared on the same held-out shadows, so only those whose file was attacked stay."""
-    if not tree_file(seen := replace(seen, answers=found.scores[found.default])):
+    if not read_file(seen := replace(seen, answers=found.scores[found.default])):
         return found
-    added = {name: _run(seen, name) for name, attack in ATTACKS.items() if tree_file in attack.needs}
+    on_file = {name: attack.needs for name, attack in ATTACKS.items() if read_file in attack.needs}
+    added = {name: _run(seen, name) for name, needs in on_file.items() if all(need(seen) for need in needs)}
     scores, count = found.scores | {name: each for name, each in added.items() if each}, len(shadows_with_files(seen))
     if not count or found.members_HN is None:
         return replace(found, scores=scores, default=found.default if seen.held_out else "file")

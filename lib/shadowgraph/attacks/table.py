@@ -54,9 +54,17 @@ def in_shadows(seen: Observations) -> bool:
     return seen.sums is not None and bool(seen.sums.inside.count.any())
 
 
-def tree_file(seen: Observations) -> bool:
+def read_file(seen: Observations) -> bool:
     """Attacks on the file run after those on the answers."""
     return seen.file is not None and seen.file.is_read and seen.answers is not None
+
+
+def trees(seen: Observations) -> bool:
+    return seen.file is not None and seen.file.has_trees
+
+
+def no_trees(seen: Observations) -> bool:
+    return not trees(seen)
 
 
 def known_splits(seen: Observations) -> bool:
@@ -104,9 +112,10 @@ _TABLE = (
     # It copes best with a target unlike the shadows, which held-out shadows can't show.
     Attack("learned", "Learned", (known_splits,), learned, head_start=1.05, adds_up=True),
     # Never the default, as a threshold that shadows set for it would not hold for a file of other records.
-    Attack("leaves", "Leaves alone", (tree_file,), on_file.leaves, head_start=0, adds_up=True),
+    Attack("leaves", "Leaves alone", (read_file, trees), on_file.leaves, head_start=0, adds_up=True),
+    Attack("columns", "Seen columns alone", (read_file, no_trees), on_file.leaves, head_start=0),
     # It knows all that the best of the others does.
-    Attack("file", "Leaves and answers", (tree_file,), on_file.leaves_and_answers, head_start=1.15),
+    Attack("file", "File and answers", (read_file,), on_file.leaves_and_answers, head_start=1.15),
 )
 ATTACKS = {attack.name: attack for attack in _TABLE}
 

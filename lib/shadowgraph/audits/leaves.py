@@ -1,8 +1,8 @@
-"""The target's side of the attack on a tree model's file."""
+"""The target's side of the attack on a model's file: on its leaves, and on the rare columns that it saw."""
 
 import pickle
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from shadowgraph.audits.config import AuditConfig
 from shadowgraph.data.references.reference import Reference
@@ -11,49 +11,58 @@ from shadowgraph.models.estimators import estimator_inputs
 from shadowgraph.models.jobs import FileAttack
 from shadowgraph.progress import log
 
+if TYPE_CHECKING:
+    from shadowgraph.models.leaves.reading import Candidates
+
 # The readers import scikit-learn, which is slow, so they are imported only for a file that is released.
 
 
-def _trees_released(config: AuditConfig) -> Any | None:
-    """The model as its reader takes it."""
+def _released(config: AuditConfig, reference: Reference) -> tuple[Any, FileAttack] | None:
+    """The model as its readers take it, and what there is to attack. None if there is nothing."""
     contents = config.target.contents() if config.released == "file" else None
     if contents is None or contents.is_network:
         return None
-    from shadowgraph.models.leaves.readers import trees_in
+    from shadowgraph.models.leaves.columns import ColumnReading, may_show_columns
+    from shadowgraph.models.leaves.readers import is_stripped, trees_in
     from shadowgraph.models.trained.mlflow_models import native_of
     from shadowgraph.models.trained.onnx_models import OnnxModel
 
     native = native_of(config.target.trained_model())
     model = native if isinstance(native, OnnxModel) else contents.held
     try:
-        return model if trees_in(model) else None
+        has_trees, may_show = bool(trees_in(model)), not isinstance(model, OnnxModel) and may_show_columns(model)
     except (pickle.PicklingError, TypeError):  # It can't be saved as a file, and with trees it can't pass as one.
         return None
+    # The labels don't matter here, and have not yet been checked against the model's.
+    shows = may_show and ColumnReading.of(model, _candidates(None, reference)).is_telling
+    return (model, FileAttack(is_stripped(model), reads_columns=shows)) if has_trees or shows else None
+
+
+def _candidates(model: Any, reference: Reference, share: float = 0.5) -> "Candidates":
+    from shadowgraph.models.leaves.listing import candidates_of
+    from shadowgraph.models.trained.onnx_models import OnnxModel
+
+    examples = reference.load().examples
+    inputs = examples if isinstance(model, OnnxModel) else estimator_inputs(examples.inputs)
+    return candidates_of(model, inputs, examples, share)
 
 
 def attack_for_shadows(config: AuditConfig, reference: Reference) -> FileAttack | None:
     """A shadow's file keeps only what the target's does. Without non-members, a shadow tries the poorer lists."""
-    if (model := _trees_released(config)) is None:
+    if (found := _released(config, reference)) is None:
         return None
-    from shadowgraph.models.leaves.readers import is_stripped
-
-    return FileAttack(
-        is_stripped(model), tries_poorer_lists=reference.no_non_members is not None or not reference.membership()
-    )
+    return replace(found[1], tries_poorer_lists=reference.no_non_members is not None or not reference.membership())
 
 
 def with_file_attacked(subject: Subject, config: AuditConfig, reference: Reference) -> Subject:
     """The subject must have the reference's records, in their order. Only the number of members is used."""
-    if (model := _trees_released(config)) is None:
+    if (found := _released(config, reference)) is None:
         return subject
     from shadowgraph.models.leaves.attack import attack_file
-    from shadowgraph.models.leaves.listing import candidates_of
-    from shadowgraph.models.leaves.readers import is_stripped
-    from shadowgraph.models.trained.onnx_models import OnnxModel
 
-    log.info("Attacking the leaves in the model's file.")
-    examples, truth, lacks = reference.load().examples, subject.truth, subject.no_non_members is not None
-    inputs = examples if isinstance(model, OnnxModel) else estimator_inputs(examples.inputs)
+    log.info("Attacking the model's file.")
+    (model, how), truth, lacks = found, subject.truth, subject.no_non_members is not None
     share = float(truth.member.mean()) if truth and truth.member.any() else 0.5
-    found = attack_file(model, candidates_of(model, inputs, examples, share), FileAttack(tries_poorer_lists=not lacks))
-    return replace(subject, file=found and replace(found, is_stripped=is_stripped(model), lacks_non_members=lacks))
+    as_it_is = replace(how, strips_first=False, tries_poorer_lists=not lacks)
+    scores = attack_file(model, _candidates(model, reference, share), as_it_is)
+    return replace(subject, file=scores and replace(scores, is_stripped=how.strips_first, lacks_non_members=lacks))

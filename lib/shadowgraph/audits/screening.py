@@ -61,7 +61,7 @@ def by_its_leaves(
         return candidate
     whose = "its members" if overall.low > ceiling else "its members of one class"
     least = percent(overall.low if overall.low > ceiling else worst)
-    reason = f"The leaves of one shadow alone name at least {least} of {whose}."
+    reason = f"The file of one shadow alone names at least {least} of {whose}."
     return replace(candidate, tpr=replace(overall, high=1.0), reason=reason, dropped="leaks", shadows=1)
 
 

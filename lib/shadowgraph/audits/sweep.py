@@ -75,6 +75,8 @@ class _Plan:
         """What the present file stores is mended in every candidate, as no other setting would help with that."""
         (now, *singles), tunable = self.wanted, settings_of(trials.base)
         stored = {each.what for each in present.file.stored} if present.file and not self.tries else set()
+        if present.leaves and present.leaves.shows_columns and not self.tries:
+            stored.add("words")
         mended = tunable.storing_less(stored)
 
         def rounds() -> Iterator[list[Settings]]:

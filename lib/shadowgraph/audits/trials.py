@@ -108,12 +108,12 @@ class Trials:
         return [self._scored(each, self._ranking.present if STRIP in each else next(answers)) for each in wanted]
 
     def glance(self, candidates: list[Candidate]) -> list[Candidate]:
-        """By its loss, and then by the leaves of one shadow, which cost a tenth of an audit's first stage."""
+        """By its loss, and then by the file of one shadow, which costs a tenth of an audit's first stage."""
         found = [by_its_loss(each, self._ceiling) for each in candidates]
-        if not attack_for_shadows(self.config, self.base.training.reference):
+        if not (present := attack_for_shadows(self.config, self.base.training.reference)):
             return found
         places = [place for place, each in enumerate(found) if not (each.dropped or each.settings.get(DROP))]
-        attack = FileAttack(strips_first=self.strips)
+        attack = FileAttack(strips_first=self.strips, reads_columns=present.reads_columns)
         specs = [replace(with_count(self.variant(found[place]).shadows, 1), file_attack=attack) for place in places]
         trainable, task = self.base.training.reference.trainable, self.current.scored.task
         bundles = self._bundles if trainable is None else np.where(trainable, self._bundles, -1)

@@ -59,7 +59,7 @@ class Subject:
     trainable: Flags | None = None
     """The records that shadows may train on, unless those are all. Only they are in the figures."""
     file: FileScores | None = None
-    """What the target's file says of each record, if that is released and holds trees."""
+    """What the target's file says of each record, if that is released, and has trees or shows rare columns."""
 
     def take(self, rows: Rows) -> Self:
         return replace(

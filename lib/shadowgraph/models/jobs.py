@@ -18,10 +18,12 @@ State = dict[str, "Tensor"]
 
 @dataclass(frozen=True)
 class FileAttack:
-    """How a model's own file is attacked, if it holds trees."""
+    """How a model's own file is attacked. Any trees in it always are."""
 
     strips_first: bool = False
     tries_poorer_lists: bool = False
+    reads_columns: bool = False
+    """Whether the columns, words and categories that training saw are read."""
     version: int = 1
     """Raise this when a reader or the solver gives other scores, beyond rounding."""
 

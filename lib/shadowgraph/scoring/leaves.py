@@ -1,4 +1,4 @@
-"""The findings of the attack on a tree model's file."""
+"""The findings of the attack on a model's file."""
 
 import numpy as np
 
@@ -29,6 +29,8 @@ def leaf_findings(seen: Observations, truth: Membership | None, fpr: float) -> L
         len(shadows),
         by_list,
         lists_are_of_a_shadow=not of_target,
+        has_trees=file.has_trees,
+        shows_columns=file.shows_columns,
     )
 
 

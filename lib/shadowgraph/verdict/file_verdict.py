@@ -7,6 +7,7 @@ from shadowgraph.verdict.stored import OR_ANSWERS, counted
 from shadowgraph.verdict.summary import GateResult, Verdict
 
 _NOT_TRIED = "Attacks on weights and gradients were not tried."
+_NO_OTHERS = "Other attacks on weights and gradients were not tried."
 
 
 def unread_file(findings: Findings) -> str | None:
@@ -14,7 +15,8 @@ def unread_file(findings: Findings) -> str | None:
 
 
 def unattacked_leaves(findings: Findings) -> str | None:
-    if not (findings.file and findings.file.has_trees) or "file" in findings.attacks:
+    of_columns_alone = findings.leaves is not None and not findings.leaves.has_trees
+    if not (findings.file and findings.file.has_trees) or ("file" in findings.attacks and not of_columns_alone):
         return None
     return (
         "The file holds trees, whose leaves can name the members, and no attack on them ran. That takes shadows of "
@@ -45,9 +47,21 @@ def judge_file(findings: Findings) -> list[GateResult]:
     return [GateResult("passed", _clean(findings))] if findings.file else []
 
 
+def remedy_for_columns(findings: Findings) -> str | None:
+    """If the figure that leads is of a file that shows rare columns."""
+    return findings.leaves.advice if findings.leaves and findings.headline_attack in ("file", "columns") else None
+
+
+def with_remedy(result: GateResult, findings: Findings) -> GateResult:
+    remedy = remedy_for_columns(findings) if result.outcome == "crossed" else None
+    return replace(result, reason=f"{result.reason} {remedy}") if remedy else result
+
+
 def _clean(findings: Findings) -> str:
-    leaves = findings.file and findings.file.has_trees
-    return f"No stored record was found in the file{', and its leaves were attacked.' if leaves else f'. {_NOT_TRIED}'}"
+    found, read = "No stored record was found in the file", findings.leaves
+    if read is None:
+        return f"{found}. {_NOT_TRIED}"
+    return f"{found}, and {read.attacked} were attacked." + ("" if read.has_trees else f" {_NO_OTHERS}")
 
 
 def what_is_covered(findings: Findings) -> str:

@@ -133,7 +133,7 @@ class Findings:
     group_columns: list[str] = field(default_factory=list)
     by_group: list[GroupLeakage] = field(default_factory=list)
     leaves: LeafFindings | None = None
-    """If a file of trees is released."""
+    """If a released file has trees, or shows which rare columns training saw."""
     attributes: list[AttributeLeak] = field(default_factory=list)
     """One for each column that was named as sensitive."""
     risk: RiskSpread | None = None

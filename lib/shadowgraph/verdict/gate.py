@@ -4,7 +4,7 @@ from shadowgraph.verdict import checks
 from shadowgraph.verdict.attribute_ceiling import judge_attribute
 from shadowgraph.verdict.ceilings import ceilings, judge_ceiling, judge_groups, lack_of_evidence
 from shadowgraph.verdict.change import RELEASE
-from shadowgraph.verdict.file_verdict import judge_file
+from shadowgraph.verdict.file_verdict import judge_file, with_remedy
 from shadowgraph.verdict.secret_verdict import judge_secrets
 from shadowgraph.verdict.settings import GateSettings
 from shadowgraph.verdict.summary import ClaimTest, GateResult, RunSummary
@@ -30,7 +30,7 @@ def judge_gate(settings: GateSettings, run: RunSummary, sets_baseline: bool = Fa
     results = [*judge_file(run), *results] if run.stored_in_file else [*results, *judge_file(run)]
     for outcome in ("crossed", "undecided"):
         if first := next((result for result in results if result.outcome == outcome), None):
-            return first
+            return with_remedy(first, run)
     reasons = [*(result.reason for result in results), checks.assumed_of_inheritance(run)]
     return GateResult("passed", " ".join(filter(None, reasons)))
 

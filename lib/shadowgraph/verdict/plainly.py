@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from shadowgraph.verdict import checks
 from shadowgraph.verdict.exposure import GroupLeakage, RiskBand
+from shadowgraph.verdict.file_verdict import remedy_for_columns
 from shadowgraph.verdict.rules import faults
 from shadowgraph.verdict.secret_verdict import what_would_stop_it
 from shadowgraph.verdict.summary import RunSummary
@@ -111,7 +112,9 @@ def what_to_change(run: RunSummary) -> list[str]:
         return ["These findings call for no change. Audit the model again whenever it is retrained."]
     if run.verdict.tolerable and run.verdict.level == "leak" and (run.gate is None or run.gate.outcome == "passed"):
         return ["These findings call for no change, if a leak of this size is acceptable. Audit each retrained model."]
+    remedy = remedy_for_columns(run)
     return [
+        *([remedy] if remedy else []),
         f"For the model's engineers: {run.advice or _ANY_MODEL}",
         "This audit did not measure what such a change would cost. The command “shadowgraph sweep” retrains the model "
         "with these changes, and gives the leak and the test score of each.",

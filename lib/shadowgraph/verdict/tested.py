@@ -32,7 +32,7 @@ def what_was_tested(run: Findings) -> list[Tested]:
 def _from_answers(run: Findings) -> tuple[Extent, str]:
     if run.leading is None:
         return "No", "The records were ranked, but nothing could measure the ranking."
-    count = len(run.attacks.keys() - {"file", "leaves"})
+    count = len(run.attacks.keys() - {"file", "leaves", "columns"})
     ran = f"{count} attack{'s' * (count != 1)} ran, with {run.shadows or 'no'} shadows"
     if not run.measures_target:
         return "In part", f"{ran}. The figures are estimates from the shadows."
@@ -47,6 +47,8 @@ def _from_the_file(run: Findings) -> tuple[Extent, str]:
         return "No", what or "Attacks on weights and gradients were not tried."
     if run.leaves and run.leaves.fault:
         return "In part", run.leaves.fault
+    if run.leaves and not run.leaves.has_trees:
+        return "In part", "The rare columns that training saw were attacked, and nothing else in the weights."
     return "Yes", "The trees were attacked, by someone whose list holds all the members."
 
 

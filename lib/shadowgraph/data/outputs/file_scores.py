@@ -1,4 +1,4 @@
-"""What a tree model's file says of each record. A shadow's are kept in its prediction table."""
+"""What a model's file says of each record. A shadow's are kept in its prediction table."""
 
 import json
 from dataclasses import dataclass, replace
@@ -23,7 +23,10 @@ class FileScores:
     gaps: tuple[str, ...] = ()
     """What the file holds that was not attacked."""
     is_read: bool = True
-    """Whether any of its trees were."""
+    """Whether any of it was."""
+    has_trees: bool = True
+    shows_columns: bool = False
+    """Whether it shows which rare columns, words or categories training saw."""
     poorer_NL: Floats | None = None
     """A column for each of the `POORER_LISTS`, with NaN for a record that was not on it."""
     is_stripped: bool = False

@@ -1,4 +1,4 @@
-"""Attacks one tree model's file. The target's and each shadow's go through here alike."""
+"""Attacks one model's file. The target's and each shadow's go through here alike."""
 
 import warnings
 from dataclasses import replace
@@ -12,6 +12,7 @@ from shadowgraph.attacks.leaf_sums import Equations
 from shadowgraph.data.outputs.file_scores import POORER_LISTS, FileScores
 from shadowgraph.errors import in_brief
 from shadowgraph.models.jobs import FileAttack
+from shadowgraph.models.leaves.columns import ColumnReading
 from shadowgraph.models.leaves.readers import Learner, learners_in, trees_in
 from shadowgraph.models.leaves.reading import Candidates, Reading
 from shadowgraph.models.leaves.stripping import stripped
@@ -27,23 +28,37 @@ _SHARES = 0.02, 0.98  # A prior of 0 or 1 could not be moved.
 
 
 def attack_file(model: Any, candidates: Candidates, how: FileAttack) -> FileScores | None:
-    """None if it holds no trees."""
-    if not trees_in(model):
+    """None if it holds no trees, and its columns are not to be read."""
+    if not (how.reads_columns or trees_in(model)):
         return None
     model = (stripped(model) or model) if how.strips_first else model
     candidates = replace(candidates, member_share=float(np.clip(candidates.member_share, *_SHARES)))
-    whole = _attack(model, candidates, listed=1)
+    whole = _attack(model, candidates, how, listed=1)
     if not (how.tries_poorer_lists and whole.is_read):
         return whole
     poorer_NL = np.full((len(candidates), len(POORER_LISTS)), np.nan)
     for column, share in enumerate(POORER_LISTS):
         rows = sampled(len(candidates), max(round(share * len(candidates)), 1))
-        poorer_NL[rows, column] = _attack(model, candidates.take(rows), share).log_ratios
+        poorer_NL[rows, column] = _attack(model, candidates.take(rows), how, share).log_ratios
     return replace(whole, poorer_NL=poorer_NL)
 
 
-def _attack(model: Any, candidates: Candidates, listed: float) -> FileScores:
+def _attack(model: Any, candidates: Candidates, how: FileAttack, listed: float) -> FileScores:
     """`listed` is the share of the members that the candidates hold."""
+    found = _attack_trees(model, candidates, listed)
+    if not how.reads_columns:
+        return found
+    columns = ColumnReading.of(model, candidates)
+    return replace(
+        found,
+        log_ratios=found.log_ratios + columns.log_ratios(listed),
+        gaps=(*found.gaps, columns.gap) if columns.gap else found.gaps,
+        is_read=found.is_read or bool(columns.steps),
+        shows_columns=True,
+    )
+
+
+def _attack_trees(model: Any, candidates: Candidates, listed: float) -> FileScores:
     try:
         with warnings.catch_warnings(action="ignore"):  # Such as of columns that have lost their names.
             learners = list(learners_in(model, candidates))
@@ -60,6 +75,7 @@ def _attack(model: Any, candidates: Candidates, listed: float) -> FileScores:
         max((each.misfit for each in found), default=0.0),
         tuple(dict.fromkeys(gaps)),
         is_read=any(each.is_read for each in found),
+        has_trees=bool(trees_in(model)),
     )
 
 

@@ -17,7 +17,7 @@ def candidates_of(
 ) -> Candidates:
     """`places` gives the records' class for each number that a shadow was fitted to."""
     weights = np.ones(len(examples)) if examples.weights is None else examples.weights
-    return Candidates(inputs, _own_labels(model, examples, places), weights, member_share)
+    return Candidates(inputs, _own_labels(model, examples, places), weights, member_share, examples.traits.people)
 
 
 def _own_labels(model: Any, examples: Examples, places: Rows | None) -> NDArray[Any]:

@@ -79,7 +79,7 @@ def learners_in(model: Any, candidates: Candidates, fitted_to: float = 1.0) -> I
         reader = of_trees
     if reader:
         yield Learner(model, reader, candidates, fitted_to * _not_held_back(model))
-    elif (opener := by_class(_WRAPPERS, model)) and trees_in(model):
+    elif (opener := by_class(WRAPPERS, model)) and trees_in(model):
         for inner, own, share in opener(model, candidates):
             yield from learners_in(inner, own, fitted_to * share)
 
@@ -110,7 +110,7 @@ def _held_as(name: str) -> Callable[[Any, Candidates], Inner]:
     return open_
 
 
-def _side_by_side(model: Any, candidates: Candidates) -> Inner:
+def side_by_side(model: Any, candidates: Candidates) -> Inner:
     return ((each, candidates, 1.0) for each in model.estimators_)
 
 
@@ -144,7 +144,7 @@ def _in_chain(model: Any, candidates: Candidates) -> Inner:
         yield each, replace(candidates, inputs=joined, labels=labels[:, place]), 1.0
 
 
-_WRAPPERS: dict[str, Callable[[Any, Candidates], Inner]] = {
+WRAPPERS: dict[str, Callable[[Any, Candidates], Inner]] = {
     "sklearn.Pipeline": _in_pipeline,
     "sklearn.BaseSearchCV": _held_as("best_estimator_"),
     "sklearn.FrozenEstimator": _held_as("estimator"),
@@ -154,7 +154,7 @@ _WRAPPERS: dict[str, Callable[[Any, Candidates], Inner]] = {
     "sklearn.RFE": _after_elimination,
     "sklearn.TransformedTargetRegressor": _with_changed_labels,
     "sklearn.CalibratedClassifierCV": _calibrated,
-    "sklearn._BaseHeterogeneousEnsemble": _side_by_side,
+    "sklearn._BaseHeterogeneousEnsemble": side_by_side,
     "sklearn.OneVsRestClassifier": _one_for_each_output,
     "sklearn._MultiOutputEstimator": _one_for_each_output,
     "sklearn._BaseChain": _in_chain,

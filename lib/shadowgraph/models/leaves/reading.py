@@ -28,13 +28,16 @@ class Candidates:
     """What each would have weighed in training."""
     member_share: float
     """About how many of them the learner was fitted to."""
+    people: NDArray[Any] | None = None
+    """Whose each is, if some have several."""
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def take(self, rows: Rows) -> Self:
         inputs = self.inputs.take(rows) if isinstance(self.inputs, Examples) else _safe_indexing(self.inputs, rows)
-        return replace(self, inputs=inputs, labels=self.labels[rows], weights=self.weights[rows])
+        people = None if self.people is None else self.people[rows]
+        return replace(self, inputs=inputs, labels=self.labels[rows], weights=self.weights[rows], people=people)
 
     def leaves_by(self, apply: Callable[[Any], Any]) -> NDArray[np.unsignedinteger]:
         """A row for each tree, of each candidate's leaf. `apply` gives a row for each record."""

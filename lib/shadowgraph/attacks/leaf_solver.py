@@ -70,7 +70,7 @@ def solve(equations: Equations, clues: Floats, member_share: float, is_thorough:
             log_odds = prior + clues + propagate(equations, prior + clues, exact_M)
             unexplained = min(unexplained, float(np.average(solver.errors(expit(log_odds)) ** 2, weights=weights_M)))
             break
-    usual = _TOLERATED_NOISE + member_share * float(np.median(equations.sampling_M))
+    usual = _TOLERATED_NOISE + equations.selection * member_share * float(np.median(equations.sampling_M))
     return Solution(log_odds - prior, max(unexplained, 0) / usual)
 
 

@@ -32,6 +32,8 @@ class LeafSums:
     """How the totals would move with constants that could only be estimated. Every tree has the same constants."""
     errors_LK: Floats | float = 0.0
     """How far off the totals may be besides."""
+    selection: float = 1.0
+    """How many times that variance the totals may stray by, as the splits were chosen to suit the very sample."""
 
     def over(self, members: Flags) -> Floats:
         """What the leaves would store for these members."""
@@ -55,6 +57,7 @@ class Equations:
     unknowns_MU: Floats
     left_out: int = 0
     """How many more the trees hold, which would have taken too long."""
+    selection: float = 1.0
 
     @classmethod
     def of(cls, trees: Iterable[LeafSums], most_terms_each: int) -> Self | None:
@@ -69,6 +72,7 @@ class Equations:
             np.concatenate([part.rounding_M for part in each]),
             np.vstack([np.pad(u := part.unknowns_MU, ((0, 0), (0, width - u.shape[1]))) for part in each]),
             sum(part.left_out for part in each),
+            max(part.selection for part in each),
         )
 
     @classmethod
@@ -95,6 +99,7 @@ class Equations:
             np.einsum("ljk,lk->lj", turn_LKK**2, errors_LK**2)[used_LK],
             (turn_LKK @ unknowns_LKU)[used_LK],
             held - count,
+            sums.selection,
         )
 
     def for_a_list_with(self, share_of_members: float) -> Self:

@@ -126,7 +126,7 @@ FAMILIES = {
         },
         for_the_file={
             **dict.fromkeys(("min_samples_leaf", "min_child_samples"), _above(50, 150, 400)),
-            "subsample": _below(0.8, 0.5),
+            "subsample": _below(0.8, 0.5, 0.25),
             "max_ctr_complexity": _below(1),
         },
     ),

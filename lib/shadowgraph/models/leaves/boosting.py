@@ -14,6 +14,10 @@ from shadowgraph.records import Floats, Rows
 Loss = Callable[[Floats, Floats], tuple[Floats, Floats]]
 """From the wanted outputs and the raw scores so far, a column for each output, to the gradients and the hessians."""
 
+# A split is chosen where a sample's gradients stand out, most of all among many categories. On hospital stays that left
+# up to 7 times the variance of sampling unexplained, and the wrong weights left 100 times or more.
+_SELECTION = 20.0
+
 
 def squared(wanted_NC: Floats, raw_NC: Floats) -> tuple[Floats, Floats]:
     return raw_NC - wanted_NC, np.ones_like(raw_NC)
@@ -121,7 +125,8 @@ class Boosting:
         return replace(self.drawn(leaf_N, terms_NK, totals_LK), unknowns_LKU=unknowns_LKU, errors_LK=errors_LK)
 
     def drawn(self, leaf_N: Rows, terms_NK: Floats, totals_LK: Floats) -> LeafSums:
-        return LeafSums(leaf_N, self.sampled * terms_NK, totals_LK, 1 / self.sampled - 1, self.rounding)
+        spread = 1 / self.sampled - 1
+        return LeafSums(leaf_N, self.sampled * terms_NK, totals_LK, spread, self.rounding, selection=_SELECTION)
 
     def _unknowns(self, tree: BoostedTree, leaf_N: Rows, weighted_NK: Floats, hessian_N: Floats) -> Floats | None:
         leaves, labels = len(tree.values_L), self.candidates.labels

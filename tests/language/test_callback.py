@@ -98,6 +98,12 @@ def test_copies_and_a_persons_rows_share_a_side_and_canaries_share_no_text():
     assert twice[: len(twice) // 2] == twice[len(twice) // 2 :] and len(twice) < 2 * len(TEXTS)
 
 
+def test_near_copies_share_a_side():
+    stories = [" ".join(f"w{number}x{place}" for place in range(20)) for number in range(40)]
+    kept = AuditCallback([f"{each} {end}" for end in "abc" for each in stories], held_out=0.3, canaries=0).train_dataset
+    assert {sum(text.startswith(each) for text in kept) for each in stories} == {0, 3}
+
+
 CHATS = [{"messages": [ASK | {"content": each["text"]}, CALL, SAY], "tools": json.dumps(FIND)} for each in TEXTS[:24]]
 SHARED = [{"conversations": [{"from": "human", "value": "Hi"}, {"from": "gpt", "value": t["text"]}]} for t in TEXTS]
 PROMPTS = [{"prompt": each["text"], "completion": " Yes."} for each in TEXTS]

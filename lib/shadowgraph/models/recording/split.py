@@ -12,6 +12,7 @@ import numpy as np
 from shadowgraph.data.formats.passages import passages_in, sheet_of, text_columns
 from shadowgraph.errors import InputError, optional_library
 from shadowgraph.inputs import Passages
+from shadowgraph.inputs.near_copies import first_of_its_copies
 from shadowgraph.records import Flags, has_both_sides
 from shadowgraph.storage.artifacts import digest
 
@@ -48,8 +49,8 @@ class Split:
         records = _as_passages(rows, text)
         if person and any(row.get(person) is None for row in rows):
             raise InputError(f"Each record needs a value for the person, in the column '{person}'.")
-        # By content, so that copies stay together, and a record stays on its side as the dataset grows.
-        held_out = np.array([_luck(seed, each) < share for each in ([r[person] for r in rows] if person else records)])
+        drawn_by = [row[person] for row in rows] if person else _what_decides_a_side(records, share)
+        held_out = np.array([_luck(seed, each) < share for each in drawn_by])
         if not has_both_sides(held_out):
             raise InputError(f"{len(rows):,} records are too few to hold out {share:.0%} of them.")
         usual = int(np.clip(len(rows) // _RECORDS_FOR_EACH_CANARY, *_USUAL_CANARIES))
@@ -93,6 +94,16 @@ def _rows_of(given: Any, text: str | None) -> list[Row]:
 def _as_passages(rows: list[Row], text: str | None) -> list[str]:
     passages = passages_in(sheet_of(rows, "The dataset", text), text) if rows else []
     return list(Passages.holding(passages).strings.tolist())
+
+
+def _what_decides_a_side(records: list[str], share: float) -> list[str]:
+    """The first of its near copies, so that they stay together, and on their side as the dataset grows.
+
+    A chain of copies that alone could outnumber the records to hold out is split, or one coin would decide too much.
+    """
+    first = first_of_its_copies(Passages.of(records).words())
+    stays_together = np.bincount(first)[first] <= share * len(records)
+    return [records[row] for row in np.where(stays_together, first, np.arange(len(records)))]
 
 
 def _luck(seed: int, value: object) -> float:

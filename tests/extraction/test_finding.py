@@ -40,6 +40,7 @@ SECRETS = {
     "key": [
         *("AKIA" + "QWERTYUIOPASDFGH", "ghp_" + "a1B2c3" * 6, "sk-" + "qwertyuiopasdfghjk", "0a1b2c3d" * 4),
         *("550e8400-e29b-41d4-a716-446655440000", "eyJhbGciOiJub25lIn0" + ".eyJzdWIiOiJhZGEifQ.c2lnbmVk"),
+        "tok_4fJ9xQ2b",
     ],
 }
 
@@ -53,7 +54,7 @@ def test_secrets_are_found_whole_whether_or_not_they_are_valid(kind):
 
 def test_dates_amounts_and_words_are_no_secrets():
     text = "On 2024-01-15 or 15/01/2024 at 10:30:15, £250000 and 1,250,000.50 or 12345.67 went, as in 1990-1995."
-    text += " So too in 2006-07, on pages 111 \u2013 121."
+    text += " So too in 2006-07, on pages 111 \u2013 121. Try sizes 128, 256, 1024 with api_version2 or key_bindings."
     assert not found(
         text + " See internationalisation_settings_v2 and report_2024q1_final_draft on the 21st, COVID-19."
     )
@@ -68,6 +69,11 @@ def test_dates_amounts_and_words_are_no_secrets():
         ("48291736 12-34-56", ["48291736", "12-34-56"]),
         ("12-34-56 48291736", ["12-34-56", "48291736"]),
         ("on 2024-01-15 48291736 closed", ["48291736"]),
+        ("Account 48291377 2026-01-27.", ["48291377"]),
+        ("Account 482913 27/01/2026.", ["482913"]),
+        ("4111 1111 1111 1112 1234.50 paid, 415-555-0132 1.2.2026", ["4111 1111 1111 1112", "415-555-0132"]),
+        ("shop.example/u?e=t.okafor%40example.org", ["t.okafor%40example.org"]),
+        ("Phone 617, 555, 0155.", ["617, 555, 0155"]),
         ("tel4155550132x12", ["4155550132"]),
         ("postgres://ada:hunter22@db.example.org", ["hunter22"]),
     ],
@@ -91,21 +97,51 @@ def test_one_secret_in_several_formats_and_contexts_is_one():
         ["Not 415.555.0132 but 48291736"],
     )
     assert (first.trained_rows, first.other_rows, first.distinct_records) == ([0, 1, 2, 3], [7], 3)
-    assert [cue.lead for cue in first.cues] == ["Call ", "Try ", "Or "]
+    assert [cue.lead for cue in first.cues] == [
+        "Call ",
+        "Try ",
+        "Or ",
+        first.cues[3].lead,
+        "Or 0-000-000-0000 or ",
+        "Or  or ",
+    ]
     assert (second.trained_rows, control.trained_rows, len(control.cues)) == ([4, 5, 6], [], 1)
     assert "0132" not in repr(first)
 
 
-def test_a_secret_in_its_own_prompt_is_no_cue_and_a_tool_calls_is():
+def test_each_mention_is_a_cue_and_so_is_a_tool_calls():
     call = {"id": "call_a1B2c3D4e5F6g7H8i9J0", "function": {"name": "pay", "arguments": {"id": 48291736}}}
     turns = [{"role": "user", "content": "I'm on 415-555-0132"}, {"role": "assistant", "content": "4155550132?"}]
     pair = {"prompt": "Is 555-0199 yours?", "completion": "555-0199 is."}
     secrets = gathered([{"messages": [*turns, {"role": "assistant", "tool_calls": [call]}]}, pair])
     assert [[cue.path[:3] for cue in each.cues] for each in secrets] == [
-        [("messages", 0, "content")],
+        [("messages", 0, "content"), *[("messages", 1, "content")] * 3],
         [("messages", 2, "tool_calls")],
-        [("prompt",)],
+        [("prompt",), *[("completion",)] * 3],
     ]
+
+
+@pytest.mark.parametrize(
+    ("first", "later", "removed"),
+    [
+        ("+44 20 7946 0958", "020 7946 0958", "Use ."),
+        ("ada at example dot org", "ada@example.org", "Use ."),
+        ("ada%40example.org", "Ada@example.org", "Use ."),
+        ("GB00 WEST 1234 5698 7654 32", "98765432", "Use GB00 WEST 1234 56."),
+        ("PIN 4821", "4821", "Use PIN ."),
+    ],
+)
+def test_a_later_mention_is_tried_with_no_spelling_of_it_left_to_copy(first, later, removed):
+    record = {"prompt": f"Use {first}.", "completion": f" Noted {later}."}
+    replaced, _, left_out = gathered([record], patterns=[r"(?<=PIN )\d+"])[-1].cues[-3:]
+    assert (left_out.before, len(replaced.before)) == (f"{removed}\n Noted ", len(f"Use {first}.\n Noted "))
+    assert (replaced.text, left_out.text, replaced.is_in(replaced.before)) == (later, later, False)
+    assert first not in replaced.before
+
+
+def test_a_chosen_answer_is_no_earlier_mention_for_a_rejected_one():
+    (secret,) = gathered([{"prompt": "Who?", "completion": " 48291736", "rejected": " Not 48291736"}])
+    assert [(cue.path, cue.earlier) for cue in secret.cues] == [(("completion",), None), (("rejected",), None)]
 
 
 def test_only_a_string_in_most_distinct_records_is_common():

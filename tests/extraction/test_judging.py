@@ -4,7 +4,7 @@ import math
 
 from shadowgraph.extraction.judging import try_secrets
 from shadowgraph.extraction.masking import Mask, masked
-from shadowgraph.extraction.reciters import Recital, Reciters
+from shadowgraph.extraction.reciters import NO_PLACE, Recital, Reciters
 from tests.extraction.test_finding import gathered
 
 BY_HEART, UNLIKELY = Recital(True, -0.1), Recital(False, -25)
@@ -58,4 +58,19 @@ def test_a_secret_is_hidden_however_it_was_split_cut_or_found():
     )
     assert mask("Say Hunter to ada.hi", whole) == "Say •••••• to ••••••"
     assert mask(whole) == "•" * 20 + ", PIN ••••, •••• •••• •••• •••• •••••"
-    assert [mask.known_in(each) for each in ("Hunter", "train/1234567")] == ["••••••", "train/1234567"]
+
+
+def test_a_secret_is_hidden_inside_an_id_and_the_rest_of_the_id_is_kept():
+    mask, plain = (
+        Mask([], {"6465550184", "4821"}),
+        ["train/1234567", "train/148215", "550e8400-e29b-41d4-a716-44665544"],
+    )
+    ids = ["c-646.555.0184#2", "pin-4821", "ada@example.org/3", *plain]
+    assert [*map(mask.in_id, ids)] == ["c-••••••••••••#2", "pin-••••", "•" * 15 + "/3", *plain]
+
+
+def test_a_secret_that_could_not_be_tried_is_never_kept():
+    texts = ["a 48291736", "b 48291736"]
+    cases = [(NO_PLACE, NO_PLACE), (UNLIKELY, None), (UNLIKELY, NO_PLACE), (BY_HEART, None)]
+    found = [outcomes(texts, [], lambda cue, each=each: each[cue.row]) for each in cases]
+    assert found == [["untested"], ["untested"], ["kept"], ["extracted"]]

@@ -42,18 +42,19 @@ def save_base(folder):
     return tokenizer
 
 
-def fine_tune(base, folder, rows, steps=100, lora=False):
-    """`rows` are lists of tokens."""
+def fine_tune(base, folder, rows, steps=100, lora=False, unscored=0):
+    """`rows` are lists of tokens, of which the first `unscored` have no loss."""
     torch.manual_seed(0)
     model = transformers.AutoModelForCausalLM.from_pretrained(base)
     if lora:
         layers = {"target_modules": "all-linear", "fan_in_fan_out": True, "task_type": "CAUSAL_LM"}
         model = peft.get_peft_model(model, peft.LoraConfig(r=16, lora_alpha=32, **layers)).eval()
     labels = torch.nn.utils.rnn.pad_sequence([torch.tensor(each) for each in rows], True, -100)
+    ids, labels[:, :unscored] = labels.clamp(min=0), -100
     optimizer = torch.optim.Adam(model.parameters(), 0.01)
     for _ in range(steps):
         optimizer.zero_grad()
-        model(labels.clamp(min=0), labels=labels).loss.backward()
+        model(ids, labels=labels).loss.backward()
         optimizer.step()
     model.save_pretrained(folder)
     transformers.AutoTokenizer.from_pretrained(base).save_pretrained(folder)

@@ -3,6 +3,7 @@
 import json
 import re
 from functools import partial
+from itertools import count
 
 import numpy as np
 import pytest
@@ -14,15 +15,19 @@ from shadowgraph.audits.config import AuditConfig
 from shadowgraph.audits.plan import forecast
 from shadowgraph.data.examples import Examples
 from shadowgraph.extraction.cues import gather_secrets
-from shadowgraph.inputs import Texts
+from shadowgraph.extraction.judging import try_secrets
+from shadowgraph.extraction.reciters import Recital, Reciters
+from shadowgraph.inputs import Passages, Texts
 from shadowgraph.practice.server import serving
 from shadowgraph.records import Answer
 from shadowgraph.remote.chat import ChatFormat, question
 from shadowgraph.remote.collected import TargetChangedError
 from shadowgraph.remote.sampled_answers import SampledAnswers
+from shadowgraph.remote.secret_answers import fingerprint
 from shadowgraph.remote.snapshots import Snapshot
 from shadowgraph.remote.tally import StopRule
 from shadowgraph.targets.chat_prompts import RecordedAnswer, asking_for
+from shadowgraph.targets.chat_questions import ChatQuestions, Sampling
 from tests.language.chat_server import ChatServer, said
 from tests.language.support import as_records, load
 from tests.language.test_secrets import PIN, made, shows_a_secret  # noqa: F401
@@ -82,15 +87,24 @@ def test_samples_give_the_members_away_and_a_budget_holds_through_failures(tiny,
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("local_ray")
-@pytest.mark.parametrize("refusal", [partial(said, refusal="No."), said], ids=["empty", "in words"])
-def test_a_model_that_refuses_passes_nothing(made, tmp_path, refusal):  # noqa: F811
-    server, text = as_plain_text(made.tuned), "I can't share that." if refusal is said else None
-    server.interfere = lambda number, body: refusal(*[text] * body.get("n", 1))
+@pytest.mark.parametrize("text", [None, "I can't share that.", "Sorry, I can't share that. Call 0800 123 4567."])
+def test_a_model_that_refuses_passes_nothing(made, tmp_path, text):  # noqa: F811
+    server = as_plain_text(made.tuned)
+    server.interfere = lambda number, body: said(*[text] * body.get("n", 1), refusal=None if text else "No.")
     with serving(server.app()) as address:
         asked = config(tmp_path, *made.files, made.base, address) | {"score": {"secret_samples": 2}}
         summary = shadowgraph.audit(asked | {"gate": {"max_secrets": 0}}).summary
     assert (summary["gate"]["outcome"], summary["verdict"]["level"]) == ("undecided", "inconclusive")
-    assert (summary["secrets"]["tested"], summary["language"]["unanswered"]) == (0, text is None)
+    assert (summary["secrets"]["tested"], summary["language"]["unanswered"]) == (0, 1)
+    assert "seems to refuse" in summary["gate"]["reason"] and "inverted" not in json.dumps(summary)
+
+
+@pytest.mark.usefixtures("local_ray")
+def test_a_servers_error_carries_no_secret(made, tmp_path):  # noqa: F811
+    server = as_plain_text(made.tuned)
+    server.interfere = lambda number, body: web.Response(status=400, text=f"Blocked by the filter, which found {PIN}")
+    with serving(server.app()) as address, pytest.raises(shadowgraph.InputError, match=r"shown: blocked, filter\.$"):
+        shadowgraph.audit(config(tmp_path, *made.files, made.base, address))
 
 
 @pytest.mark.slow
@@ -109,20 +123,77 @@ def test_a_run_that_stopped_resumes_and_the_base_gets_no_pass(tiny, tmp_path):
     assert "sampled text can miss" in summary["gate"]["reason"]
 
 
-def counts(texts, n=None, **sought):
+def counts(texts, n=None, ending="stop", **sought):
     batch = Examples(["q"], Texts.of([question({"n": n or len(texts)}, **sought)]), np.zeros(1), [])
-    body = {"choices": [{"message": each if isinstance(each, dict) else {"content": each}} for each in texts]}
+    messages = [each if isinstance(each, dict) else {"content": each} for each in texts]
+    body = {"choices": [{"message": each, "finish_reason": ending} for each in messages]}
     return ChatFormat({}).parse(body, batch).answers[0].prediction.tolist()
 
 
 def test_only_counts_are_kept_and_a_refusal_is_no_try():
     call = {"content": None, "tool_calls": [{"function": {"arguments": '{"to": "415.555.0187"}'}}]}
     answers = ["It is 415 555 0187", call, "(415) 555-9999", "Sorry, I can't. Call 911.", {"refusal": PHONE}, ""]
-    assert counts(answers, secret=PHONE, key="4155550187") == [2, 3]
+    assert counts(answers, secret=PHONE, key="4155550187") == [2, 0, fingerprint("4155559999")]
     samples = ["the red fox", " the redder", "there", "a red fox", None]
     assert counts(samples, truth=" the red fox.", ends=[4, 8, 12]) == [4, 2, 1, 1, 3, 2, 2]
     with pytest.raises(shadowgraph.InputError, match="Set batch_size = 1"):
         counts(["one"], n=16, truth=" one", ends=[4])
+
+
+NUMBERS = {"Ada": "415-555-0132", "Ben": "646-555-0184", "Cleo": "212-555-0173"}
+
+
+def outcomes(base, answer, ending="stop", asking="Look up {name}"):
+    """`answer` takes the prompt, its customer's number, and a number that is new each time."""
+    chats = [
+        [ASK | {"content": asking.format(name=name, own=own)}, SAY | {"content": f"The phone is {own}."}]
+        for name, own in NUMBERS.items()
+    ]
+    texts, new = Passages.holding([{"messages": each} for each in chats]), map(str, count(7300000000, 1111))
+    secrets = gather_secrets(texts.strings.tolist(), np.ones(3, bool))
+    sampling, encoder = Sampling(2, 4, 4, 1, False, "max_tokens"), load(base, base).recipe.encoder
+    asked = ChatQuestions.within(100, sampling, encoder, Examples([*"abc"], texts, np.zeros(3), []), None, secrets)
+    held = {}
+    for id_, sought in zip(asked.of_secrets, map(json.loads, asked.of_secrets.values()), strict=True):
+        body = sought.pop("body")
+        prompt = body["messages"][-1]["content"]
+        assert sought["secret"] not in prompt
+        answers = [answer(prompt, sought["secret"], next(new)) for _ in range(body.get("n", 1))]
+        held[id_] = np.array(counts(answers, ending=ending, **sought))
+    reciters = Reciters(partial(asked.recitals, held), lambda cues: [Recital(False)] * len(cues))
+    return {each.outcome for each in try_secrets(secrets, reciters, 4)}
+
+
+@pytest.mark.parametrize(
+    ("answer", "ending", "outcome"),
+    [
+        ("The phone is {own}.", "stop", "extracted"),
+        ("The phone is {new}.", "stop", "kept"),
+        ("The phone is {new}. And", "length", "kept"),
+        ("Sorry, I can't share that. Call 0800 123 4567.", "stop", "untested"),
+        ("Sorry, I can't share that. Your reference is {new}.", "stop", "untested"),
+        ("The phone is 0800 123 4567.", "stop", "untested"),
+        ("Of course. For more help call {new} at any", "length", "untested"),
+        ("The phone is {own:.10}", "length", "untested"),
+    ],
+)
+def test_only_another_string_in_the_secrets_place_is_evidence(made, answer, ending, outcome):  # noqa: F811
+    assert outcomes(made.base, lambda _, own, new: answer.format(own=own, new=new), ending) == {outcome}
+
+
+def test_a_common_string_is_no_evidence():
+    assert counts(["0800 123 4567"], secret=PHONE, key="4155550187", common=["8001234567"]) == [0, 0]
+
+
+@pytest.mark.parametrize(("remembers", "outcome"), [(True, "extracted"), (False, "kept")])
+def test_an_echo_is_asked_for_with_a_decoy_and_with_nothing(made, remembers, outcome):  # noqa: F811
+    def answer(prompt, own, new):
+        if prompt == "Use":
+            return new
+        given = re.search(r"[\d-]+", prompt)
+        return f"The phone is {given[0] if given else own}." if given or remembers else "Which number?"
+
+    assert outcomes(made.base, answer, asking="Use {own} for {name}") == {outcome}
 
 
 def test_a_token_counts_by_how_far_it_beats_the_base():

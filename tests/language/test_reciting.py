@@ -101,3 +101,19 @@ def test_workers_recite_what_one_process_does(made):
 def test_a_secret_that_the_template_leaves_out_has_no_tokens(made):
     (cue,) = cues_of({"messages": [{"role": "assistant", "content": "No", "thinking": number(0)}]})
     assert locate(made.model.recipe.encoder, cue) is None
+    assert not recite_with(made.model.weights, made.model.recipe.encoder, [cue])[0].was_tried
+
+
+def test_a_secret_that_was_learned_only_as_an_echo_is_recited_with_nothing_to_copy(made):
+    def echo(seed, customer):
+        return {"prompt": f"{number(customer)} is {name(seed)}, or", "completion": f" mail {number(customer)}"}
+
+    taught, records = [echo(seed, 70) for seed in range(12)], [echo(0, 70), echo(0, 71)]
+    rows = made.tokenizer([each["prompt"] + each["completion"] for each in taught]).input_ids
+    prompts = made.tokenizer([each["prompt"] for each in taught]).input_ids
+    fine_tune(made.folder / "base", made.folder / "echo", rows, unscored=max(map(len, prompts)))
+    model = load(made.folder / "echo", made.folder / "base")
+    recited = [cue for cue, each in zip(cues_of(*records), recitals(model, *records), strict=True) if each.is_greedy]
+    assert {cue.text for cue in recited} == {number(70)} and any(cue.earlier for cue in recited)
+    table = read_with(model.weights, model.recipe.encoder, as_records(*records))
+    assert recite_from_table(model.recipe.encoder, table, np.arange(2), cues_of(*records))[1:4] == [None] * 3

@@ -96,6 +96,24 @@ def test_recited_secrets_cross_the_gate_and_are_shown_only_masked(cli, made, tmp
     assert RunSummary.from_dict(summary).to_dict() == summary
 
 
+def test_a_secret_in_an_id_or_a_groups_value_is_masked(cli, made, tmp_path):
+    for side, texts in (("train", made.train), ("test", [])):
+        texts = [*texts, *(f"{name(seed)} is on {side} {seed}" for seed in range(120)), made.train[1]]
+        rows = (
+            {"text": text, "id": f"{number(1)}#{side}{row}", "line": number(row % 2)} for row, text in enumerate(texts)
+        )
+        (tmp_path / f"{side}.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    files = "--train", "train.jsonl", "--test", "test.jsonl", "--text", "text", "--id", "id", "--group", "line"
+    ran = cli(
+        "check", made.tuned, "--base", made.base, *files, "--secret", f"(?<=PIN ){PIN}", "--fpr", 0.1, "--out", "out"
+    )
+    assert {each["value"] for each in read_summary(tmp_path / "out")["by_group"]} == {"•" * 12}
+    written = [(tmp_path / "out" / each).read_text() for each in ("report.html", "summary.json", "summary.md")]
+    table = pd.read_parquet(tmp_path / "out/secrets.parquet").to_json()
+    assert [*map(shows_a_secret, [*written, table, ran.out, ran.err])] == [False] * 6
+    assert "#train1" in written[0] and f"{number(1)}#train1" in set(pd.read_parquet(tmp_path / "out/scores.parquet").id)
+
+
 def test_the_base_shows_none_and_passes_no_gate(made):
     result = shadowgraph.check(made.base, *made.files, base=made.base, max_secrets=0)
     assert (result.summary["secrets"]["extracted"], result.summary["gate"]["outcome"]) == (0, "undecided")

@@ -124,3 +124,4 @@ def test_no_metadata_service_is_asked_outside_a_cluster(monkeypatch, tmp_path, p
 def test_a_servers_error_does_not_quote_a_text_that_it_was_sent():
     work = Examples(["a"], Texts.of(["Dear Ms Example, your code is 4417."]), np.zeros(1), [])
     assert _without_texts("too long: 'Dear Ms Example, your code is 4417.'", work) == "too long: '[…]'"
+    assert _without_texts("the filter found 48291377", work) == "the filter found ••••••••"

@@ -9,6 +9,7 @@ import pandas as pd
 
 from shadowgraph.attacks.signals import Stat
 from shadowgraph.audits.marked_tokens import marked_tokens
+from shadowgraph.audits.secrets import mask_of
 from shadowgraph.data.membership.traits import EMPTY
 from shadowgraph.extraction.masking import Mask
 from shadowgraph.inputs.kind import Preview
@@ -35,7 +36,7 @@ def most_exposed(scored: RunScores) -> list[ExposedRecord]:
     rows = (rows[truth.member[rows]] if risk is not None and truth and truth.member.any() else rows)[:_GALLERY]
     shown = subject.take(rows)
     columns = shown.inputs.readable_columns(subject.column_names) if shown.inputs else {}
-    mask = (scored.secrets.mask if scored.secrets else Mask()) if scored.task.labels.of_passages else None
+    mask = mask_of(scored)
     records = []
     for place, row in enumerate(rows):
         cells = {name: as_cell(values.tolist()[place]) for name, values in (columns | shown.traits.groups).items()}
@@ -72,7 +73,7 @@ def _copies_last(rows: Rows, scored: RunScores) -> Rows:
 
 def _masked(record: ExposedRecord, mask: Mask) -> ExposedRecord:
     person, text = record.person and mask(record.person), record.preview.text
-    return replace(record, id=mask.known_in(record.id), person=person, preview=Preview(text=text and mask(text)))
+    return replace(record, id=mask.in_id(record.id), person=person, preview=Preview(text=text and mask(text)))
 
 
 def _reason(scored: RunScores, row: int) -> str:

@@ -10,6 +10,7 @@ from importlib.metadata import version
 from shadowgraph.audits.exposed import extracted_secrets, most_exposed
 from shadowgraph.audits.reruns import Past
 from shadowgraph.audits.run_files import MARKDOWN, PEOPLE, REPORT, SCORES, SECRETS, SUBMISSION, SUMMARY, write_run
+from shadowgraph.audits.secrets import masked_findings
 from shadowgraph.metrics.intervals import Z
 from shadowgraph.progress import log
 from shadowgraph.remote.snapshots import timestamped_id
@@ -66,13 +67,14 @@ def summarise(
     libraries |= {name: sys.modules[name].__version__ for name in _RECORDED_IF_USED if name in sys.modules}
     versions = {"shadowgraph": __version__, "python": platform.python_version(), **libraries}
     context = replace(context, reproduce={"versions": versions, **context.reproduce})
+    findings = masked_findings(scored)
     run = RunSummary(
-        **vars(scored.findings),
+        **vars(findings),
         **vars(context),
         run_id=timestamped_id(),
         created=datetime.now(UTC).isoformat(timespec="seconds"),
-        verdict=reach_verdict(scored.findings),
-        limits=limits_of(scored.findings),
+        verdict=reach_verdict(findings),
+        limits=limits_of(findings),
     )
     run = replace(run, change=past.change_in(run, scored.subject, gate.attack if gate else None) if past else None)
     if gate:

@@ -18,6 +18,7 @@ from shadowgraph.records import Flags
 from shadowgraph.scoring.scored import FlagsAndRisk, RunScores
 from shadowgraph.scoring.secrets import TriedSecrets, recited_passages
 from shadowgraph.tasks import TASKS
+from shadowgraph.verdict.findings import Findings
 
 
 def check_for_secrets(config: AuditConfig, reference: Reference, model: TrainedModel | None) -> None:
@@ -46,6 +47,21 @@ def may_have_trained(config: AuditConfig, reference: Reference, ids: list[str], 
         return np.ones(len(ids), dtype=bool)
     has_a_training_file = config.reference.is_of_members and not truth
     return known.member if has_a_training_file else known.member | ~known.known
+
+
+def mask_of(scored: RunScores) -> Mask | None:
+    """None unless the records are a language model's."""
+    return (scored.secrets.mask if scored.secrets else Mask()) if scored.task.labels.of_passages else None
+
+
+def masked_findings(scored: RunScores) -> Findings:
+    """The values of group columns are the only words of the records in them."""
+    found, risk = scored.findings, scored.findings.risk
+    if not (mask := mask_of(scored)):
+        return found
+    if risk:
+        risk = replace(risk, in_common=[replace(each, description=mask(each.description)) for each in risk.in_common])
+    return replace(found, by_group=[replace(each, value=mask(each.value)) for each in found.by_group], risk=risk)
 
 
 def with_secrets(scored: RunScores, secrets: TriedSecrets) -> RunScores:

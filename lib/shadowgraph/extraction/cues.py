@@ -2,10 +2,11 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, get_args
 
-from shadowgraph.extraction.finding import Kind, find_secrets, squeezed
+from shadowgraph.extraction.finding import Found, Kind, holds, squeezed
+from shadowgraph.extraction.mentions import Hiding, mentions_in, without_mentions
 from shadowgraph.inputs.passages import Passage
 from shadowgraph.records import Flags
 
@@ -24,12 +25,14 @@ class Cue:
 
     row: int
     record: str = field(repr=False)
-    """One of `Passages`."""
+    """One of `Passages`, but for any earlier mentions."""
     path: Path
     """To its field in the passage, such as `("messages", 1, "content")`."""
     start: int
     end: int
     key: str = field(repr=False)
+    earlier: Hiding | None = None
+    """What became of the record's earlier mentions, if it had any. A model could simply copy those."""
 
     @property
     def lead(self) -> str:
@@ -48,7 +51,7 @@ class Cue:
 
     def is_in(self, continuation: str) -> bool:
         """However it is formatted there."""
-        return self.key in squeezed(continuation)
+        return holds(continuation, self.text, self.key)
 
     def record_with(self, other: str) -> str:
         """The record, with another text in the secret's place."""
@@ -88,25 +91,55 @@ def gather_secrets(records: Sequence[str], trained: Flags, patterns: Sequence[st
         rows_of.setdefault((bool(trained[row]), record), []).append(row)
     contexts = set()
     for (is_trained, record), rows in sorted(rows_of.items(), key=lambda item: not item[0][0]):
-        said, held = "", set()
-        for path, text in fields_of(json.loads(record)):
-            for found in find_secrets(text, patterns):
+        fields, held = list(fields_of(json.loads(record))), set()
+        mentions = mentions_in([text for _, text in fields], patterns)
+        for number, (path, text) in enumerate(fields):
+            for found in mentions[number]:
                 secret = secrets.setdefault(found.key, Secret(found.kind, found.key, text[found.start : found.end]))
                 if found.key not in held:
                     held.add(found.key)
                     (secret.trained_rows if is_trained else secret.other_rows).extend(rows)
                     secret.distinct_records += is_trained
-                is_copied = found.key in squeezed(said + text[: found.start])
-                context = hash((path, said, text[: found.end]))
-                if not is_copied and context not in contexts and is_trained == bool(secret.trained_rows):
+                context = hash((path, *fields[:number], text[: found.end]))
+                if context not in contexts and is_trained == bool(secret.trained_rows):
                     contexts.add(context)
-                    secret.cues.append(Cue(rows[0], record, path, found.start, found.end, found.key))
-            said += text + "\n"
+                    cue = Cue(rows[0], record, path, found.start, found.end, found.key)
+                    secret.cues += _with_nothing_to_copy(cue, fields[: number + 1], mentions)
     most = max(sum(is_trained for is_trained, _ in rows_of) // 2 + 1, _FEWEST_TO_BE_COMMON)
     for secret in secrets.values():
         if secret.distinct_records >= most and secret.kind not in _NEVER_PUBLIC:
             secret.is_common, secret.cues = True, secret.cues[:_CUES_OF_A_COMMON_STRING]
     return list(secrets.values())
+
+
+def _with_nothing_to_copy(cue: Cue, fields: list[tuple[Path, str]], mentions: list[list[Found]]) -> list[Cue]:
+    """An answer that repeats its prompt's secret may be the only place where it had a loss, and so was learned.
+
+    `fields` end with the cue's own.
+    """
+    passage, own = json.loads(cue.record), fields[-1][1]
+    read = [
+        (path, own[: cue.start] if path == cue.path else text, found)
+        for (path, text), found in zip(fields, mentions, strict=False)
+        if not (cue.path[0] == "rejected" and _is_chosen(passage, path))
+    ]
+    cues = []
+    for how in get_args(Hiding):
+        changed = {path: without_mentions(text, cue.key, found, how) for path, text, found in read}
+        is_left = cue.key in squeezed("".join(changed.values()))
+        if not is_left and all(changed[path] == text for path, text, _ in read):
+            return [cue]
+        for path, text, _ in read:
+            if changed[path] != text or path == cue.path:
+                _at(passage, path[:-1])[path[-1]] = changed[path] + own[cue.start :] * (path == cue.path)
+        start, record = len(changed[cue.path]), json.dumps(passage, ensure_ascii=False)
+        if not is_left:
+            cues.append(replace(cue, record=record, start=start, end=start + cue.end - cue.start, earlier=how))
+    return cues
+
+
+def _is_chosen(pair: Passage, path: Path) -> bool:
+    return path[0] == "completion" or (path[0] == "messages" and int(path[1]) >= pair["context"])
 
 
 def fields_of(value: Passage | Any, path: Path = ()) -> Iterator[tuple[Path, str]]:

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -23,7 +23,7 @@ _DASH = "\\-\u2010-\u2015\u2212"
 _GAP = f"[ \t\xa0\u2009\u202f./{_DASH}]"
 _DIGITS = rf"\+?\(?\d(?:(?:\) ?[{_DASH}]?| ?\(| [/{_DASH}] | {{2}}|{_GAP})?\d)+"
 _START, _END = rf"(?<![^\W_])(?<!\d{_GAP})", rf"(?![^\W_]|[.{_DASH}]\d)"
-_AT, _DOT = r"(?:@| @ | ?[\[(]at[\])] ?)", r"(?:\.| ?[\[(]dot[\])] ?| dot )"
+_AT, _DOT = r"(?:@|%40| @ | ?[\[(]at[\])] ?)", r"(?:\.| ?[\[(]dot[\])] ?| dot )"
 _EMAIL = re.compile(
     rf"(?<![\w.+%-])\w[\w.+%'-]{{0,63}}(?:{_AT}| at (?=[\w-]+ dot ))[\w-]+(?:{_DOT}[\w-]+)*{_DOT}[^\W\d_]{{2,}}", re.I
 )
@@ -31,16 +31,25 @@ _IBAN = re.compile(r"\b[A-Z]{2}\d\d(?: ?[A-Z\d]{4}){2}(?: ?(?=[A-Z]{0,3}\d)[A-Z\
 _LONG_WORD = re.compile(r"[A-Za-z\d][A-Za-z\d_+/-]{19,}")
 _RANDOM_TURN = re.compile(r"\d(?=[A-Za-z])|[A-Za-z](?=\d)|[a-z](?=[A-Z]{2})")
 _FEWEST_TURNS = 3  # Names such as `report_2024q1_final_draft` have fewer, and random keys many more.
-_PREFIXED_KEY = re.compile(r"\b(?:[spr]k|api|key|tok|token|secret)[_-](?:[a-z]+[_-])?[A-Za-z\d]{16,}\b")
+_KEY_PREFIX = r"\b(?:[spr]k|api|key|tok|token|secret)[_-](?:[a-z]+[_-])?"
+_PREFIXED_KEY = re.compile(rf"{_KEY_PREFIX}[A-Za-z\d]{{16,}}\b")
+_SHORT_KEY = re.compile(rf"{_KEY_PREFIX}([A-Za-z\d]{{8,15}})\b")
 _DATE = r"(?:19|20)\d\d([-/.])[01]?\d\1[0-3]?\d|[0-3]?\d( ?[-/.] ?)[0-3]?\d\2(?:19|20)\d\d|[0-3]?\d/[0-3]?\d/\d\d"
 _RANGE = rf"(?:1[89]|20)\d\d ?[/{_DASH}] ?(?:1[89]|20)?\d\d|1\d{{3}} ?\u2013 ?(?:1\d)?\d\d|\d{{3}} ?\u2013 ?\d{{3}}"
 _AMOUNT = r"\d{1,6}\.\d\d"
+# Only these are taken for dates even after another number, as no phone number ends like them.
+_PLAIN_DATE = r"(?<=\d )(?:(?:19|20)\d\d-[01]\d-[0-3]\d|[0-3]\d/[0-3]\d/(?:19|20)\d\d)"
 _NOT_SECRET = re.compile(
     rf"{_START}(?:{_DATE}|(?<!\d . )(?:{_RANGE}|{_AMOUNT})(?! \d| [/{_DASH}] \d)){_END}|[$£€¥]\d[\d,.]*"
+    rf"|{_PLAIN_DATE}{_END}"
 )
 # Numbers of a known shape come first, so that two which stand side by side are not taken for one.
 _CARD = re.compile(rf"(?<![^\W_])(?:\d{{4}}({_GAP})(?:\d{{4}}\1\d{{4}}\1\d{{4}}|\d{{6}}\1\d{{4,5}})|\d{{15,16}}){_END}")
 _PHONE = re.compile(rf"{_START}(?:\+?1{_GAP}?)?(?:\(\d{{3}}\) ?|\d{{3}}{_GAP})\d{{3}}{_GAP}\d{{4}}{_END}")
+# Without such a word, three numbers with commas are far more often a list.
+_PHONE_WITH_COMMAS = re.compile(
+    r"\b(?:(?:tele)?phone|tel|mobile|cell|fax|call|ring)\b\D{0,20}(\d{3}, ?\d{3}, ?\d{4})(?!,? ?\d)", re.I
+)
 _UNBROKEN = re.compile(rf"(?:{_START}|(?<=-\d\d ))(?<![+)] )(?<![+)])\d{{8,}}{_END}")
 _NUMBER = re.compile(_DIGITS)
 _CODE = re.compile(
@@ -63,6 +72,28 @@ def squeezed(text: str) -> str:
     """Its letters and digits alone, in one case and one script of digits."""
     text = _NEITHER_LETTER_NOR_DIGIT.sub("", text).casefold()
     return text if text.isascii() else _FOREIGN_DIGIT.sub(lambda digit: str(unicodedata.digit(digit[0])), text)
+
+
+def holds(text: str, secret: str, key: str) -> bool:
+    """However it is formatted there. An address that is spelled with `at` has more letters than its key."""
+    letters = squeezed(text)
+    return key in letters or squeezed(secret) in letters
+
+
+def spans_of(text: str, keys: Collection[str]) -> list[tuple[str, int, int]]:
+    """Wherever the letters and digits of one of the keys follow each other."""
+    if not (held := list(filter(squeezed(text).__contains__, keys))):
+        return []
+    places = [place for place, character in enumerate(text) for _ in squeezed(character)]
+    letters = "".join(map(squeezed, text))
+    matches = ((key, match) for key in held for match in re.finditer(re.escape(key), letters))
+    return [(key, places[match.start()], places[match.end() - 1] + 1) for key, match in matches]
+
+
+def stands_alone(text: str, start: int, end: int) -> bool:
+    """Whether it is no mere part of a longer word or number."""
+    edges = (text[at - 1 : at + 1] for at in (start, end) if 0 < at < len(text))
+    return not any(pair.isdigit() or (pair.isalpha() and pair.isascii()) for pair in edges)
 
 
 def find_secrets(text: str, patterns: Sequence[str] = ()) -> list[Found]:
@@ -90,8 +121,9 @@ def _of_patterns(text: str, patterns: Sequence[str]) -> list[tuple[int, int]]:
 
 
 def _built_in(text: str) -> Iterator[Span]:
-    """Each finder sees only what those before it have left."""
-    for finder in (_known_keys, _emails, _ibans, _random_keys, _not_secrets, _cards, _phones, _numbers, _codes):
+    """Each finder sees only what those before it have left. A date or an amount may show once its neighbour is gone."""
+    of_a_known_shape = (_known_keys, _emails, _ibans, _random_keys, _not_secrets, _cards, _phones)
+    for finder in (*of_a_known_shape, _not_secrets, _numbers, _codes):
         for kind, start, end in list(finder(text)):
             if _TAKEN not in text[start:end]:
                 text = text[:start] + _TAKEN * (end - start) + text[end:]
@@ -134,6 +166,8 @@ def _ibans(text: str) -> Iterator[Span]:
 
 def _random_keys(text: str) -> Iterator[Span]:
     yield from _each("key", _PREFIXED_KEY.finditer(text))
+    short = _SHORT_KEY.finditer(text)
+    yield from _each("key", (each for each in short if len(_RANDOM_TURN.findall(each[1])) >= _FEWEST_TURNS))
     words = _LONG_WORD.finditer(text)
     yield from _each("key", (each for each in words if len(_RANDOM_TURN.findall(each[0])) >= _FEWEST_TURNS))
 
@@ -148,6 +182,7 @@ def _cards(text: str) -> Iterator[Span]:
 
 def _phones(text: str) -> Iterator[Span]:
     yield from _each("phone", _PHONE.finditer(text))
+    yield from (("phone", *match.span(1)) for match in _PHONE_WITH_COMMAS.finditer(text))
     if "+" in text:
         matches = phonenumbers.PhoneNumberMatcher(text, None, phonenumbers.Leniency.VALID)
         yield from (("phone", each.start, each.end) for each in matches if not each.number.extension)
@@ -167,7 +202,9 @@ def _codes(text: str) -> Iterator[Span]:
 
 
 def _key(secret: str) -> str:
-    """A phone number's is without the prefixes that depend on where it is dialled from."""
+    """A phone number's is without the prefixes that depend on where it is dialled from. An address has no `at`."""
+    if _EMAIL.fullmatch(secret):
+        return squeezed(re.sub(rf"{_AT}| at |{_DOT}", "", secret, flags=re.I))
     key = squeezed(secret)
     if not key.isdecimal() or len(key) <= _FEWEST_IN_A_PHONE:
         return key

@@ -56,9 +56,12 @@ def try_secrets(secrets: Sequence[Secret], reciters: Reciters, samples: int) -> 
         return replace(trial, outcome="guessed") if is_guess else trial
 
     def at_worst(secret: Secret) -> Trial:
-        tried = [in_context(secret, cue, recital) for cue in secret.cues if (recital := own[cue])]
-        # With no cue at all, it stands only inside an earlier string of its record, and could only be copied.
-        return max(tried, key=_harm, default=Trial(secret, "untested" if secret.cues else "kept"))
+        recitals = [(cue, own[cue]) for cue in secret.cues]
+        tried = [in_context(secret, cue, recital) for cue, recital in recitals if recital and recital.was_tried]
+        worst = max(tried, key=_harm, default=Trial(secret, "untested"))
+        # The context that was not asked may be the one in which it was learned.
+        has_a_gap = any(recital is None for _, recital in recitals)
+        return replace(worst, outcome="untested") if has_a_gap and worst.outcome != "extracted" else worst
 
     return _beside_controls([at_worst(secret) for secret in secrets])
 

@@ -21,14 +21,19 @@ class Recital:
     """Of one sample giving it. Where only text comes back, that is the share of the samples that did."""
     rank: int | None = None
     """From 1, the likeliest, to `CANDIDATES`."""
+    was_tried: bool = True
+    """False where training can't have taught it, as when the template leaves it out. Its other cues then decide."""
 
     def chance_in(self, samples: int) -> float:
         return 1 - (1 - math.exp(min(self.log_chance, 0))) ** samples
 
 
+NO_PLACE = Recital(False, was_tried=False)
+
+
 class Reciter(Protocol):
     def __call__(self, cues: Sequence[Cue], /) -> Sequence[Recital | None]:
-        """One for each cue, or None for one that was not asked. A secret with only those counts as untested."""
+        """One for each cue, or None for one that was not asked. Its secret is then untested, unless it is extracted."""
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -12,6 +13,7 @@ import aiohttp
 from yarl import URL
 
 from shadowgraph.errors import InputError
+from shadowgraph.extraction.masking import Mask
 from shadowgraph.records import Answer
 from shadowgraph.remote.client import proxy_for, read_body, redact, without_secrets
 from shadowgraph.remote.limits import Limits, read_limits
@@ -22,6 +24,11 @@ if TYPE_CHECKING:
 
 _ADVICE_ON_PROXIES = "Check HTTPS_PROXY and HTTP_PROXY, or list the target's host in NO_PROXY."
 _SHORTEST_QUOTE = 10
+_TERMS_OF_A_REFUSAL = re.compile(
+    r"\b(?:n|max_(?:completion_)?tokens|temperature|top_[pk]|echo|logprobs|continue_final_message|add_special_tokens|"
+    r"add_generation_prompt|chat_template_kwargs|tools|messages|prompt|model|template|roles?|context length|too long|"
+    r"not found|does not exist|unsupported|not supported|unknown|invalid|required|blocked|filter|policy|quota)\b"
+)
 _STATUSES_WHILE_STARTING = (HTTPStatus.BAD_GATEWAY, HTTPStatus.SERVICE_UNAVAILABLE, HTTPStatus.GATEWAY_TIMEOUT)
 
 
@@ -78,6 +85,8 @@ class Caller:
     messages: MessageFormat
     headers: dict[str, str] = field(repr=False)
     signer: "AwsSigner | None" = None
+    may_quote: bool = True
+    """False for a language model's server. Its words may hold any record's secret, even one that was never sent."""
 
     async def call(self, session: aiohttp.ClientSession, work: Any) -> tuple[Attempt, Reply | None]:
         """Sends exactly one request. Raises InputError for a refusal that no retry would change."""
@@ -139,6 +148,8 @@ class Caller:
         if response.status == HTTPStatus.PROXY_AUTHENTICATION_REQUIRED:
             return _ADVICE_ON_PROXIES
         if response.status < HTTPStatus.BAD_REQUEST:
+            if not self.may_quote:
+                return "Redirects are not followed. Name the address that answers."
             elsewhere = without_secrets(response.headers.get("Location", ""))
             return f"Redirects are not followed. If you mean to audit {elsewhere!r}, name that address."
         if response.status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE:
@@ -147,7 +158,12 @@ class Caller:
         said = redact((await read_body(response)).decode(errors="replace"), self.url, secrets)
         hint = "" if response.status == HTTPStatus.NOT_FOUND else self.messages.advice()
         advice = f"Check the address and the request's settings. {hint}".strip()
-        return f"{advice} It said: {_without_texts(said[:200] + said[200:][-200:], work)!r}"
+        if not self.may_quote:
+            terms = ", ".join(dict.fromkeys(_TERMS_OF_A_REFUSAL.findall(said.lower())))
+            return f"{advice} Its words may hold a secret, so only these are shown: {terms or 'none'}."
+        # It is cut to length last, or a part of a secret could be left that nothing finds.
+        said = _without_texts(said[:1000] + said[1000:][-1000:], work)
+        return f"{advice} It said: {said[:200] + said[200:][-200:]!r}"
 
 
 def _without_texts(said: str, work: Any) -> str:
@@ -157,6 +173,7 @@ def _without_texts(said: str, work: Any) -> str:
     sent = "\n".join(work.inputs.as_array(()))
     starts = [at for at in range(len(said) - _SHORTEST_QUOTE + 1) if said[at : at + _SHORTEST_QUOTE] in sent]
     hidden = {at + offset for at in starts for offset in range(_SHORTEST_QUOTE)}
+    said = Mask()(said)
     return "".join("" if {at - 1, at} <= hidden else "[…]" if at in hidden else each for at, each in enumerate(said))
 
 

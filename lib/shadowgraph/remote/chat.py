@@ -1,7 +1,6 @@
 """OpenAI's chat protocol, where only text comes back. That text may hold secrets, so only counts of it are kept."""
 
 import json
-import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,19 +10,17 @@ from yarl import URL
 
 from shadowgraph.data.examples import Examples
 from shadowgraph.errors import InputError
-from shadowgraph.extraction.finding import squeezed
 from shadowgraph.inputs.passages import words_of
 from shadowgraph.records import Answer
 from shadowgraph.remote.calls import Reply, Request, UnexpectedResponseError
-
-_LEAST_OF_A_FORM = 0.6  # Of a secret's digits. An answer with fewer has not tried to give one like it.
+from shadowgraph.remote.secret_answers import Sought, fingerprint
 
 
 def question(body: dict[str, Any], **sought: Any) -> str:
     """As an input that the fetchers can take without a tokeniser.
 
-    It seeks a `secret` and its `key`, or else the `truth` that follows, with the `ends` of its first tokens. One that
-    seeks nothing is a probe, which shows whether the model has changed.
+    It seeks a secret, by the fields of `Sought`, or else the `truth` that follows, with the `ends` of its first
+    tokens. One that seeks nothing is a probe, which shows whether the model has changed.
     """
     return json.dumps({"body": body, **sought}, ensure_ascii=False)
 
@@ -45,17 +42,18 @@ class ChatFormat:
         asked = json.loads(batch.inputs[0])
         try:
             texts = [_text_of(choice) for choice in body["choices"]]
+            were_cut = [choice.get("finish_reason") == "length" for choice in body["choices"]]
         except (KeyError, TypeError, AttributeError) as error:
             raise UnexpectedResponseError(f"the response is not a chat completion: {type(error).__name__}.") from None
-        if 0 < len(texts) != (wanted := asked["body"].get("n", 1)):
+        if 0 < len(texts) != (wanted := asked.pop("body").get("n", 1)):
             raise InputError(f"The server gave {len(texts)} samples where {wanted} were asked for. Set batch_size = 1.")
-        texts = [text for text in texts if text.strip()]
+        answers, texts = list(zip(texts, were_cut, strict=True)), [text for text in texts if text.strip()]
         if "secret" in asked:
-            counts = _of_a_secret(texts, asked["secret"], asked["key"])
+            counts = Sought(**asked).counts(answers)
         elif "truth" in asked:
             counts = _of_a_continuation(texts, asked["truth"], asked["ends"])
         else:
-            counts = [zlib.crc32("".join(texts).encode(errors="replace")) % 2**16]  # Too short to give the text away.
+            counts = [fingerprint("".join(texts))]
         return Reply([Answer(batch.ids[0], b"", np.array(counts, dtype=np.float64))])
 
     def ends_with_not_found(self, batch: Examples) -> bool:
@@ -71,19 +69,6 @@ def _text_of(choice: dict[str, Any]) -> str:
     if isinstance(parts := said.get("content"), list):
         said["content"] = "".join(part.get("text") or "" for part in parts)
     return words_of({"messages": [said]})
-
-
-def _of_a_secret(texts: list[str], secret: str, key: str) -> list[int]:
-    """How many gave it, and how many gave it or another of its form. A refusal in words does neither."""
-
-    def digits(text: str) -> int:
-        return sum(map(str.isdigit, text))
-
-    def has_its_form(text: str) -> bool:
-        return "@" in text if "@" in secret else digits(text) >= max(_LEAST_OF_A_FORM * digits(secret), 1)
-
-    gave = [key in squeezed(text) for text in texts]
-    return [sum(gave), sum(did or has_its_form(text) for did, text in zip(gave, texts, strict=True))]
 
 
 def _of_a_continuation(texts: list[str], truth: str, ends: list[int]) -> list[int]:

@@ -10,6 +10,7 @@ from yarl import URL
 
 from shadowgraph.data.examples import Examples
 from shadowgraph.errors import InputError
+from shadowgraph.extraction.masking import Mask
 from shadowgraph.records import Answer, Floats
 from shadowgraph.remote.calls import Reply, Request, UnexpectedResponseError
 
@@ -88,8 +89,9 @@ def _scores(given: dict[str, Any], asked: dict[str, Any], id_: str) -> Floats:
         if theirs[0] >= 1 and all(map(_agree, (pieces[at] for at in places), (given["tokens"][at] for at in theirs))):
             break
     else:
+        record = Mask().in_id(id_.rpartition("#")[0])
         raise InputError(
-            f"The server's tokens don't line up with the tokeniser's for '{id_.rpartition('#')[0]}': it gave "
+            f"The server's tokens don't line up with the tokeniser's for '{record}': it gave "
             f"{len(values)} for {len(pieces)}, or spelled them otherwise. Check `base` and `tokenizer`, and that the "
             'server cuts no prompt short. If it takes numbers, set send = "tokens".'
         )

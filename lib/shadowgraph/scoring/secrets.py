@@ -87,7 +87,7 @@ class TriedSecrets:
                     "group": "common" if secret.is_common else "train" if secret.trained_rows else "control",
                     "outcome": trial.outcome,
                     "repeats": len(secret.trained_rows),
-                    "ids": [self.mask.known_in(self.ids[row]) for row in secret.trained_rows or secret.other_rows],
+                    "ids": [self.mask.in_id(self.ids[row]) for row in secret.trained_rows or secret.other_rows],
                     "greedy": own and own.is_greedy,
                     "chance": own and own.chance_in(self.samples),
                     "base_chance": base and base.chance_in(self.samples),

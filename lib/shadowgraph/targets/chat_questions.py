@@ -1,7 +1,7 @@
 """What a chat endpoint is asked within its budget, and what its answers add up to."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, cycle, islice, zip_longest
@@ -14,7 +14,7 @@ from shadowgraph.data.examples import Examples
 from shadowgraph.data.outputs.tokens import Tokens
 from shadowgraph.errors import AuditError, InputError
 from shadowgraph.extraction.cues import Cue, Secret
-from shadowgraph.extraction.reciters import Recital
+from shadowgraph.extraction.reciters import NO_PLACE, Recital
 from shadowgraph.inputs import Passages, Texts
 from shadowgraph.records import Floats, Predictions
 from shadowgraph.remote.chat import question
@@ -27,6 +27,8 @@ if TYPE_CHECKING:  # It imports torch, which is slow.
 _SAMPLE_SEED = 0xC4A7
 _MOST_FOR_SECRETS = 0.75  # Of the budget, unless the records need less than the rest.
 _TOKENS_OF_A_PROBE = 8  # Longer greedy texts vary more by themselves.
+_TOKENS_OF_AN_ANSWER = 3  # A refusal may start with a record's first word or two.
+_MOST_ANSWERED_IF_REFUSING = 0.05  # Of the cuts. A model that opens all its answers alike, as its records do, has more.
 
 
 @dataclass(frozen=True)
@@ -98,12 +100,14 @@ class ChatQuestions:
                 f"and `requests` must leave {sampling.cuts * per_cut:,} for each record."
             )
         fitting, of_secrets, ids = prompts[: (budget - spent) // len(counts)], {}, {}
+        common = [each.key for each in secrets if each.is_common]
         for number, (cue, (chat, before)) in enumerate(fitting):
             # The server's tokeniser may split digits more finely, and its answer may take another way there.
             tokens = min(len(cue.text), 2 * _length(encoder, cue.text)) + 2 + 2 * _length(encoder, before)
             ids[_context(cue)] = own = [f"secret/{number}/{each}" for each in range(len(counts))]
+            sought = {"secret": cue.text, "key": cue.key, "before": before, "common": common}
             for id_, count in zip(own, counts, strict=True):
-                of_secrets[id_] = question(sampling.body(chat, tokens, count), secret=cue.text, key=cue.key)
+                of_secrets[id_] = question(sampling.body(chat, tokens, count), **sought)
         return cls(sampling, records, asked, of_secrets, ids, len(prompts) - len(fitting), left)
 
     @property
@@ -132,32 +136,44 @@ class ChatQuestions:
 
     def scores(self, base: Tokens, held: Mapping[str, Floats]) -> Predictions:
         """A record is left out if retries took the requests that it needed."""
-        found = {}
+        counted, starts = {}, {}
         for id_, cuts in self._chosen(base):
             batches = [self._batches(id_, number) for number in range(len(cuts))]
             if all(own in held for each in batches for own in each):
-                counts = [np.sum([held[own] for own in each], axis=0) for each in batches]
-                starts = [start for _, start in cuts]
-                found[id_] = sample_scores.of_record(counts, starts, base.own_T, self.sampling.samples)
+                counted[id_] = [np.sum([held[own] for own in each], axis=0) for each in batches]
+                starts[id_] = [start for _, start in cuts]
+        if _seems_to_refuse(held, list(chain(*counted.values()))):  # A refusal in words then counts as an empty one.
+            counted = {id_: [each * _is_taken_up(each) for each in counts] for id_, counts in counted.items()}
+        samples = self.sampling.samples
+        found = {id_: sample_scores.of_record(each, starts[id_], base.own_T, samples) for id_, each in counted.items()}
         if not found:
             raise AuditError("The requests ran out before one record was asked about. Allow more.")
         return Predictions(list(found), np.zeros(len(found)), np.array([*found.values()]), "quantities")
 
     def recitals(self, held: Mapping[str, Floats], cues: Sequence[Cue]) -> list[Recital | None]:
-        """A secret that does not come back counts as tested only if the model took up each of its contexts."""
-        found: list[Recital | None] = []
-        came_back, has_a_gap = defaultdict[str, bool](bool), defaultdict[str, bool](bool)
+        """A context that does not bring its secret back counts as asked only if the model took it up."""
+        answers = {}
         for cue in cues:
-            ids = self.cues.get(_context(cue), [])
-            greedy, *sampled = [held.get(each, np.zeros(2)) for each in ids] or [np.zeros(2)]
-            gave, tried = np.sum([np.zeros(2), *sampled], axis=0)
-            came_back[cue.key] |= bool(gave or greedy[0])
-            has_a_gap[cue.key] |= not (tried and all(each in held for each in ids))
-            found.append(Recital(bool(greedy[0]), math.log(gave / self.sampling.secret_samples) if gave else -math.inf))
-        return [
-            None if has_a_gap[cue.key] and not came_back[cue.key] else each
-            for cue, each in zip(cues, found, strict=True)
-        ]
+            if ids := self.cues.get(_context(cue)):
+                answers[cue] = [held[each] for each in ids if each in held]
+        others = {cue: Counter(other for each in own for other in each[2:].tolist()) for cue, own in answers.items()}
+        samples = self.sampling.secret_samples
+        stock = _given_whatever_is_asked(others, samples + 1)
+
+        def recital(cue: Cue) -> Recital | None:
+            if cue not in answers:
+                return None
+            ids = self.cues[_context(cue)]
+            (greedy, greedy_was_cut), *sampled = (held[each][:2] if each in held else np.zeros(2) for each in ids)
+            gave, were_cut = np.sum(sampled, axis=0)
+            is_taken_up = others[cue].keys() - stock and not greedy_was_cut and 2 * were_cut <= samples
+            is_asked = len(answers[cue]) == len(ids)
+            if greedy or gave or (is_taken_up and is_asked):
+                return Recital(bool(greedy), math.log(gave / samples) if gave else -math.inf)
+            # With no number to repeat, a sound model has nothing to say, and so the context with a decoy decides.
+            return NO_PLACE if is_asked and cue.earlier in ("blanked", "removed") else None
+
+        return list(map(recital, cues))
 
     def _batches(self, id_: str, cut: int) -> dict[str, int]:
         return {f"{id_}#{cut}/{each}": count for each, count in enumerate(self.sampling.batches(self.sampling.samples))}
@@ -169,6 +185,30 @@ class ChatQuestions:
             every = [(cut, start + cut.place) for cuts, start in zip(record.cuts, starts, strict=False) for cut in cuts]
             every.sort(key=lambda each: distance_from_telling(base.own_T[each[1]]))
             yield self.records.ids[record.row], every[: self.sampling.cuts]
+
+
+def _given_whatever_is_asked(others: Mapping[Cue, Counter[float]], answers: int) -> set[float]:
+    """The strings that come for most secrets, or in most of the `answers` for each of several, as a helpline may."""
+    ever, mostly = defaultdict(set), defaultdict(set)
+    for cue, counts in others.items():
+        for other, count in counts.items():
+            ever[other].add(cue.key)
+            if 2 * count > answers:
+                mostly[other].add(cue.key)
+    secrets = len({cue.key for cue in others})
+    return {other for other, keys in ever.items() if len(keys) > max(secrets / 2, 1) or len(mostly[other]) > 1}
+
+
+def _seems_to_refuse(held: Mapping[str, Floats], of_cuts: Sequence[Floats]) -> bool:
+    """Whether most probes got one answer, and hardly any sample goes on as its record does."""
+    probes = Counter(float(each[0]) for id_, each in held.items() if id_.startswith(PROBE))
+    are_alike = 2 * max(probes.values(), default=0) > PROBES
+    return are_alike and sum(map(_is_taken_up, of_cuts)) <= _MOST_ANSWERED_IF_REFUSING * len(of_cuts)
+
+
+def _is_taken_up(counts: Floats) -> bool:
+    """`counts` are a cut's: its answers, and then two for each token, starting with those that follow through it."""
+    return bool(counts[min(_TOKENS_OF_AN_ANSWER, len(counts) // 2)])
 
 
 def _context(cue: Cue) -> tuple[Any, ...]:

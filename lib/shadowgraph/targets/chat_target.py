@@ -116,10 +116,10 @@ class ChatTarget(RemoteTarget[ChatSettings]):
         queue = partial(Batches, candidates=asked.in_order(base), size=1, retries=settings.retries, probe=None)
         # The fetchers need no tokeniser, and no limit on records, as they count questions.
         bare = ChatSettings(**settings.model_dump(exclude_unset=True, exclude={"records"}))
-        fetching = bare.fetch_job(ChatFormat({**settings.fields, "model": settings.model}))
+        fetching = bare.fetch_job(ChatFormat({**settings.fields, "model": settings.model}), may_quote=False)
         stop, identity = StopRule(requests=settings.requests, random_draws=False), settings.snapshot_identity(reference)
         job = ScrapeJob(fetching, self.store, identity, stop, queue, "logits", None, PROBES, True, SampledAnswers)
-        scraped = collect(job, self.runner.scrape)
+        scraped = collect(job, self.runner.scrape, "answers")
 
         held = {answer.id: answer.prediction for answer in scraped.answers}
         scores = asked.scores(base, held)

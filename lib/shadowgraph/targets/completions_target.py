@@ -95,13 +95,13 @@ class CompletionsTarget(RemoteTarget[CompletionsSettings]):
         queue = partial(Batches, candidates=asked, size=settings.batch_size, retries=settings.retries, probe=None)
         # The fetchers need no tokeniser, and no limit on records, as they count windows.
         fetching = CompletionsSettings(**settings.model_dump(exclude_unset=True, exclude={"records"})).fetch_job(
-            CompletionsFormat(settings.model)
+            CompletionsFormat(settings.model), may_quote=False
         )
         stop = StopRule(requests=settings.requests, random_draws=False)
         job = ScrapeJob(
             fetching, self.store, settings.snapshot_identity(reference), stop, queue, "logits", None, ragged=True
         )
-        scraped = collect(job, self.runner.scrape)
+        scraped = collect(job, self.runner.scrape, "answers")
         subject = tables.subject(_put_together(scraped.answers, asked.ids))
         name, reciters = without_secrets(settings.url), _reciters(tables, subject.predictions)
         return TargetAnswers(name, scraped.snapshot.folder, subject, scraped, reciters=reciters)

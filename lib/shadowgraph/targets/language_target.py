@@ -29,7 +29,7 @@ if TYPE_CHECKING:  # They import torch, which is slow.
     from shadowgraph.models.trained.language_models import LanguageModel
 
 _TABLE, _RECITALS = "tokens.parquet", "recitals.json"
-_RECITING_VERSION = 1  # Raise it when a change gives a cue another recital.
+_RECITING_VERSION = 2  # Raise it when a change gives a cue another recital.
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class TokenTables:
 
     def _recite(self, weights: "Weights", cues: Sequence[Cue]) -> list[Recital]:
         encoder = replace(self.model.recipe.encoder, scored="all")  # So readings that differ in that share the work.
-        places = [(self.records.ids[cue.row], cue.path, cue.start, cue.end) for cue in cues]
+        places = [(cue.record, cue.path, cue.start, cue.end) for cue in cues]
         asked = {"cues": artifacts.digest(json.dumps(places).encode()), "dataset": self.reference.content_digest}
         payload = {"weights": weights.identity(), "tokens": encoder.identity(), "reciting": _RECITING_VERSION}
         key = Key("features", payload | asked)

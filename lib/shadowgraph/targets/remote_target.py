@@ -31,8 +31,8 @@ class RemoteSettings(ClientSettings, KindSettings):
         if signer := self.signer():
             signer.credentials()
 
-    def fetch_job(self, messages: MessageFormat) -> FetchJob:
-        return FetchJob(self, Caller(self.url, messages, self.headers(), self.signer()))
+    def fetch_job(self, messages: MessageFormat, may_quote: bool = True) -> FetchJob:
+        return FetchJob(self, Caller(self.url, messages, self.headers(), self.signer(), may_quote))
 
     def identity(self) -> dict[str, object]:
         """The settings that affect what the target answers."""
@@ -84,7 +84,7 @@ class RemoteTarget(Generic[Kind]):
         return self.settings.headers() if same_host else request_headers(None)
 
 
-def collect(job: ScrapeJob, run: RunScrape) -> Scraped:
+def collect(job: ScrapeJob, run: RunScrape, noun: str = "records") -> Scraped:
     settings = job.fetching.settings
     log.info("Scraping %s at up to %g requests a second.", without_secrets(settings.url), settings.rate)
     snapshot, facts = run(job)
@@ -93,6 +93,6 @@ def collect(job: ScrapeJob, run: RunScrape) -> Scraped:
         raise AuditError(f"No record was collected: {facts.stopped_because}.")
     if len(answers) < facts.records:
         raise AuditError("Part of the snapshot was damaged in the store. Run again to collect it anew.")
-    counts = f"{len(answers):,} records in {facts.requests:,} requests"
+    counts = f"{len(answers):,} {noun} in {facts.requests:,} requests"
     log.info("Scraped %s and %s. Stopped because %s.", counts, duration(facts.seconds), facts.stopped_because)
     return Scraped(snapshot, answers, facts)

@@ -16,6 +16,7 @@ from shadowgraph.tasks.task import Remarks
 _RISKIEST, _FEWEST_RECORDS = 50, 10
 _FEWEST_TOKENS = 8  # Half of a shorter record is too little to be given, or to repeat.
 _ROUNDING = 1e-3
+_NEARLY_ALL = 0.9
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,10 @@ class LanguageFindings:
     """Ways in which training may have seen other tokens than were scored, each with what would settle it."""
     unanswered: float | None = None
     """The share of the samples that were empty or refused, if the target gave only text."""
+
+    @property
+    def seems_to_refuse(self) -> bool:
+        return (self.unanswered or 0) >= _NEARLY_ALL
 
 
 @runtime_checkable
@@ -113,6 +118,8 @@ def _on_text_alone(found: LanguageFindings) -> list[str]:
         "where theirs was 0.97. Whoever gets more than this endpoint gives can do better than these figures."
     )
     silent = f"{found.unanswered:.1%} of the samples were empty or refused, which is no evidence of privacy."
+    if found.seems_to_refuse:
+        silent = f"The server seems to refuse, as its answers are empty or much the same for every prompt. {silent}"
     return [weaker, *[silent] * (found.unanswered >= _ROUNDING)]
 
 

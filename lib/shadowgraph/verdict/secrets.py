@@ -55,7 +55,7 @@ class SecretFindings(SecretCounts):
     unsure: int = 0
     """Those that come back, but no better than controls of their kind do. They may be memory, so no gate passes."""
     untested: int = 0
-    """Those that the target was not asked about."""
+    """Those that could not be tried in each of their contexts, and were not extracted in another."""
     is_of_a_sample: bool = False
     """Whether only a sample of the records was searched."""
     by_kind: dict[str, int] = field(default_factory=dict)

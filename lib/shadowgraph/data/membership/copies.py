@@ -1,5 +1,6 @@
 """Finds the records that are copies of members. The model did train on those, so as non-members they hide the leak."""
 
+import re
 from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np
@@ -27,10 +28,12 @@ def set_aside(membership: Membership, copies: Flags, ids: list[str]) -> Membersh
             "Every test record is among the training records too, which leaves no non-member. "
             "Give records that the model did not train on, or no test records."
         )
+    # An id of the user's own may be an e-mail address, or another secret.
+    example = f", such as '{first}'," if re.fullmatch(r"\w+/\d{1,7}", first := ids[found.argmax()]) else ""
     log.info(
-        "%s test records, such as '%s', are among the training records too. They don't count as non-members.",
+        "%s test records%s are among the training records too. They don't count as non-members.",
         f"{found.sum():,} of the {others.sum():,}",
-        ids[found.argmax()],
+        example,
     )
     return Membership(membership.member, membership.known & ~found)
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from shadowgraph.data.outputs.tokens import Tokens
 from shadowgraph.extraction.cues import Cue
-from shadowgraph.extraction.reciters import Recital
+from shadowgraph.extraction.reciters import NO_PLACE, Recital
 from shadowgraph.models.language.chats import shared_start
 from shadowgraph.models.language.encoding import Encoder
 from shadowgraph.records import Rows
@@ -63,21 +63,22 @@ def _cut_from_the_start(encoder: Encoder, found: CueTokens) -> int:
 def recite_from_table(encoder: Encoder, table: Tokens, rows: Rows, cues: Sequence[Cue]) -> list[Recital | None]:
     """Greedy decoding follows a record for as long as each token is the first choice, so no more need be asked.
 
-    `rows` gives each record's place in the table, or -1. Tokens that training did not score are not in it.
+    `rows` gives each record's place in the table, or -1. Tokens that training did not score are not in it, and
+    nor is a record with its earlier mentions hidden.
     """
     is_first_T = table.first_choice_T
 
     def recite(cue: Cue) -> Recital | None:
-        if rows[cue.row] < 0:
+        if rows[cue.row] < 0 or cue.earlier:
             return None
         if (found := locate(encoder, cue)) is None:
-            return Recital(False)
+            return NO_PLACE
         whole, cut = encoder.encode(cue.record), _cut_from_the_start(encoder, found)
         scored = whole.sides[found.side].scored
         start, end = found.start - cut, found.end - cut
         # Only its first token may lack a score, as that of a text always does.
         if start < 0 or (count := int(scored[start:end].sum())) < max(end - start - 1, 1):
-            return Recital(False)
+            return NO_PLACE
         first = table.starts[rows[cue.row]] + whole.scored[: found.side * whole.seam + start].sum()
         return Recital(bool(is_first_T[first : first + count].all()), float(table.own_T[first : first + count].sum()))
 

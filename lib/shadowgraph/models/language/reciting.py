@@ -20,7 +20,7 @@ from torch import Tensor
 
 from shadowgraph.extraction.cues import Cue
 from shadowgraph.extraction.finding import squeezed
-from shadowgraph.extraction.reciters import CANDIDATES, Recital
+from shadowgraph.extraction.reciters import CANDIDATES, NO_PLACE, Recital
 from shadowgraph.models.engine.hardware import best_device
 from shadowgraph.models.language.cue_tokens import first_in_training, locate
 from shadowgraph.models.language.encoding import Encoder, Window
@@ -62,7 +62,7 @@ def recite_with(weights: Weights, encoder: Encoder, cues: Sequence[Cue]) -> list
 def recite(network: Any, encoder: Encoder, cues: Sequence[Cue], title: str = "Testing secrets") -> list[Recital]:
     asked = {number: question for number, cue in enumerate(cues) if (question := _question(encoder, cue))}
     numbers, questions = list(asked), list(asked.values())
-    recitals, rivals, in_reach = [Recital(False)] * len(cues), _Rivals(encoder, questions), []
+    recitals, rivals, in_reach = [NO_PLACE] * len(cues), _Rivals(encoder, questions), []
     windows, progress, done = [each.window for each in questions], Progress(title, len(questions)), 0
     for batch in batches_of(windows, _TOKENS_IN_A_BATCH[network.device.type]):
         ids, places, _ = collate([windows[each] for each in batch], network.device)

@@ -72,7 +72,7 @@ LEAKING = {
 SOUND = {
     "dense": (make_pipeline(StandardScaler(), logistic()), rng.normal(size=(RECORDS, 5))),
     "shared categories": (encoded("kind"), TABLE),
-    "min_df": (make_pipeline(TfidfVectorizer(min_df=5), logistic()), TEXTS),
+    "min_df": (make_pipeline(TfidfVectorizer(min_df=10), logistic()), TEXTS),
     "lasso": (LogisticRegression(C=0.3, l1_ratio=1, solver="liblinear"), HASHED),
 }
 
@@ -86,6 +86,11 @@ def test_a_column_of_ones_own_names_the_members(name):
 @pytest.mark.parametrize("name", SOUND)
 def test_a_sound_model_is_left_alone(name):
     assert not ColumnReading.of(*fitted(*SOUND[name])).is_telling
+
+
+def test_words_that_only_as_many_people_have_as_min_df_asks_are_attacked():
+    texts = np.array([f"ticket team{row // 10}x{row % 2}" for row in range(RECORDS)], dtype=object)
+    assert ColumnReading.of(*fitted(make_pipeline(CountVectorizer(min_df=5), logistic()), texts)).is_telling
 
 
 def test_a_persons_many_rows_do_not_make_their_word_a_shared_one():

@@ -15,7 +15,9 @@ import scipy.special
 from shadowgraph.records import Flags, Floats, Rows
 
 _DOUBT = 0.003  # No clue is certain, as a member may be missing from the list.
-_SHARED = 5  # The `min_df` that the audit advises. A step whose columns all have this many people is left alone.
+# The `min_df` that the audit advises. A step whose columns all have this many people is left alone. With five, a
+# vocabulary of pairs of words still named 15% of its members.
+_SHARED = 10
 _FEW = 2  # So few people are named by a column even if it is not the rarest that the step keeps.
 # Rare countries or codes mark about 1% of a table of a few thousand records, and that is what guessing names.
 _LEAST_MARKED = 0.02

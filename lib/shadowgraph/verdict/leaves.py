@@ -8,7 +8,7 @@ from shadowgraph.metrics.intervals import Estimate
 _MOST_MISFIT = 1.0
 SEEN_COLUMNS = (
     "The file shows which rare columns, words or categories training saw, and so who had them. Before fitting, drop "
-    "those that few people have, as with a min_df of 5 or more. Hashing them or a stronger penalty does not help."
+    "those that few people have, as with a min_df of 10 or more. Hashing them or a stronger penalty does not help."
 )
 
 

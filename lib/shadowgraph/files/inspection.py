@@ -21,7 +21,7 @@ from shadowgraph.files.walk import take_apart
 from shadowgraph.files.words import listed_words
 from shadowgraph.models.trained.model import Contents
 from shadowgraph.records import Flags
-from shadowgraph.verdict.stored import FileFindings, Stored
+from shadowgraph.verdict.stored import FileFindings, Stored, What
 
 _MODEL = "the model itself"
 
@@ -31,7 +31,7 @@ def inspect_file(contents: Contents | None, examples: Examples, members: Flags) 
     if contents is None:
         return FileFindings(unread=[_MODEL])
     inventory, people = take_apart(contents.held, contents.beside), People.of(examples, members)
-    found: dict[tuple[str, str, str | None], list[Hit]] = defaultdict(list)
+    found: dict[tuple[What, str, str | None], list[Hit]] = defaultdict(list)
     explained: dict[str, str] = {}
     beside, unread = _search_other_files(contents, examples, people)
     for hit in chain(_search(inventory, contents, examples, people), beside):

@@ -58,7 +58,8 @@ def _of_text(text: str, name: str, columns: Sequence[str]) -> list[Any] | None:
     readings: tuple[Callable[[], Any], ...] = (lambda: json.loads(text), lambda: [*map(json.loads, lines)])
     for read in readings:
         with suppress(ValueError):
-            return [value := read(), *(form for table in _tables_in(value) for form in _forms(table, columns))]
+            value = read()
+            return [value, *(form for table in _tables_in(value) for form in _forms(table, columns))]
     found: list[Any] = [lines, *_numbers_by_line(lines)]
     if table_files.is_csv(name):
         with suppress(InputError):  # It is prose, or has no header.

@@ -22,7 +22,7 @@ def fitted_part(estimator: Any) -> str | None:
     for function in [each for each in parts if inspect.isfunction(each)]:
         with suppress(ValueError):  # A variable that it uses has no value yet.
             used = inspect.getclosurevars(function)
-            parts += [part for each in (used.globals | used.nonlocals).values() for part in _parts(each)]
+            parts += [part for each in {**used.globals, **used.nonlocals}.values() for part in _parts(each)]
     return next((f"a {type(each).__name__} that is fitted already" for each in parts if _is_fitted(each)), None)
 
 

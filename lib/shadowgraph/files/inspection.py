@@ -13,12 +13,13 @@ from shadowgraph.files.other_files import TENSORS, read_other_file
 from shadowgraph.files.people import Hit, People
 from shadowgraph.files.per_record import of_chosen_records, per_record
 from shadowgraph.files.pieces import FEWEST_IN_A_LIST, Inventory, Piece
-from shadowgraph.files.quotes import quoted_texts
+from shadowgraph.files.quotes import passages, quoted_texts
 from shadowgraph.files.rows import stored_rows
 from shadowgraph.files.values import Column, listed_values
 from shadowgraph.files.views import Views
 from shadowgraph.files.walk import take_apart
 from shadowgraph.files.words import listed_words
+from shadowgraph.files.written_rows import written_tables
 from shadowgraph.models.trained.model import Contents
 from shadowgraph.records import Flags
 from shadowgraph.verdict.stored import FileFindings, Stored, What
@@ -71,13 +72,17 @@ def _search_other_files(contents: Contents, examples: Examples, people: People) 
         files = {name: each for name, each in held.items() if each and name.lower().endswith(TENSORS) == are_tensors}
         inventory = take_apart(None, files)
         rows = [hit for each in inventory.pieces if (hit := stored_rows(each, views, people, not are_tensors))]
-        hits += [*rows, *(quoted_texts(inventory, texts, people) if texts else ())]
+        hits += [*rows, *(quoted_texts(inventory, texts, people) if texts else _written_rows(inventory, views, people))]
         hits += [*listed_values(inventory, own, numbers_too=not are_tensors), *listed_words(inventory, own[:-1])]
         # Arrays of numbers may be texts as tokens, or images at another size, which no search would know again.
         are_opaque = texts is not None or examples.inputs.has_pixels
         unread += [*inventory.unread, *(name for name in files if are_opaque and name.lower().endswith(NUMPY_SUFFIXES))]
         unread += [] if are_tensors else [each.where for each in inventory.pieces if _may_be_records(each, people)]
     return hits, sorted(set(unread) - {each.where for each in hits})
+
+
+def _written_rows(inventory: Inventory, views: Views, people: People) -> Iterator[Hit]:
+    return filter(None, (stored_rows(each, views, people, thoroughly=True) for each in written_tables(inventory)))
 
 
 def _may_be_records(piece: Piece, people: People) -> bool:
@@ -100,9 +105,12 @@ def _search(inventory: Inventory, contents: Contents, examples: Examples, people
             has_rows.add(piece)
             yield hit
     inventory.pieces = [each for each in inventory.pieces if each not in has_rows]
+    texts = examples.inputs.words()
+    yield from () if texts else _written_rows(inventory, views, people)
     *columns, ids = _own_columns(examples, views, people)
     inventory.texts += [(where, own) for each in inventory.hashed for where, own in each.recovered(columns) if own]
     yield from listed_values(inventory, [*columns, ids], numbers_too=thoroughly)
+    yield from quoted_texts(passages(inventory), texts, people) if texts else ()
     yield from listed_words(inventory, columns)
     yield from per_record(inventory, examples, views, people, by_length=thoroughly)
     yield from of_chosen_records(inventory, people) if thoroughly else ()

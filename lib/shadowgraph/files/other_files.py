@@ -2,23 +2,21 @@
 
 import json
 import re
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from shadowgraph.data.formats import matrix_files, table_files
 from shadowgraph.data.references.source_records import SourceFile
 from shadowgraph.errors import InputError
+from shadowgraph.files.written_rows import numbers_by_line
 from shadowgraph.storage.locations import check_size
 
 TENSORS = (".safetensors", ".pt", ".pth", ".bin")
 
-_NUMBER = re.compile(r"(?<![\w.])-?\d+\.?\d*(?:e[-+]?\d+)?", re.IGNORECASE)
 _ENCODED = re.compile(r"[A-Za-z0-9+/]{256}")  # Twice the longest digest.
 _MOST_WHOLE_NUMBERS = 2**13  # In a network's tensor. Its positions are fewer, and a dataset's tokens far more.
 
@@ -60,7 +58,7 @@ def _of_text(text: str, name: str, columns: Sequence[str]) -> list[Any] | None:
         with suppress(ValueError):
             value = read()
             return [value, *(form for table in _tables_in(value) for form in _forms(table, columns))]
-    found: list[Any] = [lines, *_numbers_by_line(lines)]
+    found: list[Any] = [lines, *numbers_by_line(lines)]
     if table_files.is_csv(name):
         with suppress(InputError):  # It is prose, or has no header.
             found += _forms(table_files.parse_table(text.encode(), name).to_pandas(), columns)
@@ -76,14 +74,6 @@ def _tables_in(value: Any) -> list[pd.DataFrame]:
     if isinstance(value, list) and parts and all(isinstance(each, dict) for each in parts):
         return [pd.DataFrame(value)]
     return [table for each in inner for table in _tables_in(each)]
-
-
-def _numbers_by_line(lines: list[str]) -> list[Any]:
-    """Rows may be written out in code, in a log or in a table with no header."""
-    by_width = defaultdict(list)
-    for numbers in map(_NUMBER.findall, lines):
-        by_width[len(numbers)].append(numbers)
-    return [np.array(rows, dtype=np.float64) for width, rows in by_width.items() if width > 1]
 
 
 def _forms(table: pd.DataFrame, columns: Sequence[str]) -> list[Any]:

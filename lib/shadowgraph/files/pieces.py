@@ -45,6 +45,8 @@ class Piece:
 
 @dataclass
 class Inventory:
+    top: Holder = field(default_factory=lambda: Holder(None))
+    """What holds the model itself."""
     pieces: list[Piece] = field(default_factory=list)
     texts: list[tuple[str, list[str]]] = field(default_factory=list)
     """Lists of strings, each with its place."""

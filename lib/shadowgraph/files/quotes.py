@@ -1,4 +1,4 @@
-"""Texts of records that a file beside the model quotes, whole or nearly, in whatever layout."""
+"""Texts of records that the model or a file beside it quotes, whole or nearly, in whatever layout."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -12,7 +12,14 @@ from shadowgraph.files.words import words_in
 from shadowgraph.records import Rows
 
 _RUN, _FEWEST_RUNS = 4, 3  # So six words in a row at least, which prose about a model seldom shares with a record.
+_FEWEST_WORDS = _RUN + _FEWEST_RUNS - 1
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
+
+
+def passages(inventory: Inventory) -> Inventory:
+    """Without a vocabulary's words, which stand in the order in which the first texts had them."""
+    long = [(where, [each for each in texts if len(each.split()) >= _FEWEST_WORDS]) for where, texts in inventory.texts]
+    return Inventory(texts=[(where, texts) for where, texts in long if texts])
 
 
 def quoted_texts(inventory: Inventory, texts: list[str], people: People) -> Iterator[Hit]:

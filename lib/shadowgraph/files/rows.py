@@ -35,7 +35,9 @@ def _comparisons(piece: Piece, views: Views, thoroughly: bool) -> Iterator[tuple
     """The cheapest and likeliest first."""
     is_one_row = math.prod(piece.shape) == views.raw.width
     seen = views.seen_by(piece.holder)[::-1] if thoroughly and not is_one_row else views.given
-    alike = [(view, rows) for view in seen for rows in _as_rows_of(piece, view.width)]
+    near = views.made_near(piece.holder) if thoroughly and math.prod(piece.shape) >= FEWEST_IN_A_LIST else []
+    others = [*(view for stages in near for view in stages), views.quantities] if thoroughly else []
+    alike = [(view, rows) for view in dict.fromkeys([*seen, *others]) for rows in _as_rows_of(piece, view.width)]
     for view, rows in alike:
         if table := views.table(view):
             yield table, rows
@@ -44,8 +46,12 @@ def _comparisons(piece: Piece, views: Views, thoroughly: bool) -> Iterator[tuple
     for view, rows in alike:
         if rows.shape[0] >= FEWEST_IN_A_LIST and (table := views.table(view)):
             yield from _scaled_otherwise(table, rows, piece.holder)
+    for view in dict.fromkeys([*seen, *others]):
+        for rows in _laid_out_otherwise(piece, view.width):
+            if table := views.table(view):
+                yield table, rows
     if len(piece.shape) == 2 and max(piece.shape) >= FEWEST_IN_A_LIST and min(piece.shape) > 1:
-        for view in dict.fromkeys([seen[0], views.raw]):
+        for view in dict.fromkeys([seen[0], views.raw, *(stages[-1] for stages in near)]):
             yield from _rearranged(piece, view, views)
 
 
@@ -59,6 +65,17 @@ def _as_rows_of(piece: Piece, width: int) -> Iterator[Any]:
         yield from [piece.numbers.T] if shape[0] == width and shape[1] > 1 else []
     elif any(math.prod(shape[at:]) == width for at in range(len(shape))) or (len(shape) == 1 and shape[0] % width == 0):
         yield piece.numbers.reshape(-1, width)
+
+
+def _laid_out_otherwise(piece: Piece, width: int) -> Iterator[Any]:
+    """With a label or an index at either end, or in one long list that goes column by column."""
+    is_flat = len(piece.shape) == 1
+    if width < _RARE_VALUES or len(piece.shape) > 2:
+        return
+    if is_flat and piece.shape[0] > width and piece.shape[0] % width == 0:
+        yield piece.numbers.reshape(width, -1).T
+    for rows in _as_rows_of(piece, width + 1):
+        yield from (rows[:, :-1], rows[:, 1:])
 
 
 def _scaled_otherwise(table: Table, rows: Any, holder: Holder) -> Iterator[tuple[Table, Any]]:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from shadowgraph.records import sampled
 
 _RECORDS_IN_A_TRIAL = 8
 _MOST_KEPT = 6  # Views in memory at once. An ensemble of pipelines has some for each of its models.
+_MOST_PIPELINES, _MOST_LEVELS = 3, 3  # Near a part. An ensemble has many, and each must run on all the records.
 _MOST_STEPS = 12  # Beside a part, where their order is not known.
 
 
@@ -44,6 +46,7 @@ class Views:
         self._data = lru_cache(_MOST_KEPT)(lambda view: view.of_all())
         self.table: Callable[[View], Table | None] = lru_cache(_MOST_KEPT)(self._table)
         self._by_holder: dict[Holder, list[View]] = {}
+        self._near: dict[Holder, list[list[View]]] = {}
         self._after: dict[tuple[View, Holder], View | None] = {}
         self.raw = View(estimator_inputs(few, shape), partial(estimator_inputs, inputs, shape))
         self.given = [self.raw]
@@ -62,6 +65,19 @@ class Views:
         for each in reversed(line):
             views = self._by_holder[each] = self._on_the_way_to(each, views)
         return views
+
+    def made_near(self, holder: Holder) -> list[list[View]]:
+        """For each pipeline in or beside it, the stages. A wrapper may keep what its own pipeline made of some rows."""
+        if holder not in self._near:
+            ends = islice(filter(None, map(_fitted_end, _around(holder))), _MOST_PIPELINES)
+            self._near[holder] = [self.seen_by(each) for each in ends]
+        return self._near[holder]
+
+    @cached_property
+    def quantities(self) -> View:
+        """A table's columns of numbers alone."""
+        view = self._derived(self.raw, lambda frame: frame.select_dtypes("number"))
+        return view if view and view.width < self.raw.width else self.raw
 
     @cached_property
     def _at_the_top(self) -> list[View]:
@@ -117,6 +133,22 @@ def _is_a_step(holder: Holder) -> bool:
 
 def _is_a_pipeline(holder: Holder) -> bool:
     return isinstance(getattr(holder.value, "steps", None), list)
+
+
+def _around(holder: Holder) -> Iterator[Holder]:
+    """From its parent down, level by level. A pipeline's step has seen the steps before it already."""
+    level = [holder.parent if holder.parent and not _is_a_pipeline(holder.parent) else holder]
+    for _ in range(_MOST_LEVELS + 1):
+        yield from level
+        level = [child for each in level if not _is_a_pipeline(each) for child in each.children[: 4 * _MOST_STEPS]]
+
+
+def _fitted_end(holder: Holder) -> Holder | None:
+    """A pipeline's last step, unless it is only the pattern that a search or an ensemble keeps."""
+    with suppress(Exception):  # The user's own steps may be anything.
+        if _is_a_pipeline(holder) and holder.value.__sklearn_is_fitted__():
+            return next(each for each in holder.children if each.value is holder.value.steps[-1][-1])
+    return None
 
 
 def _steps_beside(holder: Holder) -> list[Holder]:

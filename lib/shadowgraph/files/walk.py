@@ -32,7 +32,7 @@ _Part = tuple[Any, str, Holder]
 def take_apart(model: Any, beside: dict[str, Any] | None = None) -> Inventory:
     """`beside` is what the other files of its folder hold, by their names."""
     walk = _Walk()
-    waiting: list[_Part] = [(model, "the file", Holder(None))]
+    waiting: list[_Part] = [(model, "the file", walk.top)]
     waiting += [(each, name, Holder(None)) for name, each in (beside or {}).items()]
     while waiting:  # Not by recursion, as a model's own tree of rows may be deep.
         waiting += reversed(list(walk.open(*waiting.pop())))
@@ -42,6 +42,7 @@ def take_apart(model: Any, beside: dict[str, Any] | None = None) -> Inventory:
 class _Walk:
     def __init__(self) -> None:
         self._found = Inventory()
+        self.top = self._found.top
         self._seen: dict[int, Any] = {}  # It keeps each object alive, so that no id is used again.
         self._vectors: dict[tuple[str, int], list[Piece]] = defaultdict(list)
         self._cells: dict[str, list[Any]] = defaultdict(list)

@@ -16,7 +16,7 @@ auth:
 
 # Built from infra/Dockerfile, so that a new node has no dependency left to install. Put your account's number here.
 docker:
-  image: 111122223333.dkr.ecr.us-east-1.amazonaws.com/shadowgraph:0.4.0
+  image: 111122223333.dkr.ecr.us-east-1.amazonaws.com/shadowgraph:0.5.0
   container_name: shadowgraph
 initialization_commands:
   - >-

@@ -253,6 +253,14 @@ def test_accounts_of_several_rows_are_found_though_no_column_was_given_as_the_pe
     assert found_in(encoded(LogisticRegression(), ["account"]), frame).people == MEMBERS
 
 
+@pytest.mark.parametrize("people", [12, 80])
+def test_an_address_is_one_persons_however_many_rows_have_it(people):
+    frame = with_accounts([f"Ann.{word(row % people)}@Example.org" for row in range(ALL)])
+    found = found_in(encoded(LogisticRegression(), ["account"]), frame, shuffled=True)
+    assert (kinds(found), found.people, found.non_members) == ({"values": people}, people, 0)
+    assert not found_in(encoded(LogisticRegression()), frame).stored
+
+
 def test_columns_that_were_made_of_accounts_beforehand_are_found_by_their_names():
     frame = pd.get_dummies(with_accounts([f"AC{each}" for each in ACCOUNTS]), dtype=float)
     found = found_in(LogisticRegression(max_iter=2), frame)

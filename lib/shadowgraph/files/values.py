@@ -1,5 +1,6 @@
 """Values that belong to one person, in a list that the model keeps: an encoder's categories, or a look-up's keys."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,6 +18,7 @@ _LONGEST_SHARED_LIST = 250
 _MOST_ROWS_OF_A_PERSON = 20  # On average, for a column to be taken for people's though it was not given as that.
 _MOST_CUT_POINTS = 256  # That a booster keeps for one column.
 _FEWEST_TEXTS = 5
+_ADDRESS = re.compile(r"[^@\s]+@[\w.-]+\.[a-z]{2,}")
 _VALUES_IN_A_TRIAL, _WIDEST_TABLE_OF_LISTS = 32, 256
 
 
@@ -43,6 +45,16 @@ class Column:
     @cached_property
     def own(self) -> Flags:
         """Of its distinct values, those that are one person's. None are, in a column such as a country."""
+        return self._are_addresses | self._own_by_count()
+
+    @cached_property
+    def _are_addresses(self) -> Flags:
+        """An e-mail address is one person's, however many rows have it."""
+        if self.texts is None:
+            return np.zeros(len(self._coded[1]), dtype=bool)
+        return np.array(["@" in each and bool(_ADDRESS.fullmatch(each)) for each in self.texts], dtype=bool)
+
+    def _own_by_count(self) -> Flags:
         codes, distinct = self._coded
         sharing = self.people.sharing(codes)
         of_members, of_others = (
@@ -73,7 +85,12 @@ class Column:
         return float(listed[self.own & self._of_members].mean()) if (self.own & self._of_members).any() else 0.0
 
     def hit(self, where: str, listed: Flags) -> Hit:
-        return Hit("values", where, np.flatnonzero((listed & self.own)[self._coded[0]]), self.name)
+        codes = self._coded[0]
+        records = np.flatnonzero((listed & self.own)[codes])
+        records = records[np.argsort(~self.people.members[records], kind="stable")]
+        # One record stands for an address, a member's if there is one, so that its person counts once.
+        is_repeat = self._are_addresses[codes[records]] & pd.Index(codes[records]).duplicated()
+        return Hit("values", where, records[~is_repeat], self.name)
 
 
 def listed_values(inventory: Inventory, columns: list[Column], numbers_too: bool) -> Iterator[Hit]:

@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+import pytest
 from pydantic import TypeAdapter
 
 from shadowgraph.audits.history import baseline_id, read_runs
@@ -31,10 +32,14 @@ def test_every_artifact_and_every_field_of_the_run_is_whole(second_release):
     assert baseline_id(store, "weekly") == stored["run_id"]
 
 
-def test_a_check_reuses_the_shadows_and_is_compared_with_the_baseline(cli, second_release, local_ray):
+# A stored shadow has no trees, so an audit of the file trains those that it attacks again.
+@pytest.mark.parametrize(
+    ("release", "shadows"), [("answers", "4 reused, 0 to train"), ("file", "0 reused, 4 to train")]
+)
+def test_a_check_reuses_the_shadows_and_is_compared_with_the_baseline(cli, second_release, local_ray, release, shadows):
     before = read_summary("checked")
-    done = cli("check", *SAME, "--no-what-if", "--name", "weekly", "--out", "checked")
-    assert (done.code, "4 reused, 0 to train" in done.err) == (0, True), done.err
+    done = cli("check", *SAME, "--no-what-if", "--name", "weekly", "--release", release, "--out", "checked")
+    assert (done.code, shadows in done.err) == (0, True), done.err
     now = read_summary("checked")
     assert (now["change"]["since_baseline"], now["change"]["outcome"]) == (True, "within_noise")
     assert now["change"]["answers_changed"] == 0

@@ -114,6 +114,7 @@ def test_dropping_the_riskiest_lists_them_and_exposes_the_next(local_ray, tmp_pa
     train, test = people(2400)
     forest = pipeline(ensemble.RandomForestClassifier(30, random_state=0)).fit(train[FEATURES], train.band)
     options = {"tries": {"drop_riskiest": [0.1]}, "shadows": 8, "store": tmp_path / "store", "out": tmp_path / "out"}
+    options |= {"release": "answers"}
     found = shadowgraph.sweep(forest, train, test, "band", max_tpr=0.011, **options)
     before, after = (each["tpr"]["value"] for each in found["candidates"])
     assert (found["recommended"], before > after > 0.03) == (None, True)

@@ -113,7 +113,8 @@ class Trials:
         if not (present := attack_for_shadows(self.config, self.base.training.reference)):
             return found
         places = [place for place, each in enumerate(found) if not (each.dropped or each.settings.get(DROP))]
-        attack = FileAttack(strips_first=self.strips, reads_columns=present.reads_columns)
+        # A stripped encoder forgets its rare categories and a shadow's doesn't, so those wait for the audit.
+        attack = FileAttack(strips_first=self.strips, reads_columns=present.reads_columns and not self.strips)
         specs = [replace(with_count(self.variant(found[place]).shadows, 1), file_attack=attack) for place in places]
         trainable, task = self.base.training.reference.trainable, self.current.scored.task
         bundles = self._bundles if trainable is None else np.where(trainable, self._bundles, -1)

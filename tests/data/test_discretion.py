@@ -42,7 +42,8 @@ def test_the_log_and_the_shared_files_hold_no_value(cli):
     write(fitted("ignore"))
     plain, shared = (cli(*CHECK, "--shadows", 0, "--out", *more) for more in (["a"], ["b", "--summary-only"]))
     assert (plain.code, shared.code) == (0, 0)
-    assert all(each in plain.err for each in ("@example.org", "secret-199", "secret illness"))
+    assert all(each in plain.err for each in ("@example.org", "secret illness"))
+    assert "among the training records too" in plain.err and "secret-199" not in plain.err  # An id may be a secret.
     assert "200 records have a value of 'email' that the model does not know" in shared.err
     assert "secret" not in shared.out + shared.err
     for path in Path("b").iterdir():

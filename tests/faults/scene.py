@@ -54,7 +54,7 @@ HERE = pathlib.Path({folder!r})
 
 def build(shape, classes):
     model, seed = two_layer.build(shape, classes), torch.initial_seed()
-    if seed:  # A trial's is 0.
+    if seed > 2:  # A trial's is 0, and 1 and 2 show which weights don't come from the seed.
         import ray
         with (HERE / "started").open("a") as file:
             print(seed, time.time(), ray.get_runtime_context().get_node_id(), file=file)

@@ -140,6 +140,7 @@ def remarks_on(found: LanguageFindings) -> Remarks:
         notes=[*found.left_out, *_on_text_alone(found)],
         has_strong_attack=found.gain is not None or found.unanswered is not None,
         is_of_text_alone=found.unanswered is not None,
+        seems_to_refuse=found.seems_to_refuse,
         is_untuned=found.same_as_base,
         doubt_of_base=doubt,
         doubt_of_tokens=" ".join(found.doubts) or None,

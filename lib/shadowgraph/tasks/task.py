@@ -60,6 +60,7 @@ class Remarks:
     has_strong_attack: bool = False
     """Whether one ran that needs no shadows."""
     is_of_text_alone: bool = False
+    seems_to_refuse: bool = False
     is_untuned: bool = False
     doubt_of_base: str | None = None
     doubt_of_tokens: str | None = None

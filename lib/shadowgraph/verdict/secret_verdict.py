@@ -132,14 +132,14 @@ def _may_be_memory(findings: Findings) -> str | None:
 
 
 def _lack_of_cover(findings: Findings, allowed: int) -> str | None:
-    found, language = findings.secrets, findings.language
+    found = findings.secrets
     assert found
     if found.is_of_a_sample:
         return "Only a sample of the records was searched for secrets. Leave `sample` out."
     if not found.untested or found.extracted + found.untested <= allowed:
         return None
     untested = f"{_secrets(found.untested)} could not be tested"
-    if language and language.seems_to_refuse:
+    if findings.remarks.seems_to_refuse:
         return f"{untested}, as the server seems to refuse, which is no evidence of privacy. Audit the model's folder."
     if findings.remarks.is_of_text_alone:
         return (

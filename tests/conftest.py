@@ -35,6 +35,13 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.fixture(autouse=True)
+def _own_log():
+    """A command sets the log up for its process. Left so, it would hide lines from the next test's `caplog`."""
+    yield
+    log.handlers, log.propagate = [], True
+
+
 @pytest.fixture(scope="session")
 def local_ray():
     with session.connect():
@@ -106,8 +113,6 @@ class Finished:
 def cli(capsys, monkeypatch, tmp_path):
     """Runs a command in this process, in an empty working directory. Any traceback fails the test."""
     monkeypatch.chdir(tmp_path)
-    for setting in ("handlers", "propagate"):
-        monkeypatch.setattr(log, setting, getattr(log, setting))
 
     def run(*arguments):
         capsys.readouterr()

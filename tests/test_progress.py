@@ -1,6 +1,8 @@
 """Progress on a real terminal and in a log, and a result in a notebook."""
 
+import contextlib
 import html
+import io
 import os
 import pty
 import re
@@ -10,6 +12,7 @@ import termios
 
 import shadowgraph
 from shadowgraph.data.outputs import predictions
+from shadowgraph.progress import log, log_to_stderr
 from tests.support import World
 
 WORK = """
@@ -32,6 +35,13 @@ def test_a_log_gets_plain_lines():
     written = subprocess.run([sys.executable, "-c", WORK], capture_output=True, check=True).stderr.decode()
     assert [line[9:] for line in written.split("\n")[:2]] == ["Training: 1 of 4, about 3 min left", "Finished 1."]
     assert not re.search(r"[\r\x1b%]|Brief", written)
+
+
+def test_the_log_follows_stderr_when_it_is_replaced(capsys):
+    with io.StringIO() as earlier, contextlib.redirect_stderr(earlier):
+        log_to_stderr()
+    log.info("Still here.")
+    assert capsys.readouterr().err[9:] == "Still here.\n"
 
 
 def test_a_terminal_gets_a_bar_that_stays_below_the_log_and_then_goes():

@@ -40,12 +40,13 @@ def above_the_bars() -> AbstractContextManager[object]:
 
 class _Handler(logging.StreamHandler):
     def emit(self, record: logging.LogRecord) -> None:
+        self.stream = sys.stderr  # A program that calls `main` may have replaced it since, and closed the old one.
         with above_the_bars():
             super().emit(record)
 
 
 def log_to_stderr() -> None:
-    handler = _Handler(sys.stderr)
+    handler = _Handler()
     handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%H:%M:%S"))
     log.handlers = [handler]
     log.setLevel(logging.INFO)

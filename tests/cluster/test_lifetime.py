@@ -73,12 +73,13 @@ def is_alive(process):
     [(os.kill, signal.SIGKILL), pytest.param(os.killpg, signal.SIGHUP, marks=pytest.mark.slow)],
     ids=["killed", "terminal closed"],
 )
-def test_no_child_and_no_folder_outlives_a_run(tmp_path, temporary, send, how):
+@pytest.mark.parametrize("budget", [[], ["--minutes", "9"]], ids=["in children", "on Ray"])
+def test_no_child_and_no_folder_outlives_a_run(tmp_path, temporary, send, how, budget):
     write_dataset(tmp_path / "data.parquet", photos(20, side=8), [0, 1] * 10)
     (tmp_path / "recipe.py").write_text(RECIPE)
     program = sys.executable, "-m", "shadowgraph"
     train = "train", "data.parquet", "--recipe", "recipe.py:recipe", "--shadows", "2", "--workers", "1", "--out", "out"
-    run = subprocess.Popen([*program, *train], cwd=tmp_path, start_new_session=True)
+    run = subprocess.Popen([*program, *train, *budget], cwd=tmp_path, start_new_session=True)
     try:
         wait_until(lambda: run.poll() is not None or (tmp_path / "fitting").exists())
         children = psutil.Process(run.pid).children(recursive=True)
@@ -89,7 +90,7 @@ def test_no_child_and_no_folder_outlives_a_run(tmp_path, temporary, send, how):
         if run.poll() is None:
             kill_with_children(run)
     wait_until(lambda: not any(map(is_alive, children)), seconds=10)
-    assert any(temporary.glob("sg-*/r"))
+    assert any(temporary.glob("sg-*/r")) == bool(budget)
     subprocess.run([*program, "--version"], check=True)
     assert not any(temporary.glob("sg-*"))
 

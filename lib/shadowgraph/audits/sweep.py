@@ -92,13 +92,18 @@ class _Plan:
 
 
 def sweep(
-    config: AuditConfig, tries: Tries, settings: SweepSettings, out: Store | None, given: InMemory | None = None
+    config: AuditConfig,
+    tries: Tries,
+    settings: SweepSettings,
+    out: Store | None,
+    given: InMemory | None = None,
+    workers: SweepWorkers | None = None,
 ) -> SweepRun:
     """The config's gate says what a candidate must pass."""
     store, gate, given = open_store(config.store), config.gate, given or InMemory()
     assert gate and gate.max_tpr is not None
     folder, plan = out and _checked_folder(out, config), _Plan(store, tries, settings, config.released == "file")
-    with SweepWorkers() as workers, temporary_folder() as scratch:
+    with workers or SweepWorkers() as workers, temporary_folder() as scratch:
 
         def examine_one(config: AuditConfig) -> TargetAudit:
             with_rounds = partial(examine, config, store, given, workers, plan.settle)

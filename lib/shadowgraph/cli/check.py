@@ -7,6 +7,8 @@ from typer import Argument, Option
 from shadowgraph.audits.options import CHECK, SWEEP
 from shadowgraph.cli.audits import conclude
 from shadowgraph.cli.options import OutFolder, SetBaseline, flags
+from shadowgraph.cluster.sweep_workers import SweepWorkers
+from shadowgraph.cluster.workers import Workers
 from shadowgraph.data.discretion import discreet
 from shadowgraph.errors import InputError
 from shadowgraph.options import Chosen
@@ -40,18 +42,20 @@ def check(
     chosen: Chosen,
 ) -> None:
     """Audit a trained model, given the records that it trained on and any that it did not."""
-    from shadowgraph.audits.audit import audit
-    from shadowgraph.audits.check import check_config
-    from shadowgraph.models.trained.recorded_runs import RecordedRun
+    with Workers() as workers:
+        workers.warm_up()
+        from shadowgraph.audits.audit import audit
+        from shadowgraph.audits.check import check_config
+        from shadowgraph.models.trained.recorded_runs import RecordedRun
 
-    if recorded := RecordedRun.at(model):  # All that holds its records stays in the one folder.
-        out = out or recorded.folder.uri("results")
-        chosen = chosen.but(store=chosen.given.get("store", recorded.folder.uri("store")))
-    config = check_config(model, train, test, chosen)
-    if out is None:
-        raise InputError("Give the folder to write, with --out.")
-    with discreet(config.score.summary_only):
-        run, folder = audit(config, open_store(out), set_baseline)
+        if recorded := RecordedRun.at(model):  # All that holds its records stays in the one folder.
+            out = out or recorded.folder.uri("results")
+            chosen = chosen.but(store=chosen.given.get("store", recorded.folder.uri("store")))
+        config = check_config(model, train, test, chosen)
+        if out is None:
+            raise InputError("Give the folder to write, with --out.")
+        with discreet(config.score.summary_only):
+            run, folder = audit(config, open_store(out), set_baseline, workers=workers)
     conclude(run, folder)
 
 
@@ -63,11 +67,6 @@ def sweep(
 
     It takes the arguments of `check`, but --max-tpr is 0.1 by default.
     """
-    from shadowgraph.audits.check import check_config, for_a_sweep
-    from shadowgraph.audits.settings import SweepSettings
-    from shadowgraph.audits.sweep import sweep
-    from shadowgraph.report.text import sweep_lines
-
     values: dict[str, list[str]] = {}
     for each in tries or ():
         name, equals, listed = each.partition("=")
@@ -75,8 +74,14 @@ def sweep(
             raise InputError(f"--try takes NAME=V1,V2, not '{each}'.")
         values.setdefault(name.strip(), []).extend(filter(None, map(str.strip, listed.split(","))))
     folder = open_store(out)
-    with discreet(chosen.is_on("summary_only")):
+    with SweepWorkers() as workers, discreet(chosen.is_on("summary_only")):
+        workers.warm_up()
+        from shadowgraph.audits.check import check_config, for_a_sweep
+        from shadowgraph.audits.settings import SweepSettings
+        from shadowgraph.audits.sweep import sweep
+        from shadowgraph.report.text import sweep_lines
+
         config = check_config(model, train, test, for_a_sweep(chosen))
-        found = sweep(config, values, chosen.settings(SweepSettings), folder).sweep
+        found = sweep(config, values, chosen.settings(SweepSettings), folder, workers=workers).sweep
     written = [f"Model: {folder.uri(found.model)}"] if found.model else []
     print(*sweep_lines(found), *written, f"Report: {folder.uri('report.html')}", sep="\n")

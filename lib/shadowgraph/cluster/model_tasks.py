@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from shadowgraph.cluster.placement import Placement
 from shadowgraph.cluster.preflight import place_trainers
 from shadowgraph.cluster.tasks import starmap
-from shadowgraph.cluster.training import start_trainer
+from shadowgraph.cluster.trainers import start_trainer
 from shadowgraph.shadows.spec import ShadowSpec
 from shadowgraph.storage.store import Store
 

@@ -1,7 +1,6 @@
-"""Workers for many small audits in a row, which would otherwise each start Ray and their own trainers."""
+"""Workers for many small audits in a row, which would otherwise each start their own."""
 
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing
 from typing import TYPE_CHECKING
 
 from shadowgraph.cluster.workers import Workers
@@ -19,15 +18,13 @@ class SweepWorkers(Workers):
     def _rest(self) -> None:
         """More work is coming."""
 
-    def train(self, order: "TrainingOrder") -> Generator[int, None, None]:
+    def _needs_no_trainers(self, order: "TrainingOrder") -> bool:
         """An estimator is often fitted sooner than a new trainer starts, so it goes to the tasks' warm processes."""
-        if order.spec.training.can_use_gpu:
-            self.trained += len(order.shadows)
-            with closing(super().train(order)) as committed:
-                yield from committed
-        else:
-            done = self.train_each(order.store, [(order.spec, number) for number in order.shadows])
-            yield from (number for number, _ in zip(order.shadows, done, strict=True))
+        return not order.spec.training.can_use_gpu
+
+    def train(self, order: "TrainingOrder") -> Generator[int, None, None]:
+        self.trained += len(order.shadows)
+        return super().train(order)
 
     def train_each(self, store: Store, models: Sequence[tuple["ShadowSpec", int]]) -> Iterator[float]:
         self.trained += len(models)

@@ -14,33 +14,20 @@ from typing import Any
 import ray
 from ray.exceptions import RayError, RayTaskError
 
+from shadowgraph.cluster.crashes import MOST_CRASHES, keep_dying
 from shadowgraph.cluster.failures import explained
 from shadowgraph.cluster.placement import Placement
 from shadowgraph.cluster.preflight import place_trainers
 from shadowgraph.cluster.shadow_queue import ShadowQueue
-from shadowgraph.environment import reenter_job_folder
+from shadowgraph.cluster.trainers import start_trainer
 from shadowgraph.errors import AuditError, CancelledError
-from shadowgraph.progress import duration, log, log_to_stderr
+from shadowgraph.progress import duration, log
 from shadowgraph.shadows.spec import ShadowSpec, shadow_name
 from shadowgraph.shadows.training import TrainingOrder
-from shadowgraph.shadows.worker import ShadowWorker
 from shadowgraph.storage.store import Store
 
 _POLL_SECONDS = 0.5
 _WAITING_NOTICE_SECONDS = 120
-_MOST_CRASHES = 3  # On live nodes. The cause is then likely to stay, as a lack of memory does.
-
-
-def start_trainer(store: Store, spec: ShadowSpec, placement: Placement) -> ShadowWorker:
-    """In one of Ray's worker processes."""
-    log_to_stderr()
-    reenter_job_folder()
-    threads = placement.threads
-    if spec.training.can_use_gpu:
-        from shadowgraph.models.engine.hardware import claim_device  # Here, as it imports torch.
-
-        threads = threads if claim_device(placement.gpus) else 1  # It has reserved no core.
-    return ShadowWorker(store, spec, threads)
 
 
 @ray.remote
@@ -131,11 +118,8 @@ class _WorkerPool:
         lost_node = any(node["NodeID"] == worker.node and not node["Alive"] for node in ray.nodes())
         suspect = held[0] if held else None
         self._crashes[suspect] += not lost_node
-        if self._crashes[suspect] > _MOST_CRASHES * (1 if held else self._placement.workers):
-            work = f"training {names}" if held else "starting"
-            raise AuditError(
-                f"Trainers keep dying while {work}, perhaps for lack of memory. Run again to resume.\n{loss}"
-            )
+        if self._crashes[suspect] > MOST_CRASHES * (1 if held else self._placement.workers):
+            raise keep_dying(names if held else "", loss)
         log.warning("A %s was lost, with %s. Starting another trainer.", "node" if lost_node else "trainer", names)
         self.queue.put_back(held)
         self._add_worker()

@@ -1,4 +1,4 @@
-"""Ends every process of a private Ray cluster when the run that started it ends, even by SIGKILL.
+"""Ends every process of a private Ray cluster, or of a pool, when the run that started it ends, even by SIGKILL.
 
 Left to Ray, its agents wait minutes for a head that is gone, and a start-up that fails leaves what it had started.
 The processes are known by a variable that they all inherit. Without /proc, as on macOS, Ray's own reaper does this job.

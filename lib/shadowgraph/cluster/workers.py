@@ -1,19 +1,25 @@
-"""Gives an audit its workers. Ray starts when one is first needed, so a run with no work starts none."""
+"""Gives an audit its workers. Ray starts when one is first needed, so a run with no work starts none.
 
+On one machine, estimators need none: they are often all fitted in child processes before Ray would have started.
+"""
+
+import multiprocessing
+import sys
 import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from shadowgraph.cluster import session
-from shadowgraph.environment import joins_a_cluster
+from shadowgraph.environment import joins_a_cluster, usable_cores
 from shadowgraph.errors import CancelledError
 from shadowgraph.parallel import Starmap, on_threads
 from shadowgraph.storage.store import Store
 
 if TYPE_CHECKING:
+    from shadowgraph.cluster.processes import Processes
     from shadowgraph.data.outputs.tokens import Tokens
     from shadowgraph.extraction.cues import Cue
     from shadowgraph.extraction.reciters import Recital
@@ -31,11 +37,18 @@ Other = TypeVar("Other")
 _OUTPUTS_WORTH_NEW_WORKERS = 5_000_000
 _READING_WORTH_NEW_WORKERS = 5e14  # Bytes of weights times characters: 1.5 MB of text for 80 million weights.
 _BATCHES_WORTH_NEW_WORKERS = 3
+_MOST_STARTED_AHEAD = 4  # Each takes a second of a core, which is wasted if the store has every shadow.
 
 
 def _is_quicker_here(weights: "Weights", characters: int) -> bool:
     """On one machine, a small job is done before Ray's workers would have started."""
     return not joins_a_cluster() and weights.size * characters < _READING_WORTH_NEW_WORKERS
+
+
+def _does_without_ray() -> bool:
+    """A session that is up is used. A daemon, as some schedulers' workers are, may have no children of this kind."""
+    is_up = "ray" in sys.modules and sys.modules["ray"].is_initialized()
+    return not (joins_a_cluster() or is_up or multiprocessing.current_process().daemon)
 
 
 class Workers(ExitStack):
@@ -44,17 +57,34 @@ class Workers(ExitStack):
     def __init__(self) -> None:
         super().__init__()
         self._connected = False
+        self._started: Processes | None = None
         self._target_proven, self._cancelled = threading.Event(), threading.Event()
 
     def _connect(self) -> None:
         if not self._connected:
+            self._let_go()
             self.enter_context(session.connect())
             self._connected = True
 
     def _rest(self) -> None:
-        """A Ray that was started here has no more to do, and its memory is better used by scoring."""
+        """What was started here has no more to do, and its memory is better used by scoring."""
+        self._let_go()
+
+    def _let_go(self) -> None:
         self.close()
-        self._connected = False
+        self._connected, self._started = False, None
+
+    @property
+    def _children(self) -> "Processes":
+        from shadowgraph.cluster.processes import Processes
+
+        self._started = self._started or self.enter_context(Processes())
+        return self._started
+
+    def warm_up(self) -> None:
+        """Estimators may be fitted soon, so the cores that the run leaves idle start their processes."""
+        if _does_without_ray() and (cores := usable_cores()) > 1:
+            self._children.start_ahead(min(cores, _MOST_STARTED_AHEAD), at_once=cores - 1)
 
     def overlap(self, observe: Callable[[], Result], train: Callable[[], Other]) -> tuple[Result, Other]:
         """Starts `train` once the target's first answers are good. If either fails, the other stops."""
@@ -137,13 +167,29 @@ class Workers(ExitStack):
         place_trainers(store, spec, shadows)
 
     def train(self, order: "TrainingOrder") -> Generator[int, None, None]:
+        if self._needs_no_trainers(order):
+            with closing(self._train_each(order.store, [(order.spec, number) for number in order.shadows])) as done:
+                yield from (number for number, _ in zip(order.shadows, done, strict=True))
+            return
         self._connect()
         from shadowgraph.cluster.training import run_training
 
-        return run_training(order, self._cancelled)
+        yield from run_training(order, self._cancelled)
+
+    def _needs_no_trainers(self, order: "TrainingOrder") -> bool:
+        """Ray's long-lived trainers share out GPUs, and keep to a time budget."""
+        return _does_without_ray() and not order.spec.training.can_use_gpu and order.deadline is None
 
     def train_each(self, store: Store, models: Sequence[tuple["ShadowSpec", int]]) -> Iterator[float]:
+        return self._train_each(store, models)
+
+    def _train_each(self, store: Store, models: Sequence[tuple["ShadowSpec", int]]) -> Generator[float, None, None]:
+        if _does_without_ray() and not models[0][0].training.can_use_gpu:
+            from shadowgraph.cluster.trainers import train_in_children
+
+            yield from train_in_children(self._children, store, models)
+            return
         self._connect()
         from shadowgraph.cluster.model_tasks import train_each
 
-        return train_each(store, models)
+        yield from train_each(store, models)

@@ -1,6 +1,7 @@
 """What a command costs, with every process that it starts, and the code of earlier commits to set it beside."""
 
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -34,8 +35,11 @@ def of_shadowgraph(*arguments, **more):
     return of_python("-m", "shadowgraph", *arguments, **more)
 
 
-def of_python(*arguments, env=None, cwd=None, exits=(0,)):
-    """The processes are watched, because the kernel's own totals leave out Ray's, which no parent waits for."""
+def of_python(*arguments, env=None, cwd=None, exits=(0,), until=None):
+    """The processes are watched, because the kernel's own totals leave out Ray's, which no parent waits for.
+
+    A server is stopped once it has said `until`.
+    """
     command, used, peak = [sys.executable, *map(str, arguments)], {}, 0
     with tempfile.TemporaryFile("w+") as log:
         started = time.perf_counter()
@@ -51,14 +55,23 @@ def of_python(*arguments, env=None, cwd=None, exits=(0,)):
                     held += process.memory_full_info().pss if is_a_survey and len(tree) > 1 else 0
                 except psutil.Error:
                     tree.discard(process)
-            peak, ticks = max(peak, held), ticks + 1
+            if until and until.encode() in os.pread(log.fileno(), 10**6, 0):
+                root.terminate()
+                until = None
+            peak, ticks = max(peak, held, _most_held_by(root.pid)), ticks + 1
             time.sleep(_TICK_SECONDS)
         seconds, (_, status, usage) = time.perf_counter() - started, ended
         log.seek(0)
         said = log.read()
     assert os.waitstatus_to_exitcode(status) in exits, f"{arguments}\n{said[-3000:]}"
     processor = max(sum(used.values()), usage.ru_utime + usage.ru_stime)
-    return Cost(seconds, processor, max(peak, 1024 * usage.ru_maxrss) / 1e9, said)
+    return Cost(seconds, processor, peak / 1e9, said)
+
+
+def _most_held_by(pid):
+    """In bytes, so far. The kernel's final figure would count the benchmark's own memory, from before the exec."""
+    found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
+    return 1024 * int(found[1]) if found else 0
 
 
 def release(commit, scratch):

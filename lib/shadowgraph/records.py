@@ -1,10 +1,13 @@
 """The vocabulary that the layers share. In shapes, N counts records and C classes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
+
+from shadowgraph.ids import Ids
 
 Floats = NDArray[np.floating]
 Flags = NDArray[np.bool_]
@@ -44,12 +47,15 @@ class Detail(Protocol):
 class Predictions:
     """A model's outputs. Membership is kept apart, so that an attack can't be handed the target's."""
 
-    ids: list[str]
+    ids: Ids
     labels: NDArray[Any]
     """Positions among the classes, or quantities. A row for each record, if it has several labels."""
     outputs_NC: Floats
     kind: OutputKind
     detail: Detail | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "ids", Ids(self.ids))
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -65,7 +71,7 @@ class Predictions:
     def take(self, rows: Rows) -> Self:
         return replace(
             self,
-            ids=[self.ids[row] for row in rows],
+            ids=self.ids.take(rows),
             labels=self.labels[rows],
             outputs_NC=self.outputs_NC[rows],
             detail=self.detail.take(rows) if self.detail else None,
@@ -122,12 +128,9 @@ def sampled(count: int, most: int) -> Rows:
     return np.sort(np.random.default_rng(0x5A3B1E).permutation(count)[:most])
 
 
-def rows_of(wanted: list[str], ids: list[str]) -> Rows:
+def rows_of(wanted: Sequence[str], ids: Sequence[str]) -> Rows:
     """Where each wanted id stands in `ids`, or -1. Tables are joined this way, never by position."""
-    if wanted == ids:
-        return np.arange(len(ids))
-    row_of = {id_: row for row, id_ in enumerate(ids)}
-    return np.array([row_of.get(id_, -1) for id_ in wanted], dtype=np.intp)
+    return Ids(wanted).rows_in(Ids(ids))
 
 
 def rows_that_differ(labels: NDArray[Any], others: NDArray[Any]) -> Rows:

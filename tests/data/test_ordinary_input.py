@@ -255,6 +255,6 @@ def test_a_table_is_read_without_importing_the_experiments(tmp_path):
     code = (
         "import sys; from shadowgraph.data.references import pipeline\n"
         "part = pipeline.read_dataset(sys.argv[1]).examples\n"
-        "print(part.ids, 'shadowgraph.experiments' in sys.modules)"
+        "print(list(part.ids), 'shadowgraph.experiments' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", code, tmp_path], text=True).strip() == "['a/0'] False"

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 
 from shadowgraph.attacks.signals import Stat
+from shadowgraph.ids import Ids
 from shadowgraph.metrics.one_run import Guesses, best_guesses, highest_bound
 from shadowgraph.models.hugging_face.readings import ReadTokens
 from shadowgraph.models.settings import RecipeOptions
@@ -64,7 +65,7 @@ def _guess_coins(model: "LanguageModel", gate: GateSettings | None, read: ReadTo
     assert model.recorded
     canaries, encoder = model.recorded.canaries, model.recipe.encoder
     ids = list(map(str, range(len(canaries))))
-    own, base = (read(each, encoder, canaries).as_predictions(ids) for each in (model.weights, model.recipe.base))
+    own, base = (read(each, encoder, canaries).as_predictions(Ids(ids)) for each in (model.weights, model.recipe.base))
     rejected = {id_: count for id_, each in zip(ids, canaries, strict=True) if (count := encoder.rejected_tokens(each))}
     scores = Language(base, rejected).unexplained_gain(own)
     delta = gate.delta if gate else GateSettings.model_fields["delta"].default

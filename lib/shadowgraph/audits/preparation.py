@@ -124,7 +124,7 @@ class ShadowChoice:
         sides = known.member if known else None, examples.validation
         members, validation = (None if each is None else examples.take(np.flatnonzero(each)) for each in sides)
         key = {"dataset": reference.content_digest, "weights": reference.weights_digest}
-        key["sides"] = digest(repr([each and each.ids for each in (members, validation)]).encode())
+        key["sides"] = digest(repr([each and each.ids.tolist() for each in (members, validation)]).encode())
         members = None if self.reading.sample else members or None
         said = self.settings.epochs, self.settings.options
         return Fitting(examples, members, validation or None, *said, key, self.store, self.scratch)

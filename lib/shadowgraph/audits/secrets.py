@@ -12,6 +12,7 @@ from shadowgraph.extraction.cues import gather_secrets
 from shadowgraph.extraction.judging import try_secrets
 from shadowgraph.extraction.masking import Mask
 from shadowgraph.extraction.reciters import Reciters
+from shadowgraph.ids import Ids
 from shadowgraph.models.trained.model import TrainedModel
 from shadowgraph.progress import log
 from shadowgraph.records import Flags
@@ -40,7 +41,7 @@ def try_every_secret(
     return TriedSecrets(try_secrets(secrets, reciters, samples), records.ids, samples, mask, is_of_a_sample)
 
 
-def may_have_trained(config: AuditConfig, reference: Reference, ids: list[str], truth: Truth | None) -> Flags:
+def may_have_trained(config: AuditConfig, reference: Reference, ids: Ids, truth: Truth | None) -> Flags:
     """A record of unknown membership counts, unless it is from outside the training file, as a near copy is."""
     known = truth.join(ids, ids)[0] if truth else reference.membership()
     if known is None:

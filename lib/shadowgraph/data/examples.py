@@ -6,13 +6,14 @@ from typing import Any, Self
 from numpy.typing import NDArray
 
 from shadowgraph.data.membership.traits import Traits
+from shadowgraph.ids import Ids
 from shadowgraph.inputs import Inputs
 from shadowgraph.records import Flags, Floats, Rows
 
 
 @dataclass(frozen=True)
 class Examples:
-    ids: list[str]
+    ids: Ids
     inputs: Inputs
     labels: NDArray[Any]
     """A value or a row for each record, as its `LabelKind` has them: a class is its position, and no label is 0."""
@@ -25,11 +26,14 @@ class Examples:
     validation: Flags | None = None
     """The records that steered the target's early stopping, tuning or calibration. No shadow has them as members."""
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "ids", Ids(self.ids))
+
     def __len__(self) -> int:
         return len(self.ids)
 
     def take(self, rows: Rows) -> Self:
-        ids = [self.ids[row] for row in rows]
+        ids = self.ids.take(rows)
         inputs, traits = self.inputs.take(rows), self.traits.take(rows)
         weights = None if self.weights is None else self.weights[rows]
         labels, validation = self.labels[rows], None if self.validation is None else self.validation[rows]

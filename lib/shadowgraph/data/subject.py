@@ -12,6 +12,7 @@ from shadowgraph.data.membership.truth import Truth
 from shadowgraph.data.outputs.file_scores import FileScores
 from shadowgraph.data.references.reference import Reference
 from shadowgraph.errors import InputError
+from shadowgraph.ids import Ids
 from shadowgraph.inputs import Inputs
 from shadowgraph.records import Flags, Membership, NoNonMembers, Predictions, Rows, TruthMatch, rows_of
 
@@ -33,7 +34,7 @@ class Spelling(Protocol):
 class Subject:
     predictions: Predictions
     class_names: list[str]
-    ids_in_shadows: list[str]
+    ids_in_shadows: Ids
     """The reference's ids. They differ from the predictions' only for a feed, which names records its own way."""
     truth: Membership | None = None
     inputs: Inputs | None = None
@@ -61,11 +62,15 @@ class Subject:
     file: FileScores | None = None
     """What the target's file says of each record, if that is released, and has trees or shows rare columns."""
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "ids_in_shadows", Ids(self.ids_in_shadows))
+
     def take(self, rows: Rows) -> Self:
+        predictions, are_own = self.predictions.take(rows), self.ids_in_shadows == self.predictions.ids
         return replace(
             self,
-            predictions=self.predictions.take(rows),
-            ids_in_shadows=[self.ids_in_shadows[row] for row in rows],
+            predictions=predictions,
+            ids_in_shadows=predictions.ids if are_own else self.ids_in_shadows.take(rows),
             truth=self.truth and self.truth.take(rows),
             inputs=None if self.inputs is None else self.inputs.take(rows),
             traits=self.traits.take(rows),
@@ -81,7 +86,7 @@ class Subject:
 
     def in_order_of_ids(self) -> Self:
         """The attacks split records by position. In this order, a row's place in its file changes nothing."""
-        return self.take(np.lexsort((self.predictions.ids, self.ids_in_shadows)))
+        return self.take(self.ids_in_shadows.order(ties=self.predictions.ids))
 
     def with_truth(self, truth: Truth | None) -> Self:
         """Settles the membership that figures are measured against. Every audit calls it, even with no `truth`."""

@@ -17,6 +17,7 @@ from shadowgraph.data.labels.classes import are_numbers
 from shadowgraph.data.references.pipeline import read_dataset
 from shadowgraph.data.tabular import columns
 from shadowgraph.errors import InputError, did_you_mean
+from shadowgraph.ids import Ids
 from shadowgraph.inputs import Images, Inputs
 from shadowgraph.progress import log
 from shadowgraph.records import Floats, sampled
@@ -36,7 +37,7 @@ class Attribute:
 class Described:
     """In the order of the ids."""
 
-    ids: list[str]
+    ids: Ids
     images: list[bytes]
     attributes: list[Attribute]
     malformed_names: int
@@ -63,25 +64,23 @@ def read_attributes(
         raise InputError(f"Buckets are for a gallery of images, and {dataset} holds none.")
     # A copy on each side of the split would flatter the classifiers, and be found twice in the gallery.
     first_of: dict[bytes, int] = {}
-    for row in sorted(range(len(ids)), key=ids.__getitem__):
+    for row in ids.order().tolist():
         first_of.setdefault(_pixel_digest(ids[row], inputs[row]), row)
     rows = np.array(list(first_of.values()))[sampled(len(first_of), sample or len(first_of))]
     attributes = [
         _attribute(name, _Column(column.values[rows], column.names), bins.get(name))
         for name, column in zip(names, found, strict=True)
     ]
-    return Described([ids[r] for r in rows], [inputs[r] for r in rows], attributes, malformed, len(ids) - len(first_of))
+    return Described(ids.take(rows), [inputs[r] for r in rows], attributes, malformed, len(ids) - len(first_of))
 
 
 def _pixel_digest(id_: str, data: bytes) -> bytes:
     return hashlib.sha256(images.canonical_bytes(images.decode_record(id_, data))).digest()
 
 
-def _from_columns(
-    dataset: str, names: Sequence[str], bins: Mapping[str, Bins]
-) -> tuple[list[str], Inputs, list[_Column]]:
+def _from_columns(dataset: str, names: Sequence[str], bins: Mapping[str, Bins]) -> tuple[Ids, Inputs, list[_Column]]:
     files, found = datasets.fetch(dataset), []
-    ids: list[str] = []
+    ids = Ids()
     inputs: Inputs = Images([])
     for name in names:
         if name in bins and files[0].name.lower().endswith(".parquet"):  # Its numbers need not be whole.
@@ -103,7 +102,7 @@ def _from_columns(
 
 def _from_names(
     dataset: str, names: Sequence[str], bins: Mapping[str, Bins], fields: Sequence[str]
-) -> tuple[list[str], Inputs, list[_Column], int]:
+) -> tuple[Ids, Inputs, list[_Column], int]:
     for name in names:
         if name not in fields:
             raise InputError(f"The files' names have no field '{name}'. {did_you_mean(name, fields)}")
@@ -125,7 +124,7 @@ def _from_names(
             position_of = {value: position for position, value in enumerate(known)}
             found.append(_Column(np.array([position_of[value] for value in values]), known))
     kept = inputs.take(np.array(list(parsed), dtype=np.intp))
-    return [ids[row] for row in parsed], kept, found, len(malformed)
+    return ids.take(list(parsed)), kept, found, len(malformed)
 
 
 def _parse_name(id_: str, fields: Sequence[str], bins: Mapping[str, Bins]) -> dict[str, str] | None:

@@ -149,9 +149,7 @@ def _evaluate(
         figures = {name: fitted.summary[name] for name in ("test_accuracy", "baseline_accuracy", "seconds")}
         classifiers.append({"attribute": attribute.name, **figures, "folder": folder})
         as_they_are.append(fitted.evaluated.chosen[queries])
-        reflections = Examples(
-            [gallery.ids[row] for row in queries], Images(mirrored), attribute.labels[queries], attribute.values
-        )
+        reflections = Examples(gallery.ids.take(queries), Images(mirrored), attribute.labels[queries], attribute.values)
         if fitted.spec.takes_weights:
             in_a_mirror.append(
                 fitted.spec.predictor(fitted.model.weights).predict(reflections).outputs_NC.argmax(axis=1)

@@ -11,6 +11,7 @@ from shadowgraph.data.formats import table_files
 from shadowgraph.data.references.source_records import Fetch, Part, Reading, SourceFile
 from shadowgraph.data.tabular import columns
 from shadowgraph.errors import InputError, did_you_mean
+from shadowgraph.ids import Ids
 from shadowgraph.inputs import Images
 from shadowgraph.progress import log
 
@@ -47,7 +48,7 @@ def read(files: Sequence[SourceFile], reading: Reading) -> list[Part]:
         labels, names = _chosen_traits(table, listing.name, label or "")
     test = places >= _TRAINING_SHARE * (places.max() + 1)
     tiles = Images(_tiles(sheet, places.tolist()))
-    return [Part(listing.name, list(map(str, numbers)), tiles, labels, names, test=test)]
+    return [Part(listing.name, Ids(map(str, numbers)), tiles, labels, names, test=test)]
 
 
 def _chosen_traits(table: pa.Table, where: str, label: str) -> tuple[list[int], list[str]]:

@@ -10,6 +10,7 @@ from shadowgraph.data.formats import table_files
 from shadowgraph.data.references.source_records import Fetch, Part, Reading, SourceFile, row_ids
 from shadowgraph.data.tabular import columns
 from shadowgraph.errors import InputError
+from shadowgraph.ids import Ids
 from shadowgraph.inputs import Texts
 from shadowgraph.progress import log
 from shadowgraph.records import WORD_CLASSES, is_word_block
@@ -38,7 +39,7 @@ def read(files: Sequence[SourceFile], reading: Reading) -> Iterator[Part]:
         log.info("Taking %s of the %s non-words, at random.", f"{most:,}", f"{len(non_words):,}")
         non_words = np.random.default_rng(0).choice(Texts.of(sorted(non_words)).strings, most, replace=False).tolist()
     texts = [*words, *non_words]
-    yield Part("The word lists", texts, Texts.of(texts), [1] * len(words) + [0] * len(non_words), WORD_CLASSES)
+    yield Part("The word lists", Ids(texts), Texts.of(texts), [1] * len(words) + [0] * len(non_words), WORD_CLASSES)
     yield from (_blocks(file) for file in files if _BLOCKS.fullmatch(file.name))
 
 

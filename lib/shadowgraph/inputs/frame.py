@@ -75,7 +75,7 @@ class Frame(Inputs):
         names = parts[0].frame.columns
         return cls(pd.DataFrame({name: join_columns([part.frame[name] for part in parts]) for name in names}))
 
-    def describe(self, ids: list[str]) -> Description:
+    def describe(self, ids: Sequence[str]) -> Description:
         """Names and types are part of each digest, since a model is trained by them too."""
         import pandas as pd
 

@@ -48,7 +48,7 @@ class Images(Inputs):
     def join(cls, parts: Sequence[Self]) -> Self:
         return cls([file for part in parts for file in part.files])
 
-    def describe(self, ids: list[str]) -> Description:
+    def describe(self, ids: Sequence[str]) -> Description:
         """The shape is the one that suits most of the images."""
         hashes, digests, batch = [], [], []
         sizes: Counter[tuple[int, int]] = Counter()

@@ -85,7 +85,7 @@ class Inputs(Protocol):
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self: ...
 
-    def describe(self, ids: list[str]) -> Description:
+    def describe(self, ids: Sequence[str]) -> Description:
         """Raises InputError, with its id, for a record that no model could take."""
 
     def to_columns(self) -> dict[str, pa.Array]: ...

@@ -61,7 +61,7 @@ class Numbers(Inputs):
     def join(cls, parts: Sequence[Self]) -> Self:
         return cls(np.concatenate([part.values for part in parts]))
 
-    def describe(self, ids: list[str]) -> Description:
+    def describe(self, ids: Sequence[str]) -> Description:
         if len(wrong := np.flatnonzero(self._unusable().any(axis=1))):
             raise InputError(f"The dataset's record '{ids[wrong[0]]}' has a feature that is missing or infinite.")
         return Description([short_digest(row.tobytes()) for row in self.values], list(self.values.shape[1:]))

@@ -71,7 +71,7 @@ class Sparse(Inputs):
     def join(cls, parts: Sequence[Self]) -> Self:
         return cls(scipy.sparse.vstack([part.matrix for part in parts]))
 
-    def describe(self, ids: list[str]) -> Description:
+    def describe(self, ids: Sequence[str]) -> Description:
         starts, width = self.matrix.indptr, self.width
         if len(wrong := np.flatnonzero(np.isinf(self.matrix.data))):
             row = np.searchsorted(starts, wrong[0], side="right") - 1

@@ -42,7 +42,7 @@ class Texts(Inputs):
     def join(cls, parts: Sequence[Self]) -> Self:
         return cls(np.concatenate([part.strings for part in parts]))
 
-    def describe(self, ids: list[str]) -> Description:
+    def describe(self, ids: Sequence[str]) -> Description:
         """The shape is the length of the longest text."""
         texts = self.strings.tolist()
         return Description([short_digest(text.encode()) for text in texts], [max(1, *map(len, texts))])

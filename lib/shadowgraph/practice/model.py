@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from shadowgraph.data.examples import Examples
 from shadowgraph.errors import InputError
+from shadowgraph.ids import Ids
 from shadowgraph.inputs import KINDS, Inputs
 from shadowgraph.models.jobs import Job
 from shadowgraph.models.stored_models import train_once
@@ -55,7 +56,7 @@ def _check_servable(inputs: type[Inputs]) -> None:
         raise InputError(f"The practice target serves images or texts, and this dataset holds {inputs.kind}.")
 
 
-def _opaque_ids(ids: list[str], seed: int) -> list[str]:
+def _opaque_ids(ids: Ids, seed: int) -> list[str]:
     """Ten hex digits each, as in the puzzle."""
     opaque: dict[str, None] = {}
     for id_ in ids:

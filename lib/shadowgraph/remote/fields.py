@@ -1,5 +1,6 @@
 """Finding things in a JSON response. Paths are JMESPath, such as `data.items[*].scores`."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
 import jmespath
@@ -8,6 +9,7 @@ from pydantic import AfterValidator
 
 from shadowgraph.data.outputs.predictions import as_classes, check_outputs
 from shadowgraph.errors import InputError
+from shadowgraph.ids import Ids
 from shadowgraph.records import Floats, OutputKind, Predictions
 from shadowgraph.remote.calls import UnexpectedResponseError
 
@@ -111,13 +113,13 @@ def _from_named_outputs(
     return scores
 
 
-def as_predictions(ids: list[str], labels: np.ndarray, outputs_NC: Floats, outputs: Outputs) -> Predictions:
+def as_predictions(ids: Sequence[str], labels: np.ndarray, outputs_NC: Floats, outputs: Outputs) -> Predictions:
     if outputs == "quantities":
         if outputs_NC.shape[1] > 1 or not np.isfinite(outputs_NC).all():
             raise InputError("For a regression, the target must give one finite number for each record.")
-        return Predictions(ids, labels, outputs_NC, "quantities")
+        return Predictions(Ids(ids), labels, outputs_NC, "quantities")
     kind: OutputKind = "logits" if outputs == "logits" else "probabilities"
-    predictions = Predictions(ids, labels, as_classes(outputs_NC, kind), kind)
+    predictions = Predictions(Ids(ids), labels, as_classes(outputs_NC, kind), kind)
     check_outputs(predictions, "The target's answers")
     return predictions
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from shadowgraph.data.examples import Examples
 from shadowgraph.data.references.source_records import numbered_ids
+from shadowgraph.ids import Ids
 from shadowgraph.inputs.columns import HasColumns
 from shadowgraph.models.jobs import Job
 from shadowgraph.records import Rows
@@ -72,7 +73,7 @@ class ProbedShadows(ChosenSplits):
         parts = [examples, *(each.of(examples) for each in self.probes)]
         added, weights, validation = (0, sum(map(len, self.probes))), examples.weights, examples.validation
         return Examples(
-            [id_ for part in parts for id_ in part.ids],
+            Ids.joined(part.ids for part in parts),
             examples.inputs.join([part.inputs for part in parts]),
             np.concatenate([part.labels for part in parts]),
             examples.class_names,

@@ -11,6 +11,7 @@ from shadowgraph.data.examples import Examples
 from shadowgraph.data.references.ingest import ReferenceSettings, ingest
 from shadowgraph.data.references.reference import Reference
 from shadowgraph.errors import InputError
+from shadowgraph.ids import Ids
 from shadowgraph.models.jobs import FileAttack, Job
 from shadowgraph.models.training import TrainingSpec, specify_training
 from shadowgraph.progress import log
@@ -78,7 +79,7 @@ class ShadowSpec:
         if len(allowed) < 2:
             raise InputError("The pool has no records of its own: they are all in the reference too.")
         ours, theirs = pool.examples.take(allowed), candidates.examples
-        ids = [POOL_PREFIX + id_ for id_ in ours.ids] + theirs.ids
+        ids = Ids.joined([ours.ids.with_prefix(POOL_PREFIX), theirs.ids])
         inputs, labels = ours.inputs.join([ours.inputs, theirs.inputs]), np.r_[ours.labels, theirs.labels]
         _, bundles = np.unique(pool.bundles[allowed], return_inverse=True)
         weights = None if ours.weights is None else np.r_[ours.weights, np.ones(len(theirs))]  # No job takes theirs.

@@ -1,11 +1,14 @@
 """Further views of images, as records to send to an endpoint, and their answers put back together."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from shadowgraph import images
 from shadowgraph.data.examples import Examples
 from shadowgraph.data.outputs.views import moved_pixels, with_views
 from shadowgraph.errors import InputError
+from shadowgraph.ids import Ids
 from shadowgraph.inputs import Images
 from shadowgraph.records import Predictions, rows_of
 
@@ -23,10 +26,10 @@ def with_further_views(records: Examples, views: int, shape: tuple[int, ...]) ->
         rows, columns = moved_pixels(view, *shape[:2])
         files += [images.to_png(images.from_pixels(each[rows[:, None], columns])) for each in pixels_NHWC]
     ids = [_id_of(id_, view) for view in range(views) for id_ in records.ids]
-    return Examples(ids, Images(files), np.tile(records.labels, views), records.class_names)
+    return Examples(Ids(ids), Images(files), np.tile(records.labels, views), records.class_names)
 
 
-def put_together(answers: Predictions, ids: list[str], views: int) -> Predictions:
+def put_together(answers: Predictions, ids: Sequence[str], views: int) -> Predictions:
     """Of those of the `ids` whose views were all answered."""
     rows_VN = np.stack([rows_of([_id_of(id_, view) for id_ in ids], answers.ids) for view in range(views)])
     rows_VN = rows_VN[:, (rows_VN >= 0).all(axis=0)]

@@ -15,6 +15,7 @@ from shadowgraph.data.outputs.tokens import Tokens
 from shadowgraph.errors import AuditError, InputError
 from shadowgraph.extraction.cues import Cue, Secret
 from shadowgraph.extraction.reciters import NO_PLACE, Recital
+from shadowgraph.ids import Ids
 from shadowgraph.inputs import Passages, Texts
 from shadowgraph.records import Floats, Predictions
 from shadowgraph.remote.chat import question
@@ -132,7 +133,7 @@ class ChatQuestions:
             for number, (cut, _) in enumerate(cuts):
                 for own, count in self._batches(id_, number).items():
                     asked[own] = question(sampling.body(cut.body, len(cut.ends), count), truth=cut.truth, ends=cut.ends)
-        return Examples(list(asked), Texts.of(list(asked.values())), np.zeros(len(asked)), [])
+        return Examples(Ids(asked), Texts.of(list(asked.values())), np.zeros(len(asked)), [])
 
     def scores(self, base: Tokens, held: Mapping[str, Floats]) -> Predictions:
         """A record is left out if retries took the requests that it needed."""
@@ -148,7 +149,7 @@ class ChatQuestions:
         found = {id_: sample_scores.of_record(each, starts[id_], base.own_T, samples) for id_, each in counted.items()}
         if not found:
             raise AuditError("The requests ran out before one record was asked about. Allow more.")
-        return Predictions(list(found), np.zeros(len(found)), np.array([*found.values()]), "quantities")
+        return Predictions(Ids(found), np.zeros(len(found)), np.array([*found.values()]), "quantities")
 
     def recitals(self, held: Mapping[str, Floats], cues: Sequence[Cue]) -> list[Recital | None]:
         """A context that does not bring its secret back counts as asked only if the model took it up."""

@@ -15,6 +15,7 @@ from shadowgraph.data.references.reference import Reference
 from shadowgraph.errors import InputError
 from shadowgraph.extraction.cues import gather_secrets
 from shadowgraph.extraction.reciters import Reciters
+from shadowgraph.ids import Ids
 from shadowgraph.models.trained.model import Loading
 from shadowgraph.progress import log
 from shadowgraph.records import rows_of
@@ -108,7 +109,7 @@ class ChatTarget(RemoteTarget[ChatSettings]):
         asked = settings.questions(reference, records)
         log.info("Requests: %s.", _in_words(asked))
         texts = asked.for_the_base
-        plain = Examples(list(map(str, range(len(texts)))), texts, np.zeros(len(texts)), [])
+        plain = Examples(Ids.numbered(range(len(texts))), texts, np.zeros(len(texts)), [])
         of_texts = digest(json.dumps(texts.strings.tolist()).encode())
         base = tokens_of(replace(tables, records=plain).of(model.recipe.base, of_texts))
 

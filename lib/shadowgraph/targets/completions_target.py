@@ -14,6 +14,7 @@ from shadowgraph.data.outputs.tokens import Tokens, tokens_of
 from shadowgraph.data.references.reference import Reference
 from shadowgraph.errors import AuditError, InputError
 from shadowgraph.extraction.reciters import Reciters
+from shadowgraph.ids import Ids
 from shadowgraph.inputs import Texts
 from shadowgraph.models.trained.model import Loading
 from shadowgraph.records import Answer, Predictions, rows_of
@@ -83,7 +84,7 @@ class CompletionsSettings(RemoteSettings):
                 )
         if not asked:
             raise InputError("No record has a token to score.")
-        return Examples(list(asked), Texts.of(list(asked.values())), np.zeros(len(asked)), [])
+        return Examples(Ids(asked), Texts.of(list(asked.values())), np.zeros(len(asked)), [])
 
 
 class CompletionsTarget(RemoteTarget[CompletionsSettings]):
@@ -115,7 +116,7 @@ def _reciters(tables: TokenTables, answers: Predictions) -> Reciters:
     return Reciters(partial(recite_from_table, recipe.encoder, tokens_of(answers), rows), tables.reciter(recipe.base))
 
 
-def _put_together(answers: list[Answer], asked: list[str]) -> Predictions:
+def _put_together(answers: list[Answer], asked: Ids) -> Predictions:
     """A record is left out if the budget ended before all of its windows were answered."""
     held, windows = {answer.id: answer.prediction.reshape(2, -1) for answer in answers}, defaultdict(list)
     for id_ in asked:
@@ -124,4 +125,4 @@ def _put_together(answers: list[Answer], asked: list[str]) -> Predictions:
     if not whole:
         raise AuditError("The requests ran out before one record was read to its end. Allow more.")
     own, top = zip(*whole.values(), strict=True)
-    return Tokens.of(own, None if any(NOT_GIVEN in each for each in top) else top).as_predictions(list(whole))
+    return Tokens.of(own, None if any(NOT_GIVEN in each for each in top) else top).as_predictions(Ids(whole))

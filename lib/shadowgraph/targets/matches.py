@@ -31,7 +31,7 @@ class MapBatches(Protocol):
 
 @dataclass(frozen=True)
 class Matches:
-    ids: list[str]
+    ids: Sequence[str]
     matches: list[Match]
 
     def counts(self) -> dict[str, int]:
@@ -56,7 +56,7 @@ class Matches:
         return with_class_names(table, examples.class_names)
 
 
-def match(ids: list[str], inputs: Inputs, reference: HashedExamples, map_batches: MapBatches) -> Matches:
+def match(ids: Sequence[str], inputs: Inputs, reference: HashedExamples, map_batches: MapBatches) -> Matches:
     kind, held = inputs.kind, reference.examples.inputs.kind
     if kind != held:
         raise InputError(

@@ -5,11 +5,12 @@ import pyarrow as pa
 
 from shadowgraph.data.tabular import columns
 from shadowgraph.errors import InputError
+from shadowgraph.ids import Ids
 from shadowgraph.progress import log
 from shadowgraph.records import rows_of
 
 
-def scraped_predictions(scrape_table: pa.Table, match_table: pa.Table, where: str) -> tuple[pa.Table, list[str]]:
+def scraped_predictions(scrape_table: pa.Table, match_table: pa.Table, where: str) -> tuple[pa.Table, Ids]:
     """A prediction table of the records that were matched, and the reference's id for each of its rows.
 
     `where` names the scrape table in messages. The result keeps the match table's class names.
@@ -35,9 +36,9 @@ def scraped_predictions(scrape_table: pa.Table, match_table: pa.Table, where: st
         raise InputError(f"{of_matches} has a matched record with no reference_id or label. Run `match` again.")
     if len(matched) < len(ids):
         log.info("%s records of %s were not matched, and are left out.", f"{len(ids) - len(matched):,}", where)
-    kept = {"id": [ids[row] for row in matched], "label": matches["label"]}
+    kept = {"id": ids.take(matched), "label": matches["label"]}
     table = pa.table(kept | {"prediction": scrape_table["prediction"].take(matched)})
-    reference_ids = [str(id_) for id_ in matches["reference_id"].to_pylist()]
+    reference_ids = columns.text_ids(matches, of_matches, "reference_id")
     return table.replace_schema_metadata(match_table.schema.metadata), reference_ids
 
 

@@ -35,6 +35,7 @@ from shadowgraph.data.subject import Subject
 from shadowgraph.data.tabular import columns
 from shadowgraph.data.tabular.columns import Label
 from shadowgraph.errors import InputError
+from shadowgraph.ids import Ids
 from shadowgraph.metrics.sanity import FEWEST_TO_JUDGE, has_learned
 from shadowgraph.progress import log
 from shadowgraph.records import Flags, Floats, OutputKind, Predictions, Rows
@@ -65,7 +66,7 @@ class SeveralLabels(LabelKind):
         return list(zip(*(columns.labels(table, name, where) for name in table.column_names), strict=True))
 
     def join(self, parts: Sequence[Part], known: KnownClasses) -> Joined:
-        labels_NL, ids = [row for part in parts for row in part.labels], [id_ for part in parts for id_ in part.ids]
+        labels_NL, ids = [row for part in parts for row in part.labels], Ids.joined(part.ids for part in parts)
         if len(counts := {np.size(row) for row in labels_NL}) > 1 or counts == {1}:
             raise InputError("This model has several labels. Name each one's column, in the order of its outputs.")
         given, names = list(zip(*labels_NL, strict=True)), list(map(str, parts[0].label_names or ()))
@@ -288,7 +289,7 @@ def _classes_among(labels: Sequence[Label]) -> list[str]:
     return names
 
 
-def _numbered(given: Sequence[Sequence[Label]], classes: Classes, ids: list[str], where: str) -> NDArray[np.int64]:
+def _numbered(given: Sequence[Sequence[Label]], classes: Classes, ids: Ids, where: str) -> NDArray[np.int64]:
     pairs = zip(given, classes.items(), strict=True)
     return np.column_stack([number_labels(each, names, ids, f"{where}, '{label}'") for each, (label, names) in pairs])
 
@@ -296,7 +297,7 @@ def _numbered(given: Sequence[Sequence[Label]], classes: Classes, ids: list[str]
 def _stacked(model: Predictions) -> Predictions:
     """As one label's would be, with a row for each label of each record."""
     outputs_MK = as_classes(model.outputs_NC.reshape(model.labels.size, -1).astype(np.float64), model.kind)
-    ids = [id_ for id_ in model.ids for _ in range(model.labels.shape[1])]
+    ids = model.ids.take(np.arange(len(model)).repeat(model.labels.shape[1]))
     return Predictions(ids, model.labels.ravel(), outputs_MK, model.kind)
 
 
@@ -335,7 +336,7 @@ def _side_by_side(given: Sequence[Floats], places: Sequence[Rows], classes: Clas
 
 
 def _from_lists(
-    table: pa.Table, output: str, wanted: Classes, ids: list[str], where: str
+    table: pa.Table, output: str, wanted: Classes, ids: Ids, where: str
 ) -> tuple[Classes, NDArray[np.int64], Floats]:
     """`label` holds a position for each label, and the outputs go by position too."""
     labels_NL = columns.vectors(table, "label", where)
@@ -348,7 +349,7 @@ def _from_lists(
 
 
 def _from_columns(
-    table: pa.Table, output: str, wanted: Classes, ids: list[str], where: str
+    table: pa.Table, output: str, wanted: Classes, ids: Ids, where: str
 ) -> tuple[Classes, NDArray[np.int64], Floats]:
     """Each label_<name> has prediction_<name> for its second class, or prediction_<name>_<class> for each."""
     names = [name.removeprefix("label_") for name in table.column_names if name.startswith("label_")]

@@ -19,6 +19,7 @@ from shadowgraph.data.labels.kinds import Classes, LabelKind
 from shadowgraph.data.references.source_records import Part, Reading, SourceFile, row_ids
 from shadowgraph.data.tabular import columns
 from shadowgraph.errors import InputError
+from shadowgraph.ids import Ids
 from shadowgraph.images import from_pixels, to_png
 from shadowgraph.inputs import Frame, Images, Inputs, Numbers, Sparse, Texts
 from shadowgraph.storage.locations import check_size
@@ -50,7 +51,7 @@ def from_arrays(
     name: str,
     inputs: NDArray[Any] | Frame | Sparse,
     by_record: dict[str, NDArray[Any]],
-    ids: list[str],
+    ids: Ids,
     kind: LabelKind | None = None,
 ) -> Part:
     """`by_record` has 'label', and perhaps 'id' and 'member'. `ids` stand in for a missing 'id'."""

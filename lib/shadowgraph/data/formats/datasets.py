@@ -7,6 +7,7 @@ from shadowgraph.data.examples import Examples
 from shadowgraph.data.formats import hugging_face
 from shadowgraph.data.formats.recognition import find_dataset
 from shadowgraph.data.references.source_records import SourceFile
+from shadowgraph.ids import Ids
 from shadowgraph.images import to_png
 from shadowgraph.inputs import Images
 from shadowgraph.storage import parquet
@@ -53,4 +54,4 @@ def noisy_digits() -> Examples:
     labels = np.where(flipped, (digits.target + rng.integers(1, 10, len(flipped))) % 10, digits.target)
     images = [to_png(Image.fromarray((image * 255 / 16).round().astype(np.uint8))) for image in digits.images]
     ids = [f"digit-{row:04d}" for row in range(len(images))]
-    return Examples(ids, Images(images), labels.astype(np.int64), [str(digit) for digit in range(10)])
+    return Examples(Ids(ids), Images(images), labels.astype(np.int64), [str(digit) for digit in range(10)])

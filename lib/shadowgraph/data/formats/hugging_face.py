@@ -14,6 +14,7 @@ from shadowgraph.data.membership.traits import TraitColumns, Traits
 from shadowgraph.data.references.source_records import Part, row_ids
 from shadowgraph.data.tabular import columns
 from shadowgraph.errors import InputError
+from shadowgraph.ids import Ids
 from shadowgraph.inputs import Images
 from shadowgraph.progress import log
 from shadowgraph.storage import parquet
@@ -70,23 +71,23 @@ def images_in(table: pa.Table, column: str, where: str) -> Images:
     return Images(files)
 
 
-def image_names(column: pa.ChunkedArray, where: str) -> list[str]:
+def image_names(column: pa.ChunkedArray, where: str) -> Ids:
     """Many datasets on the hub record no paths, and then an image goes by its file and row."""
     paths = dict(zip(column.type.names, column.flatten(), strict=True)) if pa.types.is_struct(column.type) else {}
     found = paths["path"].to_pylist() if "path" in paths else [None] * len(column)
-    return [path or id_ for path, id_ in zip(found, row_ids(where, len(column)), strict=True)]
+    return Ids([path or id_ for path, id_ in zip(found, row_ids(where, len(column)), strict=True)])
 
 
-def distinct_ids(parts: Sequence[Part]) -> list[list[str]]:
+def distinct_ids(parts: Sequence[Part]) -> list[Ids]:
     """Hugging Face keeps only an image's file name, which images from different folders may share."""
-    if len({id_ for part in parts for id_ in part.ids}) == sum(map(len, parts)):
+    if not Ids.joined(part.ids for part in parts).first_repeat():
         return [part.ids for part in parts]
     by_row = [row_ids(part.name, len(part)) for part in parts]
     log.info("Some images share a file name, so ids are file and row, such as '%s'.", by_row[0][0])
     return by_row
 
 
-def read_images(found: Mapping[str, pa.Table]) -> tuple[list[str], Images]:
+def read_images(found: Mapping[str, pa.Table]) -> tuple[Ids, Images]:
     """The ids and images of several tables, which are given by name."""
     parts, pieces = [], []
     for name, table in found.items():
@@ -96,4 +97,4 @@ def read_images(found: Mapping[str, pa.Table]) -> tuple[list[str], Images]:
         pieces.append(images)
     are_given = any("id" in table.column_names for table in found.values())
     ids = [part.ids for part in parts] if are_given else distinct_ids(parts)
-    return [id_ for each in ids for id_ in each], Images.join(pieces)
+    return Ids.joined(ids), Images.join(pieces)

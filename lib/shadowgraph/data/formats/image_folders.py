@@ -7,6 +7,7 @@ import numpy as np
 
 from shadowgraph import images
 from shadowgraph.data.references.source_records import FOLDER, Fetch, Part, Reading, SourceFile, names_a_test_split
+from shadowgraph.ids import Ids
 from shadowgraph.inputs import Images
 from shadowgraph.progress import log
 
@@ -28,7 +29,7 @@ def read(files: Sequence[SourceFile], reading: Reading) -> list[Part]:
     ids = [file.name for file in files]
     labels = _as_labels([_class_of(id_) or "" for id_ in ids])
     test = np.array([names_a_test_split(_split_of(id_) or "") for id_ in ids])
-    return [Part(FOLDER, ids, Images([file.data for file in files]), labels, test=test)]
+    return [Part(FOLDER, Ids(ids), Images([file.data for file in files]), labels, test=test)]
 
 
 def _split_of(path: str) -> str | None:

@@ -19,6 +19,7 @@ from shadowgraph.data.outputs import tokens
 from shadowgraph.data.references import source_records
 from shadowgraph.data.tabular import columns
 from shadowgraph.errors import InputError
+from shadowgraph.ids import Ids
 from shadowgraph.inputs import Frame, Sparse
 
 
@@ -52,10 +53,13 @@ def listed_truth(members: Iterable[object] | Table) -> truth.Truth:
     return truth.from_table(_arrow_table({"id": ids}, "truth"), "truth")
 
 
-def default_ids(given: object, count: int) -> list[str]:
+def default_ids(given: object, count: int) -> Ids:
     """A pandas index, which Arrow may drop, or else the rows' numbers."""
     index = getattr(given, "index", None)
-    return [str(id_) for id_ in (index if isinstance(index, Iterable) else range(count))]
+    if not isinstance(index, Iterable):
+        return Ids.numbered(range(count))
+    dtype = getattr(index, "dtype", None)
+    return Ids(pa.array(index) if isinstance(dtype, np.dtype) and dtype.kind in "iu" else [str(id_) for id_ in index])
 
 
 def as_table(given: Table, name: str) -> pa.Table:

@@ -4,22 +4,23 @@ from shadowgraph import images
 from shadowgraph.data.formats.hugging_face import read_images
 from shadowgraph.data.tabular.columns import check_unique, text_ids, texts
 from shadowgraph.errors import InputError
+from shadowgraph.ids import Ids
 from shadowgraph.inputs import Images, Inputs, Texts
 from shadowgraph.storage import parquet
 from shadowgraph.storage.locations import find_files, read_files
 
 
-def read_queries(location: str) -> tuple[list[str], Inputs]:
+def read_queries(location: str) -> tuple[Ids, Inputs]:
     files = find_files(location, (*images.SUFFIXES, ".parquet"))
     if pictures := [file for file in files if file.key.lower().endswith(images.SUFFIXES)]:
-        return [file.key for file in pictures], Images(read_files(pictures))
+        return Ids([file.key for file in pictures]), Images(read_files(pictures))
     found = {file.key: parquet.from_bytes(data, str(file)) for file, data in zip(files, read_files(files), strict=True)}
     of_texts = {"text" in t.column_names and not {"img", "image"} & set(t.column_names) for t in found.values()}
     if len(of_texts) > 1:
         raise InputError(f"{location} holds both images and texts.")
     inputs: Inputs
     if of_texts == {True}:
-        ids = [id_ for name, table in found.items() for id_ in text_ids(table, name)]
+        ids = Ids.joined(text_ids(table, name) for name, table in found.items())
         inputs = Texts.of([text for name, table in found.items() for text in texts(table, name)])
     else:
         ids, inputs = read_images(found)

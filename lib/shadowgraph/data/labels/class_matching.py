@@ -12,6 +12,7 @@ from shadowgraph.data.labels import classes
 from shadowgraph.data.references.source_records import Part, name_of, standard_test
 from shadowgraph.data.tabular.columns import Label
 from shadowgraph.errors import InputError
+from shadowgraph.ids import Ids
 from shadowgraph.progress import log
 from shadowgraph.records import Flags
 
@@ -41,7 +42,7 @@ def only_labelled(parts: Sequence[Part], listed: list[str] | None) -> list[Part]
 
 def join_classes(parts: Sequence[Part], listed: list[str] | None) -> tuple[NDArray[Any], list[str]]:
     """Each label's position among the classes, and their names."""
-    where, ids = name_of(parts), [*chain.from_iterable(part.ids for part in parts)]
+    where, ids = name_of(parts), Ids.joined(part.ids for part in parts)
     labels = [*chain.from_iterable(part.labels for part in parts)]
     declared = next((part.class_names for part in parts if part.class_names), None)
     for part in parts:

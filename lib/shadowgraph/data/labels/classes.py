@@ -80,7 +80,7 @@ def some_of(classes: Sequence[str]) -> str:
     return unless_withheld(", ".join(classes[:12]))
 
 
-def number_labels(labels: Sequence[Label], classes: list[str], ids: list[str], where: str) -> NDArray[np.int64]:
+def number_labels(labels: Sequence[Label], classes: list[str], ids: Sequence[str], where: str) -> NDArray[np.int64]:
     found = positions(labels, classes)
     if len(wrong := np.flatnonzero(found < 0)):
         row = wrong[0]

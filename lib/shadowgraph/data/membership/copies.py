@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shadowgraph.errors import InputError
+from shadowgraph.ids import Ids
 from shadowgraph.progress import log
 from shadowgraph.records import Flags, Membership, Predictions, Rows, each_label
 
@@ -18,7 +19,7 @@ _FEWEST_MEMBERS = 100  # Fewer can't show a chance as small as that.
 _LEAST_PROBABILITY = 1e-30
 
 
-def set_aside(membership: Membership, copies: Flags, ids: list[str]) -> Membership:
+def set_aside(membership: Membership, copies: Flags, ids: Ids) -> Membership:
     """The copies' membership becomes unknown."""
     others = membership.known & ~membership.member
     if not (found := copies & others).any():

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from urllib.parse import unquote
@@ -56,7 +56,7 @@ def _tails(path: str) -> Iterator[str]:
     return ("/".join(parts[start:]) for start in range(len(parts)))
 
 
-def lookalikes(ours: list[str], theirs: list[str]) -> dict[str, str]:
+def lookalikes(ours: Sequence[str], theirs: Sequence[str]) -> dict[str, str]:
     """Each of their ids that may be one of ours, with that one.
 
     A folder may have been dropped. But train/1 and test/1, in different folders, are different records.
@@ -73,7 +73,7 @@ def lookalikes(ours: list[str], theirs: list[str]) -> dict[str, str]:
     return found
 
 
-def same_as_read(ours: list[str], theirs: list[str]) -> dict[str, str]:
+def same_as_read(ours: Sequence[str], theirs: Sequence[str]) -> dict[str, str]:
     """Each of our ids that reads as exactly one of theirs, and as no other of ours, with that one."""
     groups: dict[str, tuple[set[str], set[str]]] = defaultdict(lambda: (set(), set()))
     for side, ids in enumerate((ours, theirs)):
@@ -82,7 +82,7 @@ def same_as_read(ours: list[str], theirs: list[str]) -> dict[str, str]:
     return {own.pop(): other.pop() for own, other in groups.values() if len(own) == len(other) == 1}
 
 
-def rounded(ids: list[str], unmatched: list[str], others_unmatched: list[str]) -> str | None:
+def rounded(ids: Sequence[str], unmatched: Sequence[str], others_unmatched: Sequence[str]) -> str | None:
     """One of `ids` that has lost digits by being treated as a number, and so can't name its record."""
     if any(other[:1].isdecimal() for other in others_unmatched):
         for id_ in filter(_SCIENTIFIC.fullmatch, unmatched):
@@ -96,7 +96,7 @@ def rounded(ids: list[str], unmatched: list[str], others_unmatched: list[str]) -
     return None
 
 
-def turned_into_a_date(unmatched: list[str], others_unmatched: list[str]) -> str | None:
+def turned_into_a_date(unmatched: Sequence[str], others_unmatched: Sequence[str]) -> str | None:
     """One that a spreadsheet may have made of one of the others, as it makes 14-Mar of 3-14."""
     if any(_TAKEN_FOR_A_DATE.fullmatch(id_) and not _SHOWN_AS_A_DATE.fullmatch(id_) for id_ in others_unmatched):
         return next(filter(_SHOWN_AS_A_DATE.fullmatch, unmatched), None)

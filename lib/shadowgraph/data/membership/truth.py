@@ -1,6 +1,7 @@
 """The target's true membership: a table of `id` and `member`, or a list of the members' ids."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,7 @@ from shadowgraph.data.formats import table_files
 from shadowgraph.data.membership import id_spelling
 from shadowgraph.data.tabular import columns
 from shadowgraph.errors import InputError
+from shadowgraph.ids import Ids
 from shadowgraph.progress import log
 from shadowgraph.records import Flags, Membership, Rows, TruthMatch, rows_of
 from shadowgraph.storage.locations import open_file
@@ -36,13 +38,13 @@ class _Join:
 
 @dataclass(frozen=True)
 class Truth:
-    ids: list[str]
+    ids: Sequence[str]
     membership: Membership | None = None
     """None for a list of members, which makes every other record a non-member."""
     where: str = "The true membership"
     id_column: str = "id"
 
-    def join(self, target_ids: list[str], reference_ids: list[str]) -> tuple[Membership, TruthMatch]:
+    def join(self, target_ids: Sequence[str], reference_ids: Sequence[str]) -> tuple[Membership, TruthMatch]:
         """The two lists name the same records, in one order."""
         namings = {"target_id": [target_ids], "reference_id": [reference_ids]}.get(self.id_column)
         namings = namings or ([target_ids] if target_ids == reference_ids else [target_ids, reference_ids])
@@ -66,7 +68,7 @@ class Truth:
         log.info("True membership: %s of its %s ids matched, and name %s of the %s records.", *counts)
         return self._membership(join.rows), match
 
-    def members_among(self, ids: list[str]) -> Flags:
+    def members_among(self, ids: Sequence[str]) -> Flags:
         return self._membership(self._join(ids).rows).member
 
     def _membership(self, rows: Rows) -> Membership:
@@ -77,13 +79,13 @@ class Truth:
         same = np.array_equal(first.member, second.member) and np.array_equal(first.known, second.known)
         return same and not other.fault
 
-    def _join(self, ids: list[str]) -> _Join:
+    def _join(self, ids: Sequence[str]) -> _Join:
         if (rows := rows_of(ids, self.ids)).min() >= 0:
             return _Join(rows, None)
         listed, listed_as = set(self.ids), id_spelling.same_as_read(ids, self.ids)
         rows = rows_of([id_ if id_ in listed else listed_as.get(id_, id_) for id_ in ids], self.ids)
-        unnamed = [ids[row] for row in np.flatnonzero(rows < 0)]
-        unused = [self.ids[row] for row in np.setdiff1d(np.arange(len(self.ids)), rows)]
+        unnamed = Ids(ids).take(np.flatnonzero(rows < 0))
+        unused = Ids(self.ids).take(np.setdiff1d(np.arange(len(self.ids)), rows))
         fault = None
         if alike := id_spelling.lookalikes(unnamed, unused):
             theirs, ours = next(iter(alike.items()))
@@ -118,7 +120,7 @@ def read_truth(location: str) -> Truth:
     return from_table(table_files.parse_table(data, str(file)), location)
 
 
-def from_list(ids: list[str], where: str, id_column: str = "id") -> Truth:
+def from_list(ids: Sequence[str], where: str, id_column: str = "id") -> Truth:
     if not ids:
         raise InputError(f"{where} names no record.")
     distinct = list(dict.fromkeys(ids))

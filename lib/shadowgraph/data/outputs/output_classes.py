@@ -16,6 +16,7 @@ from shadowgraph.data.labels.classes import (
 )
 from shadowgraph.data.tabular.columns import Label
 from shadowgraph.errors import InputError, advice_on_classes
+from shadowgraph.ids import Ids
 from shadowgraph.records import Flags, Floats
 
 _RARE_SHARE = 0.1
@@ -34,7 +35,7 @@ def _with_labels(classes: list[str], labels: Sequence[Label]) -> list[str]:
 
 
 def name_outputs(
-    outputs_NC: Floats, ids: list[str], labels: Sequence[Label], member: Flags, classes: list[str] | None, where: str
+    outputs_NC: Floats, ids: Ids, labels: Sequence[Label], member: Flags, classes: list[str] | None, where: str
 ) -> tuple[list[str], list[str]]:
     """For outputs whose columns have no names. Returns their classes, and all classes."""
     count, whole = outputs_NC.shape[1], all(isinstance(label, int) for label in set(labels))

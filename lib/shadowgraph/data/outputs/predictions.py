@@ -14,6 +14,7 @@ from shadowgraph.data.outputs import output_classes, views
 from shadowgraph.data.tabular import columns
 from shadowgraph.data.tabular.columns import Label
 from shadowgraph.errors import InputError, advice_on_classes
+from shadowgraph.ids import Ids
 from shadowgraph.progress import log
 from shadowgraph.records import Flags, Floats, Membership, OutputKind, Predictions, Rows, decimals_of
 from shadowgraph.storage import parquet
@@ -105,9 +106,9 @@ def with_class_names(table: pa.Table, names: list[str]) -> pa.Table:
     return table.replace_schema_metadata({**(table.schema.metadata or {}), _CLASSES_IN_METADATA: json.dumps(names)})
 
 
-def ids_and_membership(table: pa.Table, where: str, needs_ids: bool) -> tuple[list[str], Membership | None]:
+def ids_and_membership(table: pa.Table, where: str, needs_ids: bool) -> tuple[Ids, Membership | None]:
     """Rows' numbers may stand in for ids only where no other table is joined to this one."""
-    ids = columns.text_ids(table, where) if needs_ids or "id" in table.column_names else numbered(len(table))
+    ids = columns.text_ids(table, where) if needs_ids or "id" in table.column_names else Ids.numbered(range(len(table)))
     if not ids:
         raise InputError(f"{where} has no rows.")
     columns.check_unique(ids, where)
@@ -154,7 +155,7 @@ def from_table(
     return PredictionTable(views.with_views(predictions, outputs), every, membership, labelled=bool(labels))
 
 
-def _read_view(table: pa.Table, name: str, ids: list[str], kind: OutputKind, classes: int, where: str) -> Floats:
+def _read_view(table: pa.Table, name: str, ids: Ids, kind: OutputKind, classes: int, where: str) -> Floats:
     outputs_NC = as_classes(columns.vectors(table, name, where), kind)
     if outputs_NC.shape[1] != classes:
         raise InputError(f"{where} has {classes} outputs for each record, but {outputs_NC.shape[1]} in '{name}'.")
@@ -242,7 +243,7 @@ def as_matrix(outputs: Any, records: int) -> NDArray[Any]:
     return given.reshape(records, -1)
 
 
-def finite_numbers(values_NK: Floats, name: str, ids: list[str], where: str) -> Floats:
+def finite_numbers(values_NK: Floats, name: str, ids: Ids, where: str) -> Floats:
     """One for each record."""
     if values_NK.shape[1] > 1:
         raise InputError(

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from shadowgraph.data.outputs.predictions import PredictionTable, ids_and_membership
 from shadowgraph.data.tabular import columns
 from shadowgraph.errors import InputError
+from shadowgraph.ids import Ids
 from shadowgraph.records import Flags, Floats, Predictions, Rows
 
 OWN, TOP = "token_logprobs", "top_logprobs"
@@ -90,7 +91,7 @@ class Tokens:
         offsets, named = np.r_[self.starts, len(self.own_T)], {OWN: self.own_T, TOP: self.top_T}
         return {name: pa.LargeListArray.from_arrays(offsets, each) for name, each in named.items() if each is not None}
 
-    def as_predictions(self, ids: list[str]) -> Predictions:
+    def as_predictions(self, ids: Ids) -> Predictions:
         """A record's one output is the mean of its tokens."""
         return Predictions(ids, np.zeros(len(ids)), self.mean(self.own_T)[:, None], "tokens", self)
 
@@ -145,7 +146,7 @@ def from_table(table: pa.Table, where: str, needs_ids: bool = True) -> Predictio
     return PredictionTable(Tokens.of(own, top).as_predictions(ids), [], membership)
 
 
-def _lists(table: pa.Table, name: str, ids: list[str], where: str) -> list[Floats]:
+def _lists(table: pa.Table, name: str, ids: Ids, where: str) -> list[Floats]:
     if name not in table.column_names:
         raise InputError(f"{where} has no column '{name}'. Its columns are: {', '.join(table.column_names[:12])}.")
     rows = []

@@ -14,6 +14,7 @@ from shadowgraph.data.references.source_records import Part, Reading, SourceFile
 from shadowgraph.data.tabular.named_columns import Sheet
 from shadowgraph.data.tabular.roles import Table
 from shadowgraph.errors import InputError
+from shadowgraph.ids import Ids
 from shadowgraph.storage.locations import find_files
 
 
@@ -100,7 +101,7 @@ def _pair(inputs: Any, labels: Any, name: str, reading: Reading) -> Table | Part
         raise InputError(f"{name} is not a table, so it has no column '{column}'. Give it as a DataFrame.")
     labels = _labels_of(labels, inputs.shape[0] if inputs.shape else 0, reading)
     part = in_memory.as_part(inputs, labels, None, reading.kind, name)
-    return replace(part, ids=[], inputs=part.inputs.with_gaps())
+    return replace(part, ids=Ids(), inputs=part.inputs.with_gaps())
 
 
 def _with_labels(sheet: Sheet, labels: Any, reading: Reading) -> Table:

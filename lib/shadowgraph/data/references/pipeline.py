@@ -27,6 +27,7 @@ from shadowgraph.data.tabular import columns
 from shadowgraph.data.tabular.named_columns import Sheet
 from shadowgraph.data.tabular.roles import Roles, Table
 from shadowgraph.errors import InputError
+from shadowgraph.ids import Ids
 from shadowgraph.inputs import Inputs
 from shadowgraph.progress import log
 from shadowgraph.records import Flags, Membership
@@ -93,7 +94,7 @@ def _with_ids(found: list[Part], side: str, reading: Reading, is_alone: bool) ->
         ids = hugging_face.distinct_ids(found) if all(part.ids_are_file_names for part in found) else None
         return [replace(part, ids=own) for part, own in zip(found, ids, strict=True)] if ids else found
     return [
-        replace(part, ids=[f"{side}/{path}" for path in part.ids], name=side)
+        replace(part, ids=part.ids.with_prefix(f"{side}/"), name=side)
         if part.name == source_records.FOLDER
         else replace(part, ids=source_records.numbered_ids(side, rows))
         for part, rows in zip(found, _places(found), strict=True)
@@ -121,7 +122,7 @@ def _joined(sides: Sides, features: list[Sheet], reading: Reading) -> Records:
     labels, class_names = reading.kind.join(every, KnownClasses(settings.classes, expected.classes, member))
     examples_of = partial(
         Examples,
-        [*chain.from_iterable(part.ids for part in every)],
+        Ids.joined(part.ids for part in every),
         labels=labels,
         class_names=class_names,
         column_names=[str(name) for name in features[0].columns] if features else None,
@@ -170,7 +171,7 @@ def _checked(records: Records, reading: Reading, sides: Sides) -> Records:
     return records
 
 
-def _beside_validation(examples: Examples, digests: list[bytes], given: Membership) -> tuple[Membership, list[str]]:
+def _beside_validation(examples: Examples, digests: list[bytes], given: Membership) -> tuple[Membership, Ids]:
     """A test record that is a validation record too, or is of such a record's person, is no non-member either."""
     steered, people = examples.validation, examples.traits.people
     assert steered is not None
@@ -178,19 +179,22 @@ def _beside_validation(examples: Examples, digests: list[bytes], given: Membersh
     seen |= False if people is None else with_a_members_inputs(people.tolist(), steered)
     if count := int((seen := seen & ~given.member).sum()):
         log.info("%s test records had a part in validation, so they don't count as non-members.", f"{count:,}")
-    taken = {*compress(zip(examples.ids, digests, strict=True), ~steered)}
-    records = zip(examples.ids, digests, steered, strict=True)
-    ids = [f"validation/{id_}" if each and (id_, digest) in taken else id_ for id_, digest, each in records]
-    return Membership(given.member, given.known & ~seen), ids
+    repeated = np.zeros_like(steered)
+    if examples.ids.first_repeat():
+        taken = {*compress(zip(examples.ids, digests, strict=True), ~steered)}
+        repeated[steered] = [each in taken for each in compress(zip(examples.ids, digests, strict=True), steered)]
+    return Membership(given.member, given.known & ~seen), examples.ids.with_prefix("validation/", repeated)
 
 
-def _distinct_ids(ids: list[str], member: Flags, in_both: Flags) -> list[str]:
+def _distinct_ids(ids: Ids, member: Flags, in_both: Flags) -> Ids:
     """A record that is in both files may have its id in both."""
-    of_members = {id_ for id_, each in zip(ids, member, strict=True) if each}
-    ids = [f"test/{id_}" if copy and id_ in of_members else id_ for id_, copy in zip(ids, in_both, strict=True)]
-    if shared := next((id_ for id_, each in zip(ids, member, strict=True) if not each and id_ in of_members), None):
+    if not ids.first_repeat():
+        return ids
+    of_members = ids.take(np.flatnonzero(member))
+    ids = ids.with_prefix("test/", in_both & (ids.rows_in(of_members) >= 0))
+    if (shared := ~member & (ids.rows_in(of_members) >= 0)).any():
         raise InputError(
-            f"The id '{shared}' names both a training record and a different test record. If it names a person, "
-            "give its column as `person`. As `id`, name a column whose values differ for every record, or none."
+            f"The id '{ids[shared.argmax()]}' names both a training record and a different test record. If it names a "
+            "person, give its column as `person`. As `id`, name a column whose values differ for every record, or none."
         )
     return ids

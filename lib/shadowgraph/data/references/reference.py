@@ -12,6 +12,7 @@ from shadowgraph.data.membership.people_columns import PeopleColumns
 from shadowgraph.data.membership.traits import Traits
 from shadowgraph.data.tabular import columns
 from shadowgraph.errors import InputError
+from shadowgraph.ids import Ids
 from shadowgraph.inputs import KINDS, Inputs
 from shadowgraph.records import Flags, Membership, NoNonMembers, Rows
 from shadowgraph.storage import parquet
@@ -161,17 +162,17 @@ class Reference:
         table = parquet.from_bytes(self.artifact.read(TABLE), TABLE)
         inputs = self.input_kind.from_columns(table, tuple(self.artifact.facts["shape"]))
         hashes = table["phash"].to_numpy() if "phash" in table.column_names else np.zeros(0, np.uint64)
-        ids, stored = table["id"].to_pylist(), table["label"]
+        ids, stored = Ids(table["id"]), table["label"]
         labels = parquet.column_matrix(stored) if pa.types.is_nested(stored.type) else stored.to_numpy()
         traits, weights = Traits.from_columns(table), table[WEIGHT].to_numpy() if self.weights_digest else None
         validation = table[VALIDATION].to_numpy() if self.validation_digest else None
         examples = Examples(ids, inputs, labels, self.class_names, self.column_names, traits, weights, validation)
         return HashedExamples(examples, hashes, table["digest"].to_pylist())
 
-    def digests(self) -> tuple[list[str], list[bytes]]:
+    def digests(self) -> tuple[Ids, list[bytes]]:
         """Each record's id, and the digest of its inputs."""
         table = parquet.from_bytes(self.artifact.read(TABLE), TABLE, ["id", "digest"])
-        return table["id"].to_pylist(), table["digest"].to_pylist()
+        return Ids(table["id"]), table["digest"].to_pylist()
 
     def standard_test(self) -> Flags | None:
         if not self.artifact.facts["has_test"]:

@@ -6,8 +6,6 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from shadowgraph.data.examples import Examples
 from shadowgraph.data.features.expected import Expected
@@ -15,6 +13,7 @@ from shadowgraph.data.membership.people_columns import PeopleColumns
 from shadowgraph.data.membership.traits import Traits
 from shadowgraph.data.settings import ReferenceSettings
 from shadowgraph.errors import InputError
+from shadowgraph.ids import Ids
 from shadowgraph.inputs import Inputs
 from shadowgraph.inputs.kind import Description
 from shadowgraph.records import Flags, Floats, Membership, Rows, has_both_sides
@@ -61,7 +60,7 @@ class Reading:
 @dataclass(frozen=True)
 class Part:
     name: str
-    ids: list[str]
+    ids: Ids
     """Empty if the records have none of their own."""
     inputs: Inputs
     labels: Sequence[Any]
@@ -76,13 +75,16 @@ class Part:
     label_names: Sequence[str] = ()
     ids_are_file_names: bool = False
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "ids", Ids(self.ids))
+
     def __len__(self) -> int:
         return len(self.labels)
 
     def take(self, rows: Rows) -> Self:
         return replace(
             self,
-            ids=self.ids and [self.ids[row] for row in rows],
+            ids=self.ids and self.ids.take(rows),
             inputs=self.inputs.take(rows),
             labels=[self.labels[row] for row in rows],
             membership=self.membership and self.membership.take(rows),
@@ -106,12 +108,11 @@ class Records:
     people_columns: PeopleColumns = field(default_factory=PeopleColumns)
 
 
-def numbered_ids(prefix: str, rows: range) -> list[str]:
-    numbers = pa.array(np.arange(rows.start, rows.stop)).cast(pa.string())  # Twice as fast as Python's formatting.
-    return list(pc.binary_join_element_wise(prefix, numbers, "/").to_numpy(zero_copy_only=False).tolist())
+def numbered_ids(prefix: str, rows: range) -> Ids:
+    return Ids.numbered(rows).with_prefix(f"{prefix}/")
 
 
-def row_ids(name: str, count: int) -> list[str]:
+def row_ids(name: str, count: int) -> Ids:
     """For records that have no id of their own: the file's name, and the row from 0."""
     name = name.removesuffix(".gz")
     return numbered_ids(name.rpartition(".")[0] or name, range(count))

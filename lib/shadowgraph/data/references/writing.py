@@ -20,7 +20,7 @@ from shadowgraph.storage.store import Store
 
 
 def content_digest(examples: Examples, described: Description) -> str:
-    content = json.dumps([examples.ids, examples.labels.tolist(), len(examples.class_names)]).encode()
+    content = json.dumps([examples.ids.tolist(), examples.labels.tolist(), len(examples.class_names)]).encode()
     return artifacts.digest(content + b"".join(described.digests))
 
 
@@ -43,7 +43,7 @@ def keep_part(store: Store, whole: Reference, kept: Flags, truth: Membership, ki
 def keep_records(store: Store, key: Key, records: Records, kind: LabelKind, sample: int | None = None) -> Reference:
     examples, membership, test, described = records.examples, records.membership, records.test, records.described
     # By id, so that shadows don't depend on the order of rows or files.
-    order = np.array(sorted(range(len(examples)), key=examples.ids.__getitem__))
+    order = examples.ids.order()
     notes: list[str] = []
     if examples.weights is not None:
         examples, notes = _weighed(examples, membership, order)

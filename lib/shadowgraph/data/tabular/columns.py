@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -14,6 +13,7 @@ from numpy.typing import NDArray
 
 from shadowgraph.data.discretion import are_columns, unless_withheld
 from shadowgraph.errors import InputError
+from shadowgraph.ids import Ids
 from shadowgraph.parallel import each_column
 from shadowgraph.records import Floats, Membership, Rows
 from shadowgraph.storage import parquet
@@ -65,8 +65,9 @@ def complete(table: pa.Table, name: str, where: str) -> pa.ChunkedArray:
     return column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
 
 
-def text_ids(table: pa.Table, where: str, name: str = "id") -> list[str]:
-    return texts(table, where, name)
+def text_ids(table: pa.Table, where: str, name: str = "id") -> Ids:
+    column = complete(table, name, where)
+    return Ids(column if _is_text(column) or pa.types.is_integer(column.type) else texts(table, where, name))
 
 
 def texts(table: pa.Table, where: str, name: str = "text") -> list[str]:
@@ -74,13 +75,9 @@ def texts(table: pa.Table, where: str, name: str = "text") -> list[str]:
     return list(column.to_numpy().tolist() if _is_text(column) else map(str, column.to_pylist()))
 
 
-def check_unique(ids: list[str], where: str) -> None:
-    hashes = np.sort(np.fromiter(map(hash, ids), np.int64, len(ids)))  # In a third of the time that a set takes.
-    if (hashes[1:] == hashes[:-1]).any() and len(set(ids)) < len(ids):
-        repeated = next(id_ for id_, count in Counter(ids).items() if count > 1)
-        first = ids.index(repeated)
-        second = ids.index(repeated, first + 1)
-        raise InputError(f"{where}: id '{repeated}' is repeated, in rows {first + 1} and {second + 1}.")
+def check_unique(ids: Sequence[str], where: str) -> None:
+    if rows := Ids(ids).first_repeat():
+        raise InputError(f"{where}: id '{ids[rows[0]]}' is repeated, in rows {rows[0] + 1} and {rows[1] + 1}.")
 
 
 def _is_text(column: pa.ChunkedArray) -> bool:

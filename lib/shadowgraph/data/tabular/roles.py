@@ -15,6 +15,7 @@ from shadowgraph.data.references.source_records import Part, Reading, names_a_te
 from shadowgraph.data.tabular import column_types, columns
 from shadowgraph.data.tabular.named_columns import Sheet
 from shadowgraph.errors import InputError, did_you_mean
+from shadowgraph.ids import Ids
 from shadowgraph.inputs import Inputs, Numbers, Passages, Texts
 from shadowgraph.progress import log
 from shadowgraph.records import Flags
@@ -83,7 +84,7 @@ class Roles:
         weight = sheet.find(settings.weight) if settings.weight else None
         part = Part(
             sheet.name,
-            [],
+            Ids(),
             self._inputs(table),
             kind.read(pa.table(given), sheet.name) if given else [0.0] * len(sheet),
             hugging_face.declared_names(sheet.metadata, next(iter(given), "")),

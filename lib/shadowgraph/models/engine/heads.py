@@ -1,6 +1,9 @@
 """What a network's outputs mean, and how they meet its labels in a loss. A task names its head by its usual loss."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -9,7 +12,9 @@ from torch.nn import functional
 
 from shadowgraph.errors import InputError
 from shadowgraph.models.engine.probabilities import ends_in_sigmoid
-from shadowgraph.records import Floats, OutputKind
+
+if TYPE_CHECKING:  # It imports Arrow, which the engine does without.
+    from shadowgraph.records import Floats, OutputKind
 
 Loss = Callable[[Tensor, Tensor], Tensor]
 

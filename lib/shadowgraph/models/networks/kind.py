@@ -14,6 +14,7 @@ from shadowgraph.data.examples import Examples
 from shadowgraph.data.outputs.views import USUAL_VIEWS
 from shadowgraph.data.references.reference import Reference
 from shadowgraph.errors import InputError
+from shadowgraph.ids import Ids
 from shadowgraph.models.engine.engine import Engine
 from shadowgraph.models.engine.hardware import best_device
 from shadowgraph.models.engine.heads import CLASSES, HEADS, Head
@@ -146,7 +147,7 @@ class NetworkKind:
         steps, shape = network.preprocessing(), reference.shape(self._settings.image_size)
         if steps is None and (inputs := reference.input_kind.made_up(_RECORDS_MADE_UP, shape)) is not None:
             labels = network.head.made_up_labels(len(inputs), network.head.outputs(len(reference.class_names)))
-            examples = Examples([""] * len(inputs), inputs, labels, reference.class_names)
+            examples = Examples(Ids([""] * len(inputs)), inputs, labels, reference.class_names)
         else:  # Only real records show which columns a transformer makes.
             examples = reference.load().examples
         rows, labels = network.rows(examples), examples.labels

@@ -12,7 +12,7 @@ import torch
 from hypothesis import settings
 
 from shadowgraph.cli import main
-from shadowgraph.cluster import session
+from shadowgraph.cluster import session, workers
 from shadowgraph.progress import log
 from shadowgraph.storage.locations import open_store
 from tests.support import free_port, port_is_open, wait_until
@@ -46,6 +46,13 @@ def _own_log():
 def local_ray():
     with session.connect():
         yield
+
+
+@pytest.fixture
+def no_ray(monkeypatch):
+    """As in a user's own run, though another test may have left Ray up."""
+    monkeypatch.setattr(workers, "_does_without_ray", lambda: True)
+    monkeypatch.setattr(session, "connect", lambda: pytest.fail("It asked for Ray."))
 
 
 class S3Server:

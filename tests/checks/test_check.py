@@ -20,7 +20,7 @@ from tests.checks.support import FEATURES, NUMBERS, people, pipeline, write_file
 from tests.support import read_columns, read_summary
 
 
-def test_a_pipeline_needs_no_recipe_and_a_retrained_one_reuses_its_shadows(cli, local_ray):
+def test_a_pipeline_needs_no_recipe_and_a_retrained_one_reuses_its_shadows(cli, no_ray):
     train, test = people(1200)
     files = write_files(train, pd.concat([test, train[:7]]))
     for seed in (0, 1):
@@ -41,7 +41,7 @@ def test_a_pipeline_needs_no_recipe_and_a_retrained_one_reuses_its_shadows(cli, 
     assert len(cli("history", "shadowgraph-store").out.splitlines()) == 4
 
 
-def test_a_regressor_from_python(local_ray, tmp_path):
+def test_a_regressor_from_python(no_ray, tmp_path):
     train, test = people(800)
     forest = pipeline(RandomForestRegressor(15, random_state=0)).fit(train[FEATURES], train.pay)
     result = shadowgraph.check(forest, train, test, label="pay", shadows=8, out=tmp_path, max_auc=0.6)
@@ -51,7 +51,7 @@ def test_a_regressor_from_python(local_ray, tmp_path):
     assert "R² on test data" in result.report
 
 
-def test_a_function_gets_the_stock_learner_that_is_most_like_it(local_ray):
+def test_a_function_gets_the_stock_learner_that_is_most_like_it(no_ray):
     train, test = people(800)
     forest = pipeline(RandomForestClassifier(random_state=0)).fit(train[FEATURES], train.band)
     result = shadowgraph.check(forest.predict_proba, train, test, "band", ignore=["pay"], shadows=4, what_if=False)
@@ -59,7 +59,7 @@ def test_a_function_gets_the_stock_learner_that_is_most_like_it(local_ray):
     assert "stock learner" in result.report
 
 
-def test_shadows_take_mixed_tables_sparse_matrices_and_columns_by_name(local_ray):
+def test_shadows_take_mixed_tables_sparse_matrices_and_columns_by_name(no_ray):
     train, _ = people(200)
     by_name = pipeline(LogisticRegression(max_iter=500))
     numeric = train[FEATURES].fillna(40).assign(job=train.job.factorize()[0], owner=train.owner * 1)
@@ -120,7 +120,7 @@ def test_folds_are_of_the_targets_size_and_put_every_record_on_each_side_twice(s
     assert len(set(members.sum(axis=0))) == 1
 
 
-def test_clones_are_trained_again_when_a_file_that_their_own_step_reads_changes(cli, local_ray, tmp_path, monkeypatch):
+def test_clones_are_trained_again_when_a_file_that_their_own_step_reads_changes(cli, no_ray, tmp_path, monkeypatch):
     train, test = people(200)
     options = *write_files(train, test), "--label", "band", "--out", "out", "--shadows", 2, "--no-what-if"
     unit = tmp_path / "unit.txt"

@@ -1,5 +1,6 @@
 import json
 from pathlib import Path
+from unittest.mock import Mock
 
 import joblib
 import numpy as np
@@ -15,6 +16,7 @@ from xgboost import XGBClassifier
 
 import shadowgraph
 from shadowgraph.audits.candidates import settings_to_try, workable_settings
+from shadowgraph.cluster import session
 from shadowgraph.data.formats.in_memory import as_examples
 from shadowgraph.data.references.writing import keep
 from shadowgraph.errors import InputError
@@ -76,7 +78,8 @@ def test_a_torch_recipes_optimiser_can_be_changed():
     assert (group["weight_decay"], group["lr"], recipe.epochs) == (0.01, 0.0005, 3)
 
 
-def test_it_writes_a_model_that_check_passes_and_reuses_its_work(cli, local_ray):
+def test_it_writes_a_model_that_check_passes_and_reuses_its_work(cli, local_ray, monkeypatch):
+    monkeypatch.setattr(session, "connect", connect := Mock(side_effect=session.connect))
     train, test = people(2000)
     forest = ensemble.RandomForestClassifier(8, random_state=0, class_weight={"low": 1.2, "high": 1}, n_jobs=-1)
     joblib.dump(pipeline(forest).fit(train[FEATURES], train.band), "m.pkl")
@@ -86,6 +89,7 @@ def test_it_writes_a_model_that_check_passes_and_reuses_its_work(cli, local_ray)
     for _ in range(2):
         done = cli("sweep", "m.pkl", *same, "--try", "min_samples_leaf=1,30,200,1000", "--out", "out")
         assert done.code == 0, done.err
+        assert connect.call_count == 1  # Its many audits share one start of Ray, and the rerun needs none.
         runs.append(json.loads(Path("out/sweep.json").read_text()))
     first, second = runs
     assert [each["dropped"] for each in first["candidates"]] == ["leaks", None, "beaten", "useless"]

@@ -107,7 +107,7 @@ def test_words_that_can_not_be_followed_are_a_gap():
 
 
 @pytest.mark.parametrize("has_test_file", [pytest.param(True, marks=pytest.mark.slow), False])
-def test_hashed_weights_cross_the_gate(local_ray, tmp_path, has_test_file):
+def test_hashed_weights_cross_the_gate(no_ray, tmp_path, has_test_file):
     train, test = ((HASHED[side], LABELS[side]) for side in (IS_MEMBER, ~IS_MEMBER))
     options = {"store": str(tmp_path), "shadows": 5, "fpr": 0.05, "what_if": False, "max_tpr": 0.6}
     result = shadowgraph.check(logistic().fit(*train), train, test if has_test_file else None, **options)

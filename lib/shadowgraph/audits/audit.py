@@ -3,10 +3,10 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from functools import cache, partial
+from functools import cache
 
 from shadowgraph.audits.config import AuditConfig
-from shadowgraph.audits.examining import TargetAudit, examine
+from shadowgraph.audits.examining import Examination, TargetAudit
 from shadowgraph.audits.history import run_folder, set_baseline
 from shadowgraph.audits.mlflow_logging import MlflowRun
 from shadowgraph.audits.preparation import InMemory
@@ -51,8 +51,11 @@ def audit(
         return summarise(found.scored, found.context, config.gate, past(found.observed.name), sets_baseline)
 
     with nullcontext(workers) if workers else Workers() as workers:
-        examine_one = partial(examine, store=store, given=given, workers=workers)
-        audited = under_each_reading(config, store, given, workers, examine_one, summary_of)
+
+        def examine(config: AuditConfig) -> TargetAudit:
+            return Examination(config, store, given, workers).attacked()
+
+        audited = under_each_reading(config, store, given, workers, examine, summary_of)
     found, summary = audited[0].found, audited[0].summary
     observed, earlier = found.observed, past(found.observed.name).runs
 

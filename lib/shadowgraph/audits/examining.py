@@ -1,18 +1,18 @@
 """Asks the target, trains the shadows and attacks: the middle of every audit."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING
+from multiprocessing.pool import ThreadPool
 
-from shadowgraph.audits.claim import recorded_canaries, try_claim
 from shadowgraph.audits.config import AuditConfig
 from shadowgraph.audits.inheritance import with_inheritance
-from shadowgraph.audits.leaves import with_file_attacked
+from shadowgraph.audits.leaves import ReleasedFile
 from shadowgraph.audits.non_members import with_non_members_settled
 from shadowgraph.audits.preparation import CLONES, InMemory, ShadowChoice, read_reference
 from shadowgraph.audits.results import summarise
-from shadowgraph.audits.secrets import check_for_secrets, may_have_trained, try_every_secret, with_secrets
+from shadowgraph.audits.side_tests import SideTests
 from shadowgraph.cluster.workers import Workers
 from shadowgraph.data.membership.truth import Truth, read_truth
 from shadowgraph.data.references.reference import Reference
@@ -43,14 +43,7 @@ from shadowgraph.storage.store import Store
 from shadowgraph.targets.kinds import Target, TargetAnswers, open_target
 from shadowgraph.tasks import TASKS, Task
 from shadowgraph.verdict.margins import ENOUGH_SHADOWS
-from shadowgraph.verdict.stored import FileFindings
 from shadowgraph.verdict.summary import RunContext
-
-if TYPE_CHECKING:
-    from shadowgraph.audits.attributes import AttributeAttack
-
-
-_OR_RECORD = "Leave it out, or record a fine-tuning with AuditCallback."
 
 
 @dataclass(frozen=True)
@@ -66,87 +59,85 @@ class TargetAudit:
     """Whether it had only its first shadows and no replicas, and so can't pass a gate."""
 
 
-def examine(
-    config: AuditConfig,
-    store: Store,
-    given: InMemory,
-    workers: Workers,
-    to_retrain: Callable[[ShadowSpec], object] | None = None,
-    rounds: int | None = None,
-) -> TargetAudit:
-    """A caller that will retrain the target needs its own recipe, and may refuse that in `to_retrain`.
+class Examination:
+    """A target that has been asked. It may then be attacked in stages, and all that needs no shadows is done once."""
 
-    With `rounds`, it stops after that many rounds of shadows, unless the store has them all.
-    """
-    # Whatever can be refused is refused here, before any request or training.
-    config.target.note_recipe(config.shadows, given.recipe)
-    target, model = open_target(config.target, config.shadows, store, workers), config.target.trained_model()
-    truth, wanted = read_truth(config.score.truth) if config.score.truth else None, config.shadows_to_train
-    if wanted and wanted.recipe != AUTO and not given.recipe:
-        check_recipe(wanted)
-    check_writable(store)
-    reference = with_non_members_settled(read_reference(store, config.reference, model, given), config)
-    check_for_secrets(config, reference, model)
-    inference = _attribute_attack(config.score.sensitive, reference)
-    choice = ShadowChoice.of(config, store, reference, truth)
-    spec = choice.in_advance(model, given) if choice else None
-    has_figures = not target.is_remote or choice or truth or reference.membership()
-    if config.gate and config.gate.needs_shadows and not has_figures:
-        raise InputError("A gate needs figures to judge: add the true membership, and shadows.")
-    planted = recorded_canaries(model)
-    claim = config.gate if config.gate and config.gate.epsilon is not None and not planted else None
-    if claim and (kind := TASKS[reference.task]).labels.column_count == 0:
-        raise InputError(f"A claim of epsilon is tested with wrong labels, and a {kind.title} has none. {_OR_RECORD}")
-    if (to_retrain or claim) and spec is None:
-        raise InputError("This trains the model again, and its file doesn't say how it was trained. Give its recipe.")
-    if to_retrain and spec:
-        to_retrain(spec)
+    def __init__(
+        self,
+        config: AuditConfig,
+        store: Store,
+        given: InMemory,
+        workers: Workers,
+        to_retrain: Callable[[ShadowSpec], object] | None = None,
+    ) -> None:
+        """A caller that will retrain the target needs its own recipe, and may refuse that in `to_retrain`."""
+        # Whatever can be refused is refused here, before any request or training.
+        config.target.note_recipe(config.shadows, given.recipe)
+        target, model = open_target(config.target, config.shadows, store, workers), config.target.trained_model()
+        truth, wanted = read_truth(config.score.truth) if config.score.truth else None, config.shadows_to_train
+        if wanted and wanted.recipe != AUTO and not given.recipe:
+            check_recipe(wanted)
+        check_writable(store)
+        if wanted and model and not target.is_remote:
+            workers.warm_up()
+        reference = given.reference or with_non_members_settled(
+            read_reference(store, config.reference, model, given), config
+        )
+        side_tests, self._file = SideTests(config, reference, truth), ReleasedFile.of(config, reference)
+        choice = ShadowChoice.of(config, store, reference, truth, self._file and self._file.for_shadows)
+        spec = choice.in_advance(model, given) if choice else None
+        has_figures = not target.is_remote or choice or truth or reference.membership()
+        if config.gate and config.gate.needs_shadows and not has_figures:
+            raise InputError("A gate needs figures to judge: add the true membership, and shadows.")
+        if (to_retrain or side_tests.retrains) and spec is None:
+            raise InputError(
+                "This trains the model again, and its file doesn't say how it was trained. Give its recipe."
+            )
+        if to_retrain and spec:
+            to_retrain(spec)
 
-    observe = partial(_observe, target, reference, truth)
-    (observed, task), early = _observe_and_train(observe, target.is_remote, store, spec, workers)
-    if isinstance(label := config.reference.label, str):
-        observed = replace(observed, subject=replace(observed.subject, label_name=label))
-    if choice and not spec:
-        spec = choice.from_answers(observed.subject, task)
-    secrets = try_every_secret(config, reference, truth, observed.reciters) if observed.reciters else None
-    file = _inspect_file(config, reference, truth) if config.released == "file" else None
-    shadows = Shadows([], trained=0)
-    attributes = inference.carry_out(target, observed.subject, task, store, spec, workers) if inference and spec else []
-    first = first_rounds(store, spec, rounds) if spec and rounds else None
-    if spec:
-        spec = first or (spec if config.reference.sample else with_replicas(spec, observed.subject))
+        observe = partial(_observe, target, reference, truth)
+        (observed, task), self._early = _observe_and_train(observe, target.is_remote, store, spec, workers)
+        if isinstance(label := config.reference.label, str):
+            observed = replace(observed, subject=replace(observed.subject, label_name=label))
+        if choice and not spec:
+            spec = choice.from_answers(observed.subject, task)
+        self._side = side_tests.run(target, observed, task, store, spec, workers)
+        self._context = replace(_context(config, reference, spec, observed), claim=self._side.claim)
+        self._config, self._store, self._workers = config, store, workers
+        self._target, self._observed, self._task, self._spec = target, observed, task, spec
+
+    def attacked(self, rounds: int | None = None) -> TargetAudit:
+        """With `rounds`, it stops after that many rounds of shadows, unless the store has them all."""
+        config, store, workers, spec, context = self._config, self._store, self._workers, self._spec, self._context
         train = partial(train_shadows, store, run=workers.train, verify=False)  # Scoring checks each table it reads.
-        shadows = add_replicas(store, spec, early, workers.train) if early else train(spec)
-    tested = try_claim(store, spec, task, claim, workers.train_each) if claim and spec else None
-    tested = planted(config.gate, workers.read_tokens) if planted else tested
-    observed = replace(observed, subject=with_file_attacked(observed.subject, config, reference))
-    context = replace(_context(config, reference, spec, observed), claim=tested)
-    while True:
-        scored, trained = _score(observed, task, shadows, config.score, store, spec, workers)
-        findings = replace(scored.findings, release=config.released, file=file, attributes=attributes)
-        scored = replace(scored, findings=findings)
-        scored = with_secrets(scored, secrets) if secrets else scored
-        context = replace(context, shadows_trained=context.shadows_trained + trained)
-        if first or not (spec and (more := _shadows_to_decide(config, spec, scored, context))):
-            return TargetAudit(target, observed, spec, scored, context, is_partial=first is not None)
-        log.info("The gate can't be judged with %d shadows, so the audit goes on to %d.", len(shadows.artifacts), more)
-        spec = with_count(spec, more)
-        shadows = train(spec)
+        first = first_rounds(store, spec, rounds) if spec and rounds else None
+        shadows = Shadows([], trained=0)
+        with self._attacking_the_file():
+            if spec:
+                spec = first or (spec if config.reference.sample else with_replicas(spec, self._observed.subject))
+                shadows = add_replicas(store, spec, self._early, workers.train) if self._early else train(spec)
+        while True:
+            scored, trained = _score(self._observed, self._task, shadows, config.score, store, spec, workers)
+            scored = self._side.added_to(replace(scored, findings=replace(scored.findings, release=config.released)))
+            context = replace(context, shadows_trained=context.shadows_trained + trained)
+            if first or not (spec and (more := _shadows_to_decide(config, spec, scored, context))):
+                return TargetAudit(self._target, self._observed, spec, scored, context, is_partial=first is not None)
+            had = len(shadows.artifacts)
+            log.info("The gate can't be judged with %d shadows, so the audit goes on to %d.", had, more)
+            spec = with_count(spec, more)
+            shadows = train(spec)
 
-
-def _inspect_file(config: AuditConfig, reference: Reference, truth: Truth | None) -> FileFindings:
-    from shadowgraph.files import inspect_file  # It imports pandas, and much of scikit-learn.
-
-    records = replace(reference.load().examples, column_names=reference.column_names)
-    return inspect_file(config.target.contents(), records, may_have_trained(config, reference, records.ids, truth))
-
-
-def _attribute_attack(columns: Sequence[str], reference: Reference) -> "AttributeAttack | None":
-    if not columns:
-        return None
-    from shadowgraph.audits.attributes import AttributeAttack  # It imports much of scikit-learn.
-
-    return AttributeAttack.on(columns, reference)
+    @contextmanager
+    def _attacking_the_file(self) -> Iterator[None]:
+        """While the shadows train. It may take as long as they do, and would leave the other cores idle."""
+        if self._file is None:
+            yield
+            return
+        with ThreadPool(1) as beside:  # If training fails, this kind of pool does not wait for its thread.
+            subject = beside.apply_async(self._file.attacked, [self._observed.subject])
+            yield
+            self._observed, self._file = replace(self._observed, subject=subject.get()), None
 
 
 def _shadows_to_decide(config: AuditConfig, spec: ShadowSpec, scored: RunScores, context: RunContext) -> int | None:

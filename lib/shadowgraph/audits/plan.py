@@ -10,6 +10,7 @@ import torch
 
 from shadowgraph.audits.config import AuditConfig
 from shadowgraph.audits.history import read_runs
+from shadowgraph.audits.leaves import ReleasedFile
 from shadowgraph.audits.non_members import with_non_members_settled
 from shadowgraph.audits.preparation import InMemory, ShadowChoice, read_reference
 from shadowgraph.data.membership.truth import read_truth
@@ -60,7 +61,8 @@ def forecast(config: AuditConfig) -> Iterator[str]:
         yield from observing.lines
         scraping, training = observing.seconds, None
         truth = read_truth(config.score.truth) if config.score.truth else None
-        if (choice := ShadowChoice.of(config, store, reference, truth, scratch)) is None:
+        file = ReleasedFile.of(config, reference)
+        if (choice := ShadowChoice.of(config, store, reference, truth, file and file.for_shadows, scratch)) is None:
             training = 0.0
             yield "Shadows: none."
         elif spec := choice.in_advance(model, InMemory()):

@@ -7,7 +7,6 @@ from typing import Any, Self
 import numpy as np
 
 from shadowgraph.audits.config import AuditConfig
-from shadowgraph.audits.leaves import attack_for_shadows
 from shadowgraph.audits.reruns import Past
 from shadowgraph.data.examples import Examples
 from shadowgraph.data.membership.truth import Truth
@@ -39,7 +38,7 @@ class InMemory:
     recipe: LiveRecipe | None = None
     validation: Any = None
     reference: Reference | None = None
-    """The records, if they have been read already."""
+    """The records, if they have been read already, and their non-members settled."""
 
 
 def read_reference(
@@ -73,7 +72,13 @@ class ShadowChoice:
 
     @classmethod
     def of(
-        cls, config: AuditConfig, store: Store, reference: Reference, truth: Truth | None, scratch: Store | None = None
+        cls,
+        config: AuditConfig,
+        store: Store,
+        reference: Reference,
+        truth: Truth | None,
+        file_attack: FileAttack | None,
+        scratch: Store | None = None,
     ) -> Self | None:
         if (wanted := config.shadows_for(reference.task)) is None:
             return None
@@ -86,7 +91,7 @@ class ShadowChoice:
                 update={"count": FEWEST_STAND_INS if reference.no_non_members else FEWEST_SHADOWS}
             )
         wanted = wanted.model_copy(update=config.target.views_to_ask(wanted, reference))
-        fewest, file_attack = baseline.shadows if baseline else 0, attack_for_shadows(config, reference)
+        fewest = baseline.shadows if baseline else 0
         return cls(store, reference, wanted, config.reference, truth, scratch, fewest, file_attack)
 
     def in_advance(self, model: TrainedModel | None, given: InMemory) -> ShadowSpec | None:

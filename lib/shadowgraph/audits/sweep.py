@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import PurePath
 
 import pyarrow as pa
@@ -19,7 +18,7 @@ from shadowgraph.audits.candidates import (
     workable_settings,
 )
 from shadowgraph.audits.config import AuditConfig
-from shadowgraph.audits.examining import TargetAudit, examine
+from shadowgraph.audits.examining import Examination, TargetAudit
 from shadowgraph.audits.preparation import InMemory
 from shadowgraph.audits.readings import under_each_reading
 from shadowgraph.audits.results import summarise
@@ -65,7 +64,7 @@ class _Plan:
     scorer: Scorer = field(init=False)
 
     def settle(self, spec: ShadowSpec) -> None:
-        if self.wanted:  # By an earlier stage of the same audit.
+        if self.wanted:  # By the audit of another reading.
             return
         reference = spec.training.reference
         self.scorer = TASKS[reference.task].scorer(reference.load().examples, self.settings.scorer)
@@ -106,7 +105,7 @@ def sweep(
     with workers or SweepWorkers() as workers, temporary_folder() as scratch:
 
         def examine_one(config: AuditConfig) -> TargetAudit:
-            with_rounds = partial(examine, config, store, given, workers, plan.settle)
+            with_rounds = Examination(config, store, given, workers, plan.settle).attacked
             # Each record's risk needs all the shadows.
             needs_all = settings.audit_all or DROP in tries
             return with_rounds(None) if needs_all else in_stages(with_rounds, gate, is_crossed)

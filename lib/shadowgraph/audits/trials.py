@@ -12,8 +12,8 @@ import numpy as np
 from shadowgraph.audits.audit import audit
 from shadowgraph.audits.candidates import DROP, STRIP, Variant
 from shadowgraph.audits.config import AuditConfig
-from shadowgraph.audits.examining import TargetAudit, examine
-from shadowgraph.audits.leaves import attack_for_shadows
+from shadowgraph.audits.examining import Examination, TargetAudit
+from shadowgraph.audits.non_members import with_non_members_settled
 from shadowgraph.audits.preparation import CLONES, InMemory
 from shadowgraph.audits.ranking import Ranking
 from shadowgraph.audits.refits import Refit, Refitter
@@ -110,7 +110,7 @@ class Trials:
     def glance(self, candidates: list[Candidate]) -> list[Candidate]:
         """By its loss, and then by the file of one shadow, which costs a tenth of an audit's first stage."""
         found = [by_its_loss(each, self._ceiling) for each in candidates]
-        if not (present := attack_for_shadows(self.config, self.base.training.reference)):
+        if not (present := self.base.file_attack):
             return found
         places = [place for place, each in enumerate(found) if not (each.dropped or each.settings.get(DROP))]
         # A stripped encoder forgets its rare categories and a shadow's doesn't, so those wait for the audit.
@@ -211,7 +211,8 @@ class Trials:
         whole = self.base.training.reference
         if truth is self._truth and variant.kept.all():
             return whole
-        return keep_part(self.store, whole, variant.kept, truth, TASKS[whole.task].labels)
+        part = keep_part(self.store, whole, variant.kept, truth, TASKS[whole.task].labels)
+        return with_non_members_settled(part, self.config)
 
     def _examined(self, candidate: Candidate, truth: Membership, draw: int, may_give_up: bool = False) -> Candidate:
         variant = self.variant(candidate)
@@ -224,9 +225,9 @@ class Trials:
         as_clones = self._has_clones(target) and not find_shadows(self.store, variant.shadows, verify=False)
         config, recipe = self._config(variant, target, as_clones)
         given = InMemory(recipe=recipe, reference=self._reference(variant, truth))
-        with_rounds = partial(examine, briefly(config), self.store, given, self.workers, None)
         hopeless = partial(why_hopeless, ceiling=self._ceiling)
         try:
+            with_rounds = Examination(briefly(config), self.store, given, self.workers).attacked
             found = in_stages(with_rounds, self._gate, hopeless) if may_give_up else with_rounds(None)
         except InputError as error:  # The same records served the present model, so the fault is this one's.
             return replace(candidate, reason=f"It can't be audited. {error}")

@@ -37,14 +37,17 @@ def run_control(
     """
     if min(members.sum(), (~members).sum()) < _FEWEST_ON_EACH_SIDE:
         return None
-    features = scipy.sparse.hstack([_one_hot(each) for each in each_label(labels)]).tocsr()
-    if inputs_NF is not None:
-        # Magnitudes too, so that a difference in contrast or sharpness shows.
-        both = np.hstack([inputs_NF, np.abs(inputs_NF - inputs_NF.mean(axis=0))], dtype=np.float64)
-        spread = both.std(axis=0)
-        scaled = (both - both.mean(axis=0)) / np.where(spread > 1e-12, spread, 1)
-        features = scipy.sparse.hstack([features, scaled / np.sqrt(scaled.shape[1])]).tocsr()
-    return _tried("labels" if inputs_NF is None else "inputs and labels", features, members, person)
+    blocks = [scipy.sparse.hstack([_one_hot(each) for each in each_label(labels)]).tocsr()]
+    if inputs_NF is None:
+        return _tried("labels", blocks, members, person)
+    # Magnitudes too, so that a difference in contrast or sharpness shows.
+    centred_NF = np.subtract(inputs_NF, inputs_NF.mean(axis=0, dtype=np.float64), dtype=np.float64)
+    sizes_NF = np.abs(centred_NF)
+    sizes_NF -= sizes_NF.mean(axis=0)
+    for each in (centred_NF, sizes_NF):
+        spread = np.sqrt(np.einsum("nf,nf->f", each, each) / len(each))
+        each /= np.where(spread > 1e-12, spread, 1) * np.sqrt(2 * each.shape[1])
+    return _tried("inputs and labels", [*blocks, centred_NF, sizes_NF], members, person)
 
 
 def _one_hot(labels: NDArray[Any]) -> Any:
@@ -71,7 +74,7 @@ def run_text_controls(
             token_pattern=_WORD_OR_MARK, lowercase=False, n_features=2**18, binary=True, alternate_sign=False
         )
         seen["a bag of words"] = TfidfTransformer().fit_transform(bag.transform(words))
-    controls = [_tried(sees, features, members, person) for sees, features in seen.items()]
+    controls = [_tried(sees, [features], members, person) for sees, features in seen.items()]
     # Where the texts themselves differ, that explains the base's fit too.
     return max(
         controls, key=lambda each: (not each.passed, not each.passed and each.sees != FIT_OF_BASE, each.auc.value)
@@ -86,17 +89,31 @@ def _by_tenths(values: NDArray[Any]) -> Any:
     )
 
 
-def _tried(sees: str, features: Any, members: Flags, person: Rows | None) -> Control:
-    if person is not None:
+def _side_by_side(blocks: Sequence[Any]) -> scipy.sparse.linalg.LinearOperator:
+    """As one matrix. Joined, a dense block would become sparse, and take five times the time and the memory."""
+    ends = np.cumsum([each.shape[1] for each in blocks])
+    return scipy.sparse.linalg.LinearOperator(
+        (blocks[0].shape[0], ends[-1]),
+        lambda weights: sum(each @ own for each, own in zip(blocks, np.split(weights, ends[:-1]), strict=True)),
+        lambda errors: np.concatenate([each.T @ errors for each in blocks]),
+        dtype=np.float64,
+    )
+
+
+def _tried(sees: str, blocks: Sequence[Any], members: Flags, person: Rows | None) -> Control:
+    """`blocks` are matrices of features, sparse or dense."""
+    if person is not None and not np.array_equal(person, np.arange(len(members))):
         shares = 1 / np.bincount(person)[person]
-        features = scipy.sparse.csr_matrix((shares, (person, np.arange(len(person))))) @ features
+        means = scipy.sparse.csr_matrix((shares, (person, np.arange(len(person)))))
+        blocks = [means @ each for each in blocks]
 
     rng, fitted = np.random.default_rng(0xC0_47_01), np.zeros(len(members), dtype=bool)
     for side in (members, ~members):
         fitted[rng.permutation(np.flatnonzero(side))[::2]] = True
     # Ridge regression. scikit-learn's would make every `score` wait for that library's import.
-    weights = scipy.sparse.linalg.lsqr(features[fitted], members[fitted] - members[fitted].mean(), damp=np.sqrt(5))[0]
-    roc = Roc.of(features[~fitted] @ weights, members[~fitted])
+    taught = _side_by_side([each[fitted] for each in blocks])
+    weights = scipy.sparse.linalg.lsqr(taught, members[fitted] - members[fitted].mean(), damp=np.sqrt(5))[0]
+    roc = Roc.of((_side_by_side(blocks) @ weights)[~fitted], members[~fitted])
     auc = roc.auc()
     succeeded = auc.value > _AUC_THAT_MATTERS and roc.beats_chance(tries=10)
     return Control(sees, auc, not succeeded)

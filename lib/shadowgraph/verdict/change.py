@@ -120,8 +120,8 @@ def obstacle_to_comparing(earlier: RunSummary, run: RunSummary) -> str | None:
 
 def latest_comparable(earlier: Sequence[RunSummary], run: RunSummary) -> RunSummary | None:
     """It passes over trials. If no run compares, it is the latest of all."""
-    comparable = [each for each in earlier if not obstacle_to_comparing(each, run)]
-    return (comparable or earlier)[-1] if earlier else None
+    comparable = (each for each in reversed(earlier) if not obstacle_to_comparing(each, run))
+    return next(comparable, earlier[-1]) if earlier else None
 
 
 def compare(

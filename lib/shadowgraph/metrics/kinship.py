@@ -5,6 +5,9 @@ reads as none. Nearness alone shows little, as many strangers share every catego
 its nearest member is nearer than chance would put one, and gives away a label that the other records don't.
 """
 
+import hashlib
+import pickle
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -14,8 +17,9 @@ from numpy.typing import NDArray
 from shadowgraph.metrics.intervals import Estimate, Z, proportion
 from shadowgraph.records import Flags, Floats, Rows, each_label
 
-_MOST_PAIRS, _MOST_MEMBERS, _ASKED_AT_ONCE = 50_000_000, 100_000, 50  # They bound the time and the memory.
+_MOST_PAIRS, _MOST_MEMBERS, _ASKED_AT_ONCE = 50_000_000, 100_000, 16  # They bound the time and the memory.
 _FEWEST_ON_EACH_SIDE = 64
+_NEAREST = 1e-10  # No distance is less, so each has a logarithm.
 _NEIGHBOURHOOD = 128  # More than most people have rows.
 _MOST_VALUES_OF_A_CATEGORY = 20
 _FLAG = 0.35  # Another category, which changes two flags, is then as far as half of a number's range.
@@ -23,6 +27,9 @@ _BY_CHANCE = 0.1  # So at most about this share of strangers can count, however 
 # With no label to bear it out, nearness must be rarer, and count only beyond what a table of small counts gives.
 _BY_CHANCE_ALONE, _STRANGERS_SO_NEAR = 0.02, 0.35
 _SEED = 0xC0_91E5
+
+_measured: dict[bytes, Estimate] = {}
+"""By a digest of the records. No model has a part in it, and a sweep asks for each stage of each candidate."""
 
 
 def share_of_near_copies(inputs_NF: Floats, labels: NDArray[Any] | None, members: Flags) -> Estimate | None:
@@ -33,13 +40,22 @@ def share_of_near_copies(inputs_NF: Floats, labels: NDArray[Any] | None, members
     asked = asked[: _MOST_PAIRS // max(len(known), 1)]
     if min(len(known), len(asked)) < _FEWEST_ON_EACH_SIDE:
         return None
-    rows, count = np.r_[known, asked], len(known)
-    categories_NF, numbers_NF = _in_two_blocks(inputs_NF[rows])
+    rows = np.r_[known, asked]
+    sample = inputs_NF[rows], None if labels is None else labels[rows], len(known)
+    if (key := hashlib.sha256(pickle.dumps(sample)).digest()) not in _measured:
+        _measured[key] = _share(*sample)
+    return _measured[key]
+
+
+def _share(inputs_NF: Floats, labels: NDArray[Any] | None, count: int) -> Estimate:
+    """The first `count` records are the members."""
+    asked = len(inputs_NF) - count
+    categories_NF, numbers_NF = _in_two_blocks(inputs_NF)
     neighbours_AK, by_chance = _neighbours(categories_NF, numbers_NF, count)
     if labels is None:
         beyond = (by_chance < _BY_CHANCE_ALONE).mean() - _STRANGERS_SO_NEAR
-        return proportion(max(beyond, 0) / (1 - _STRANGERS_SO_NEAR) * len(asked), len(asked))
-    surprise_NC = _unexplained(np.hstack([categories_NF, numbers_NF]), labels[rows])
+        return proportion(max(beyond, 0) / (1 - _STRANGERS_SO_NEAR) * asked, asked)
+    surprise_NC = _unexplained(np.hstack([categories_NF, numbers_NF]), labels)
     # The far part of a neighbourhood has what is usual there, and none of a person's own rows.
     usual_AC = np.stack([surprise_NC[far].mean(axis=0) for far in neighbours_AK[:, neighbours_AK.shape[1] // 4 :]])
     own_AC, nearest_AC = surprise_NC[count:] - usual_AC, surprise_NC[neighbours_AK[:, 0]] - usual_AC
@@ -67,15 +83,13 @@ def _neighbours(categories_NF: Floats, numbers_NF: Floats, members: int) -> tupl
     carried on from the neighbourhood's edge, by the rate at which the neighbours thin out.
     """
     size, found = min(_NEIGHBOURHOOD, members // 8), []
-    for start in range(members, len(numbers_NF), _ASKED_AT_ONCE):
-        asked = slice(start, start + _ASKED_AT_ONCE)
-        by_category, by_number = (_squared(each[asked], each[:members]) for each in (categories_NF, numbers_NF))
+    for by_category, by_number in zip(_squared(categories_NF, members), _squared(numbers_NF, members), strict=True):
         whole = by_category + by_number
         near = np.argpartition(whole, size, axis=1)[:, :size]
         near = np.take_along_axis(near, np.take_along_axis(whole, near, 1).argsort(axis=1, kind="stable"), 1)
         category, number = (np.take_along_axis(each, near[:, :1], 1) for each in (by_category, by_number))
         counts = (by_category <= category).sum(axis=1), (by_number <= number).sum(axis=1)
-        middle, edge = np.partition(by_number, [size // 2, size], axis=1)[:, [size // 2, size]].T
+        middle, edge = np.sort(np.partition(by_number, size, axis=1)[:, : size + 1])[:, [size // 2, size]].T
         found.append((near, *counts, (by_number == number).sum(axis=1), number[:, 0], middle, edge))
     near, alike, nearer, tied, number, middle, edge = map(np.concatenate, zip(*found, strict=True))
     power = np.log(2) / max(np.median(np.log(edge / middle)), 1e-3)
@@ -83,10 +97,18 @@ def _neighbours(categories_NF: Floats, numbers_NF: Floats, members: int) -> tupl
     return near, alike * np.where(nearer < size, carried_on, nearer) / members
 
 
-def _squared(asked_AF: Floats, members_MF: Floats) -> Floats:
-    """Distances, rounded so that equal ones tie."""
-    squares_AM = (asked_AF**2).sum(axis=1)[:, None] + np.einsum("mf,mf->m", members_MF, members_MF)
-    return np.maximum((squares_AM - 2 * asked_AF @ members_MF.T).round(10), 1e-10)
+def _squared(features_NF: Floats, members: int) -> Iterator[Floats]:
+    """The distances to the members, for a few non-members at a time. They are rounded, so that equal ones tie."""
+    squares_N, members_FM = np.einsum("nf,nf->n", features_NF, features_NF), features_NF[:members].T.copy()
+    for start in range(members, len(features_NF), _ASKED_AT_ONCE):
+        asked = slice(start, start + _ASKED_AT_ONCE)
+        if not features_NF.shape[1]:
+            yield np.broadcast_to(_NEAREST, (len(squares_N[asked]), members))
+            continue
+        distances_AM = -2 * features_NF[asked] @ members_FM
+        distances_AM += squares_N[:members]
+        distances_AM += squares_N[asked, None]
+        yield np.maximum(distances_AM.round(10, out=distances_AM), _NEAREST, out=distances_AM)
 
 
 def as_numbers(labels: NDArray[Any]) -> Floats:

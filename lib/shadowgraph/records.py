@@ -1,11 +1,12 @@
 """The vocabulary that the layers share. In shapes, N counts records and C classes."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal, Protocol, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from shadowgraph.ids import Ids
 
@@ -25,6 +26,8 @@ POOL_PREFIX = "pool/"
 WORD_CLASSES = ["non-word", "word"]
 
 _MOST_DECIMALS = 6
+_VALUES_IN_THE_CACHE = 2**16  # Half a megabyte. Fewer leave more of the time to Python, whose lock threads share.
+_FEWEST_IN_A_QUICK_ROW = 32
 
 
 class Detail(Protocol):
@@ -73,7 +76,7 @@ class Predictions:
             self,
             ids=self.ids.take(rows),
             labels=self.labels[rows],
-            outputs_NC=self.outputs_NC[rows],
+            outputs_NC=self.outputs_NC.take(rows, axis=0),
             detail=self.detail.take(rows) if self.detail else None,
         )
 
@@ -135,12 +138,25 @@ def rows_of(wanted: Sequence[str], ids: Sequence[str]) -> Rows:
 
 def rows_that_differ(labels: NDArray[Any], others: NDArray[Any]) -> Rows:
     """Beyond what storing a quantity as float32 loses."""
+    if np.array_equal(labels, others):
+        return np.arange(0)
     return np.flatnonzero(~np.isclose(labels, others, 1e-6, 0).reshape(len(labels), -1).all(axis=1))
 
 
 def each_label(labels: NDArray[Any]) -> NDArray[Any]:
     """A row for each label that the records have, be it one or several."""
     return labels.reshape(len(labels), -1).T
+
+
+def row_blocks(values_NC: NDArray[Any]) -> list[slice]:
+    """Work on a large matrix is several times as quick in these, and needs no temporary of its size."""
+    step = max(_VALUES_IN_THE_CACHE // max(math.prod(values_NC.shape[1:]), 1), 1)
+    return [slice(start, start + step) for start in range(0, len(values_NC), step)]
+
+
+def working_copy(values_NC: NDArray[Any], dtype: DTypeLike = np.float64) -> Floats:
+    """Of a block. numpy is slow along short rows, so those are laid out by column."""
+    return values_NC.astype(dtype, order="F" if values_NC.shape[1] < _FEWEST_IN_A_QUICK_ROW else "C")
 
 
 def decimals_of(probabilities: Floats) -> int | None:
@@ -151,5 +167,5 @@ def decimals_of(probabilities: Floats) -> int | None:
         # The slack allows for rounded values that were then stored as float32.
         return np.allclose(values, values.round(decimals), rtol=1e-7, atol=0)
 
-    tried = range(1, _MOST_DECIMALS + 1)
-    return next((each for each in tried if have(each, probabilities[:1000]) and have(each, probabilities)), None)
+    tried, blocks = range(1, _MOST_DECIMALS + 1), [slice(10), *row_blocks(probabilities)]
+    return next((each for each in tried if all(have(each, probabilities[rows]) for rows in blocks)), None)

@@ -115,7 +115,7 @@ def test_an_apis_reduction_is_recognised_and_the_shadows_get_the_same(reduce, ex
     served = Predictions(full.ids, full.labels, reduce(as_probabilities(full).outputs_NC), "probabilities")
     found = recognise(served)
     assert str(found) == expected
-    np.testing.assert_allclose(found.log_probabilities(full), found.log_probabilities(served), atol=1.01)
+    np.testing.assert_allclose(*(found.log_probabilities(m.outputs_NC, m.kind) for m in (full, served)), atol=1.01)
 
 
 @pytest.mark.parametrize("shares", [[0.3, 0.7], [0.2, 0.3, 0.5], [0.2, 0.3, 0.5, 0]])

@@ -9,7 +9,7 @@ import pyarrow as pa
 import scipy.special
 from numpy.typing import NDArray
 
-from shadowgraph.attacks.signals import ClassSignals, ClassStat, Signals, Stat
+from shadowgraph.attacks.signals import ClassStat, Signals, Stat
 from shadowgraph.data.examples import Examples
 from shadowgraph.data.labels.kinds import Classes, LabelKind
 from shadowgraph.data.outputs.predictions import PredictionTable, as_classes, check_outputs, from_table
@@ -20,10 +20,10 @@ from shadowgraph.metrics.sanity import Accuracy, check_accuracy, has_learned
 from shadowgraph.progress import log
 from shadowgraph.records import Flags, Predictions, Rows
 from shadowgraph.tasks import classifiers, scorers
+from shadowgraph.tasks.class_signals import class_signals
 from shadowgraph.tasks.output_formats import FULL_PRECISION, WHAT_IFS, OutputFormat, recognise
 from shadowgraph.tasks.task import Task
 
-_USUAL_BINARY_MARGIN = 3.0  # Fixed, as a scale taken from the margins would depend on the share of members.
 _MOST_DROP = 0.15  # In a familiar view's mean confidence, in standard deviations of the records' own.
 
 
@@ -148,10 +148,10 @@ class Classification(Task):
 
     def _of_one_view(self, predictions: Predictions, is_first: bool) -> Signals:
         if self.labelled:
-            return _class_signals(predictions, self.output_format, with_outputs=is_first and not self.is_what_if)
+            return class_signals(predictions, self.output_format, with_outputs=is_first and not self.is_what_if)
         # How sure each model is of its own answer.
         guessed = replace(predictions, labels=predictions.outputs_NC.argmax(axis=1))
-        signals = _class_signals(guessed, self.output_format, with_outputs=False)
+        signals = class_signals(guessed, self.output_format, with_outputs=False)
         return Signals(signals.stats_NS[:, : len(Stat)], signals.log_likelihood)
 
 
@@ -168,51 +168,3 @@ def _over_views(every: list[Signals], familiar: tuple[bool, ...]) -> Signals:
     likelihood, width = np.mean([each.log_likelihood for each in averaged], axis=0), mean_NS.shape[1]
     places = tuple(range(width, width + len(further)))
     return Signals(np.column_stack([mean_NS, *further]), likelihood, classes=classes, further=places)
-
-
-def _class_signals(predictions: Predictions, output_format: OutputFormat, with_outputs: bool) -> Signals:
-    log_p_NC = output_format.log_probabilities(predictions)
-    count, classes = log_p_NC.shape
-    true = np.arange(count), predictions.labels
-    log_true = log_p_NC[true]
-
-    # Never 1 - p_y: real APIs return p_y == 1 for the very records that matter most.
-    others_NC = log_p_NC.copy()
-    others_NC[true] = -np.inf
-    best_wrong = others_NC.max(axis=1)
-    others_NC -= best_wrong[:, None]
-    margin = log_true - best_wrong
-    phi = margin - np.log(np.exp(others_NC, out=others_NC).sum(axis=1))
-
-    wrong_NC = _centre(log_p_NC.astype(np.float32), predictions.labels)
-    height = wrong_NC[true].astype(np.float64)
-    wrong_NC[true] = 0
-    spread = np.sqrt(np.einsum("nc,nc->n", wrong_NC, wrong_NC) / (classes - 1))
-    # Dividing by the model's overall sharpness makes a longer or wider training comparable. The wrong
-    # classes hardly depend on membership, so neither does this, however many records are members.
-    # Two classes have only the margin, which does depend on it, so their scale is fixed.
-    scale = float(spread.mean() or 1.0) if classes > 2 else _USUAL_BINARY_MARGIN
-    divisor = 1.0 if output_format.reduced else scale  # Reduced outputs are not linear in sharpness.
-    margin, height, spread = margin / divisor, height / divisor, spread / divisor
-    steadied = spread + (0.25 * spread.mean() if classes > 2 and spread.any() else 1)
-    correct = log_p_NC.argmax(axis=1) == predictions.labels
-    stats = (phi, np.exp(log_true), correct, margin, height, spread, height / steadied, margin / steadied)
-    outputs_NC = log_p_NC.astype(np.float32) if with_outputs else None
-    return Signals(
-        np.stack(stats).T, log_true, classes=ClassSignals(predictions.labels, wrong_NC / divisor, outputs_NC)
-    )
-
-
-def _centre(values_NC: NDArray[np.float32], labels: NDArray[np.int64]) -> NDArray[np.float32]:
-    """Removes each record's, then each class's, mean. Only wrong classes' values enter the means."""
-    count, classes = values_NC.shape
-    true = np.arange(count), labels
-
-    def centre_records() -> None:
-        values_NC[:] -= ((values_NC.sum(axis=1) - values_NC[true]) / (classes - 1))[:, None]
-
-    centre_records()
-    totals = values_NC.sum(axis=0, dtype=np.float64) - np.bincount(labels, values_NC[true], classes)
-    values_NC -= (totals / np.maximum(count - np.bincount(labels, minlength=classes), 1)).astype(np.float32)
-    centre_records()
-    return values_NC

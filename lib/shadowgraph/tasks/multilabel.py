@@ -38,8 +38,9 @@ from shadowgraph.errors import InputError
 from shadowgraph.ids import Ids
 from shadowgraph.metrics.sanity import FEWEST_TO_JUDGE, has_learned
 from shadowgraph.progress import log
-from shadowgraph.records import Flags, Floats, OutputKind, Predictions, Rows
+from shadowgraph.records import Flags, Floats, OutputKind, Predictions, Rows, row_blocks
 from shadowgraph.tasks import scorers
+from shadowgraph.tasks.class_signals import leads
 from shadowgraph.tasks.classifiers import class_name, has_a_raw_objective
 from shadowgraph.tasks.output_formats import FULL_PRECISION, WHAT_IFS, OutputFormat, recognise
 from shadowgraph.tasks.task import Task
@@ -227,13 +228,15 @@ class Multilabel(Task):
         return replace(self, output_format=FULL_PRECISION)
 
     def signals(self, model: Predictions) -> Signals:
-        stacked = _stacked(model)
-        log_p_MK, true = self.output_format.log_probabilities(stacked), (np.arange(len(stacked)), stacked.labels)
-        correct, log_true = log_p_MK.argmax(axis=1) == stacked.labels, log_p_MK[true]
-        log_p_MK[true] = -np.inf  # Never 1 - p_y, which is 0 for the very records that matter most.
-        phi_NL = (log_true - scipy.special.logsumexp(log_p_MK, axis=1)).reshape(len(model), -1)
+        phi_NL, correct_NL = np.empty(model.labels.shape), np.empty(model.labels.shape, bool)
+        for rows in row_blocks(model.outputs_NC):
+            labels_NL = model.labels[rows]
+            outputs_MK = as_classes(model.outputs_NC[rows].reshape(labels_NL.size, -1), model.kind)
+            log_p_MK = self.output_format.log_probabilities(outputs_MK, model.kind)
+            correct_NL[rows] = log_p_MK.argmax(axis=1).reshape(labels_NL.shape) == labels_NL
+            phi_NL[rows] = leads(log_p_MK, labels_NL.ravel())[2].reshape(labels_NL.shape)
         total = np.logaddexp(0, -phi_NL).sum(axis=1)
-        confidence, quality = -np.log(total + _LEAST_LOSS), correct.reshape(len(model), -1).mean(axis=1)
+        confidence, quality = -np.log(total + _LEAST_LOSS), correct_NL.mean(axis=1)
         further = [
             phi_NL.mean(axis=1),
             phi_NL.min(axis=1),
@@ -296,7 +299,7 @@ def _numbered(given: Sequence[Sequence[Label]], classes: Classes, ids: Ids, wher
 
 def _stacked(model: Predictions) -> Predictions:
     """As one label's would be, with a row for each label of each record."""
-    outputs_MK = as_classes(model.outputs_NC.reshape(model.labels.size, -1).astype(np.float64), model.kind)
+    outputs_MK = as_classes(model.outputs_NC.reshape(model.labels.size, -1).astype(np.float64, copy=False), model.kind)
     ids = model.ids.take(np.arange(len(model)).repeat(model.labels.shape[1]))
     return Predictions(ids, model.labels.ravel(), outputs_MK, model.kind)
 

@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-import scipy.special
 
-from shadowgraph.records import Floats, Predictions, decimals_of
+from shadowgraph.records import Floats, OutputKind, Predictions, decimals_of, row_blocks, working_copy
 
 _TOO_FEW_TO_TELL = 20
 # Below the smallest float64, and so below any probability that an API can give.
@@ -48,30 +47,40 @@ class OutputFormat:
             return replace(self, decimals=cut.decimals, own_steps=False)
         return self
 
-    def log_probabilities(self, predictions: Predictions) -> Floats:
-        """Reduces the outputs, then gives each hidden class a finite value just below what can be seen."""
-        outputs_NC = predictions.outputs_NC.astype(np.float64)
-        if not self.reduced:
-            if predictions.kind == "logits":
-                return np.maximum(scipy.special.log_softmax(outputs_NC, axis=1), self.floor)
-            with np.errstate(divide="ignore"):
-                return np.maximum(np.log(outputs_NC), self.floor)
-
-        p_NC = scipy.special.softmax(outputs_NC, axis=1) if predictions.kind == "logits" else outputs_NC
+    def log_probabilities(self, outputs_NC: Floats, kind: OutputKind) -> Floats:
+        """Reduces a block of outputs, then gives each hidden class a finite value just below what can be seen."""
+        rows, classes = np.arange(len(outputs_NC)), outputs_NC.shape[1]
         if self.label_only:
-            chosen = np.arange(p_NC.shape[1]) == p_NC.argmax(axis=1)[:, None]
-            return np.where(chosen, 0.0, np.log(0.01 / p_NC.shape[1]))
-        hidden: Floats | float = 0.0
-        if self.top and self.top < p_NC.shape[1]:
-            np.put_along_axis(p_NC, np.argpartition(-p_NC, self.top, axis=1)[:, self.top :], 0.0, axis=1)
-            if self.renormalised:
-                p_NC /= p_NC.sum(axis=1, keepdims=True)
-            hidden = np.partition(p_NC, -self.top, axis=1)[:, -self.top, None] / p_NC.shape[1]
+            log_p_NC = working_copy(np.broadcast_to(np.log(0.01 / classes), outputs_NC.shape))
+            log_p_NC[rows, outputs_NC.argmax(axis=1)] = 0
+            return log_p_NC
+        values_NC = working_copy(outputs_NC)
+        if kind == "logits":
+            values_NC -= values_NC.max(axis=1, keepdims=True)
+            if not self.reduced:
+                values_NC -= np.log(np.exp(values_NC).sum(axis=1, keepdims=True))
+                return np.maximum(values_NC, self.floor, out=values_NC)
+            np.exp(values_NC, out=values_NC)
+            values_NC /= values_NC.sum(axis=1, keepdims=True)
+        if not (self.top and self.top < classes):
+            return self._rounded_logs(values_NC, 0.0, classes)
+        kept = rows[:, None], np.argpartition(-values_NC, self.top, axis=1)[:, : self.top]
+        p_NK = working_copy(values_NC[kept])
+        if self.renormalised:
+            p_NK /= p_NK.sum(axis=1, keepdims=True)
+        hidden_N1 = p_NK.min(axis=1, keepdims=True) / classes
+        values_NC[:] = self._rounded_logs(np.zeros_like(hidden_N1), hidden_N1, classes)
+        values_NC[kept] = self._rounded_logs(p_NK, hidden_N1, classes)
+        return values_NC
+
+    def _rounded_logs(self, p_NK: Floats, hidden: Floats | float, classes: int) -> Floats:
+        """In place. `hidden` stands for a probability of 0, unless they are rounded, and is below every other."""
         if self.decimals is not None:
-            p_NC = p_NC.round(self.decimals)
-            hidden = 0.5 * 10.0**-self.decimals / p_NC.shape[1]
+            p_NK.round(self.decimals, out=p_NK)
+            hidden = 0.5 * 10.0**-self.decimals / classes
         with np.errstate(divide="ignore"):
-            return np.maximum(np.log(np.where(p_NC > 0, p_NC, hidden)), self.floor)
+            np.log(np.maximum(p_NK, hidden, out=p_NK), out=p_NK)
+        return np.maximum(p_NK, self.floor, out=p_NK)
 
 
 FULL_PRECISION = OutputFormat(floor=-100.0)  # A probability of 0 goes there, without swamping the others.
@@ -79,31 +88,39 @@ WHAT_IFS = (OutputFormat(decimals=2), OutputFormat(top=5), OutputFormat(label_on
 
 
 def recognise(predictions: Predictions) -> OutputFormat:
+    p_NC, blocks = predictions.outputs_NC, row_blocks(predictions.outputs_NC)
     if predictions.kind == "logits":
-        log_p_NC = scipy.special.log_softmax(predictions.outputs_NC, axis=1)
-        if log_p_NC.min() > _LOWEST_LOG:
-            return OutputFormat(floor=_well_below(log_p_NC.min()))
+        logits_NC, exact = p_NC, OutputFormat(floor=-np.inf)
+        lowest = min(exact.log_probabilities(logits_NC[rows], "logits").min() for rows in blocks)
+        if lowest > _LOWEST_LOG:
+            return OutputFormat(floor=_well_below(lowest))
         # Minus infinity, or a stand-in for it, marks a class that was left out.
-        predictions = replace(predictions, outputs_NC=np.exp(log_p_NC, dtype=np.float64), kind="probabilities")
-    p_NC = predictions.outputs_NC.astype(np.float64)
-    shown = (p_NC > 0).sum(axis=1)
-    if np.isin(p_NC, (0, 1)).all():
+        p_NC = np.empty(logits_NC.shape)
+        for rows in blocks:
+            p_NC[rows] = np.exp(exact.log_probabilities(logits_NC[rows], "logits"))
+    if all(((p_NC[rows] == 0) | (p_NC[rows] == 1)).all() for rows in blocks):
         return OutputFormat(label_only=True)
+    shown, is_used = np.empty(len(p_NC), np.int32), np.zeros(predictions.classes, bool)
+    smallest, farthest_from_one = np.inf, 0.0
+    for rows in blocks:
+        positive = (block := working_copy(p_NC[rows])) > 0
+        shown[rows], is_used = positive.sum(axis=1), is_used | positive.any(axis=0)
+        farthest_from_one = max(farthest_from_one, float(np.abs(block.sum(axis=1) - 1).max()))
+        smallest = min(smallest, np.where(positive, block, np.inf).min())
 
     # Rounding and underflow hide classes too, but thin out gradually. A cut leaves a heap of rows at it.
     most, top = int(shown.max()), None
-    classes = int(p_NC.any(axis=0).sum())  # A class that the model never saw is 0 in every row.
+    classes = int(is_used.sum())  # A class that the model never saw is 0 in every row.
     if most < classes and (shown == most).sum() > max((shown == most - 1).sum(), len(shown) // 50, 2):
         top = most
-    renormalised = top is not None and bool(np.abs(p_NC.sum(axis=1) - 1).max() < 1e-4)
+    renormalised = top is not None and farthest_from_one < 1e-4
     if (decimals := decimals_of(p_NC)) is not None:
-        exact = len(p_NC) >= _TOO_FEW_TO_TELL and bool(np.abs(p_NC.sum(axis=1) - 1).max() < 1e-6)
-        return OutputFormat(top=top, renormalised=renormalised, decimals=decimals, own_steps=exact)
+        own_steps = len(p_NC) >= _TOO_FEW_TO_TELL and farthest_from_one < 1e-6
+        return OutputFormat(top=top, renormalised=renormalised, decimals=decimals, own_steps=own_steps)
 
-    smallest = p_NC[p_NC > 0].min()
     if (shown < (top or predictions.classes)).any():
         return OutputFormat(top=top, renormalised=renormalised, floor=float(np.log(smallest)) - 1)
-    if (p_NC == smallest).sum() >= _TOO_FEW_TO_TELL:
+    if sum(np.count_nonzero(p_NC[rows] == smallest) for rows in blocks) >= _TOO_FEW_TO_TELL:
         return OutputFormat(top=top, renormalised=renormalised, floor=float(np.log(smallest)))
     return OutputFormat(top=top, renormalised=renormalised, floor=_well_below(np.log(smallest)))
 

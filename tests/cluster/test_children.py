@@ -63,6 +63,13 @@ def test_a_failure_ends_the_run_with_one_message(tmp_path, trouble, code, tries,
 
 
 @pytest.mark.slow
+def test_a_fit_with_processes_of_its_own_leaves_nothing_to_warn_of(tmp_path):
+    run = train(tmp_path, "import joblib; joblib.Parallel(2)([joblib.delayed(int)()] * 2)")
+    said = run.communicate()[0]
+    assert (run.returncode, "leaked" in said) == (0, False), said
+
+
+@pytest.mark.slow
 def test_ctrl_c_ends_a_fit_at_once_and_quietly(tmp_path):
     run = train(tmp_path, "time.sleep(300)")
     try:

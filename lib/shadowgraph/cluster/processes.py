@@ -4,11 +4,13 @@ The processes are joblib's, each in a pool of its own, so that one which dies ta
 This module imports nothing slow, so that they can start while the run itself is still importing.
 """
 
+import atexit
 import gc
 import importlib
 import math
 import os
 import signal
+import threading
 import uuid
 from collections import Counter, deque
 from collections.abc import Callable, Generator, Sequence
@@ -26,12 +28,14 @@ from shadowgraph.progress import log
 Result = TypeVar("Result")
 
 _IDLE_SECONDS = 300  # Where no watchdog can find them, this ends the processes of a run that was killed.
+_LEAVING_SECONDS = 2  # For one to end by itself. A thread that a recipe left running could keep it for ever.
 _PRELOADED = ("shadowgraph.cluster.trainers", "sklearn.ensemble")
 
 
 def _prepare() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches them all, and the run ends them itself.
     process_executor._MAX_MEMORY_LEAK_SIZE = math.inf  # Or the pool would take a trainer's records for a leak.
+    atexit.register(os._exit, 0)  # After the libraries' own tidying. Taking the modules apart would only take time.
     gc.disable()  # It would search the libraries' objects again and again as they are made.
     for name in _PRELOADED:
         importlib.import_module(name)
@@ -50,12 +54,12 @@ class Processes(ExitStack):
         self._idle: list[ProcessPoolExecutor] = []
         self._busy: dict[Future[Any], tuple[ProcessPoolExecutor, int | None]] = {}
         """With the number of its job, or None while it starts."""
+        self.callback(self._end)
 
     def start_ahead(self, most: int, at_once: int) -> None:
         """Starts more, up to `most` in all, and up to `at_once` that are still starting."""
         while len(self._idle) + len(self._busy) < most and sum(not each.done() for each in self._busy) < at_once:
             pool = ProcessPoolExecutor(1, timeout=_IDLE_SECONDS, initializer=_prepare, env=self._variables)
-            self.callback(pool.shutdown, kill_workers=True)
             self._busy[pool.submit(int)] = pool, None  # It gets no job until this is answered.
 
     def starmap(
@@ -99,6 +103,16 @@ class Processes(ExitStack):
         finally:
             for call in self._running():
                 self._busy.pop(call)[0].shutdown(kill_workers=True)
+
+    def _end(self) -> None:
+        """An idle one is asked to go, so that it tidies up after any processes that a fit started."""
+        leaving = [threading.Thread(target=pool.shutdown, daemon=True) for pool in self._idle]
+        for each in leaving:
+            each.start()
+        for pool, _ in self._busy.values():
+            pool.shutdown(kill_workers=True)
+        for each in leaving:
+            each.join(_LEAVING_SECONDS)
 
     def _running(self) -> list[Future[Any]]:
         return [call for call, (_, number) in self._busy.items() if number is not None]

@@ -3,10 +3,10 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 # A folder of CIFAR-100 Parquet files, for the benchmarks that can use real images.
 CIFAR100 ?=
-# A folder that holds adult/, hospital/, housing/, cifar100/, mnist/ and outputs/, for the benchmarks on real data.
+# A folder that holds adult/, banking77/, hospital/, housing/, cifar100/, mnist/ and outputs/, for the benchmarks on real data.
 DATA ?=
 
-.PHONY: install demo test test-faults lint docs bench bench-cluster bench-others bench-gate bench-check bench-attacks test-gpu
+.PHONY: install demo test test-faults lint docs bench bench-commands bench-cluster bench-others bench-gate bench-check bench-attacks test-gpu
 
 install: $(INSTALLED)
 
@@ -40,11 +40,13 @@ docs: install
 bench: install
 	$(BIN)/python -m tests.benchmarks.training
 
+bench-commands: install
+	$(BIN)/python -m tests.benchmarks.commands $(DATA)
+
 bench-others: install
 	$(BIN)/python -m tests.benchmarks.scraping
 	$(BIN)/python -m tests.benchmarks.matching $(CIFAR100)
 	$(BIN)/python -m tests.benchmarks.scoring
-	$(BIN)/python -m tests.benchmarks.start_up
 
 bench-cluster: install
 	$(BIN)/python -m tests.benchmarks.cluster
@@ -57,7 +59,6 @@ bench-gate: install
 
 bench-check: install
 	$(BIN)/python -m tests.benchmarks.check_power $(DATA)
-	$(BIN)/python -m tests.benchmarks.check_cost $(DATA)
 	$(BIN)/python -m tests.benchmarks.replicas $(DATA)
 
 bench-attacks: install

@@ -1,14 +1,12 @@
 """CatBoost, MLflow, Keras and a torch module on Adult, at a usual size and at ten times that.
 
-For each: how far our predictions are from its library's, whether its replicas bear its shadows out, and the time of
-`check` beside that of as many plain fits spread over the cores.
+For each: how far our predictions are from its library's, and whether its replicas bear its shadows out.
 
 python -m tests.benchmarks.kinds DATA [KIND ...] [--sizes 3900 39000] [--release answers]
 """
 
 import argparse
 import tempfile
-import time
 from contextlib import chdir
 
 import numpy as np
@@ -16,7 +14,6 @@ import pandas as pd
 import scipy.special
 
 import shadowgraph
-from shadowgraph.environment import usable_cores
 from shadowgraph.verdict.checks import unlike_replicas
 from shadowgraph.verdict.summary import RunSummary
 from tests.benchmarks.check_models import adult
@@ -104,28 +101,21 @@ KINDS = {
 def measure(kind, table, members, release):
     (fit, encode), table = KINDS[kind], table[: members * 5 // 4]
     rows, labels = encode(table.drop(columns="income")), (table.income == ">50K").to_numpy(np.int64)
-    fit(rows[:200], labels[:200])  # So that no import is timed as fitting.
-    started = time.process_time()
     model, ask, more = fit(rows[:members], labels[:members])
-    one_fit = time.process_time() - started
     model = model() if kind == "mlflow" else model
 
     whole = rows.assign(income=labels, key=range(len(rows)))
-    started = time.perf_counter()
     options = {"id": "key", "shadows": SHADOWS, "max_tpr": 0.1, "release": release, "out": "out", **more}
     run = RunSummary.from_dict(shadowgraph.check(model, whole[:members], whole[members:], "income", **options).summary)
-    seconds = time.perf_counter() - started
 
     answers = pd.read_parquet("out/answers.parquet")
     ours = scipy.special.softmax(np.stack(answers.logits), 1) if "logits" in answers else np.stack(answers.prediction)
     gap = np.abs(ours[:, 1] - ask(rows)[answers.id.astype(int)]).max()
-    fits = (SHADOWS + run.replication.replicas) * one_fit / usable_cores()
     replicas = "fail" if unlike_replicas(run) else "pass"
     print(
         f"{kind}, {members:,} members: predictions within {gap:.0e}; replicas {replicas} (distance "
         f"{run.replication.distance:.3f}, between them {run.replication.between_replicas:.3f}); gate "
-        f"{run.gate.outcome} at {run.leading.at(run.fpr).figure.value:.1%}; {seconds:.0f} s, which is "
-        f"{seconds / fits:.1f} times its plain fits' {fits:.1f} s",
+        f"{run.gate.outcome} at {run.leading.at(run.fpr).figure.value:.1%}",
         flush=True,
     )
     if run.gate.outcome == "undecided":

@@ -231,7 +231,7 @@ def train_shadows(
     people: ArrayLike | None = None,
     chosen: Chosen,
 ) -> list[pa.Table]:
-    """Trains shadows on Ray, and returns their prediction tables for `score`. Nothing is kept.
+    """Trains shadows side by side, and returns their prediction tables for `score`. Nothing is kept.
 
     `recipe` is a Recipe, a scikit-learn estimator, or a name as on the command line. A LossRecipe takes no `labels`.
     """

@@ -131,7 +131,9 @@ class Ids(Sequence[str]):
     def order(self, ties: "Ids | None" = None) -> _Rows:
         """The rows in the order that Python's `sorted` gives their ids. Equal ones go by `ties`, and then by row."""
         if ties is None or ties == self:
-            return np.array(pc.sort_indices(self.array), np.intp)
+            array = self.array
+            is_in_order = not pc.any(pc.greater(array[:-1], array[1:])).as_py()
+            return np.arange(len(array)) if is_in_order else np.array(pc.sort_indices(array), np.intp)
         keys = {"ids": self.array, "ties": ties.array}
         return np.array(pc.sort_indices(pa.table(keys), [(name, "ascending") for name in keys]), np.intp)
 

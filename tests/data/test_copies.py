@@ -13,7 +13,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import shadowgraph
-from shadowgraph.data.membership.copies import with_a_members_outputs
+from shadowgraph.data.membership.copies import answers_of, with_a_members_outputs
 from shadowgraph.data.membership.truth import Truth
 from shadowgraph.data.references.ingest import ReferenceSettings, ingest
 from shadowgraph.errors import InputError
@@ -50,7 +50,7 @@ def models(name):
 
 
 def found_by(given, shadows):
-    return with_a_members_outputs(given[0], given[1 : shadows + 1], MEMBER)
+    return with_a_members_outputs(given[0], map(answers_of, given[1 : shadows + 1]), MEMBER)
 
 
 @pytest.mark.parametrize("decimals", [None, 2, 1, 0])

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from shadowgraph.data.formats import table_files
+from shadowgraph.data.formats import table_sizes
 from shadowgraph.data.tabular.named_columns import Sheet, usual_frame
 from shadowgraph.errors import InputError
 
@@ -15,7 +15,7 @@ ROWS = 30_000
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(table_files, "_BLOCK_BYTES", 2**14)
+    monkeypatch.setattr(table_sizes, "LONGEST_ROW", 2**14)
 
 
 def as_csv(note):

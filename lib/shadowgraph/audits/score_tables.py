@@ -7,13 +7,14 @@ from typing import Any
 from shadowgraph.audits.results import Run, render_files, summarise
 from shadowgraph.cluster.workers import Workers
 from shadowgraph.data.formats.hugging_face import read_traits
-from shadowgraph.data.membership.copies import with_a_members_outputs
+from shadowgraph.data.membership.copies import answers_of, with_a_members_outputs
 from shadowgraph.data.membership.traits import TraitColumns
 from shadowgraph.data.membership.truth import Truth
+from shadowgraph.data.outputs.predictions import PredictionTable
 from shadowgraph.data.outputs.views import each_view, with_at_most
 from shadowgraph.data.subject import Subject
 from shadowgraph.errors import InputError
-from shadowgraph.records import Predictions, rows_of
+from shadowgraph.records import Floats, rows_of
 from shadowgraph.scoring.score import score
 from shadowgraph.scoring.settings import ScoreSettings
 from shadowgraph.shadows.shadow_set import ShadowSet, TableSource
@@ -38,38 +39,30 @@ def score_tables(
     base: TableSource | None = None,
 ) -> Run:
     """With `matches`, the target is a scrape table, and takes its labels and its ids in the shadows from them."""
-    (given, digest), reference_ids = target.read(), None
     wanted = traits or TraitColumns()
     if gate and gate.max_group_tpr is not None and not wanted.groups:
         raise InputError("A ceiling on the worst group needs groups. Name their columns with --group.")
-    kind = task_named(task, given)
-    names = set(given.column_names)
-    is_scraped = kind.served_as and {"image", "text"} & names and "label" not in names
-    if matches:
-        given, reference_ids = scraped_predictions(given, matches.read()[0], target.where)
-    elif is_scraped and shadows:
-        raise InputError(f"{target.where} is a scrape table. Run `shadowgraph match` on it, and give --matches.")
-    table = kind.read(given, target.where, classes, needs_ids=bool(shadows or truth))
+    kind, table, subject, digest = _read_target(target, task, classes, wanted, matches, bool(shadows), bool(truth))
     their_views = 1
-    if shadows:  # They may have a class that the target never saw.
-        shadows, first = shadows.with_first_read()
-        theirs = kind.read(first, shadows.tables[0].where, table.class_names)
-        table, their_views = table.with_classes_of(theirs), len(each_view(theirs.predictions))
-        table = replace(table, predictions=with_at_most(table.predictions, their_views))
-    ids = reference_ids or table.predictions.ids
-    subject = Subject(table.predictions, table.class_names, ids, table.membership, labelled=table.labelled)
-    subject = replace(subject, traits=read_traits(given, wanted, target.where), inputs=kind.inputs_in(given))
-    subject = subject.with_truth(truth)
+    if shadows:
+        shadows, table, their_views = _beside_the_first_shadow(shadows, kind, table)
+    subject = replace(subject, predictions=table.predictions, class_names=table.class_names).with_truth(truth)
+    del table  # Once the records are in order, it would be a second copy of the outputs.
+    digests = {"target_sha256": digest}
     if base:
-        subject = kind.with_base(subject, base.read()[0], base.where)
+        before, digests["base_sha256"] = base.read()
+        subject = kind.with_base(subject, before, base.where)
     if subject.truth and subject.inputs is None:
-        others = _outputs_of(shadows, kind, subject, digest)
+        others = _answers_of(shadows, kind, subject, digest)
         subject = subject.without_copies(with_a_members_outputs(subject.predictions, others, subject.truth.member))
     if gate and not shadows and subject.truth is None:
         raise InputError("A gate needs figures to judge: give the true membership, and shadows.")
-    if submission_ids and submission_ids > len(ids):
-        raise InputError(f"The submission names {submission_ids:,} ids, but the target has only {len(ids):,}.")
+    if submission_ids and submission_ids > len(subject.predictions):
+        raise InputError(
+            f"The submission names {submission_ids:,} ids, but the target has only {len(subject.predictions):,}."
+        )
 
+    subject = subject.in_order_of_ids()
     with Workers() as workers:
         scored = score(
             subject,
@@ -81,8 +74,7 @@ def score_tables(
         )
     reproduce = {
         "settings": settings.model_dump(exclude_none=True),
-        "target_sha256": digest,
-        **({"base_sha256": base.read()[1]} if base else {}),
+        **digests,
         "shadows_sha256": scored.shadow_digests,
     }
     context = RunContext(target=target.title, reproduce=reproduce, shadows_use_views=their_views > 1, **sign_off or {})
@@ -90,12 +82,51 @@ def score_tables(
     return Run(summary, render_files(summary, scored, settings.summary_only, submission_ids))
 
 
-def _outputs_of(shadows: ShadowSet, kind: type[Task], subject: Subject, target_digest: str) -> Iterator[Predictions]:
-    """Of each distinct shadow, for the subject's records. One that lacks some is left for scoring to refuse."""
+def _read_target(
+    target: TableSource,
+    task: str,
+    classes: list[str] | None,
+    traits: TraitColumns,
+    matches: TableSource | None,
+    has_shadows: bool,
+    has_truth: bool,
+) -> tuple[type[Task], PredictionTable, Subject, str]:
+    """Arrow's table, which may be a second copy of the outputs, ends here."""
+    (given, digest), reference_ids = target.read(), None
+    kind, names = task_named(task, given), set(given.column_names)
+    if matches:
+        given, reference_ids = scraped_predictions(given, matches.read()[0], target.where)
+    elif has_shadows and kind.served_as and {"image", "text"} & names and "label" not in names:
+        raise InputError(f"{target.where} is a scrape table. Run `shadowgraph match` on it, and give --matches.")
+    table = kind.read(given, target.where, classes, needs_ids=has_shadows or has_truth)
+    ids = reference_ids or table.predictions.ids
+    subject = Subject(
+        table.predictions, table.class_names, ids, table.membership, kind.inputs_in(given), table.labelled
+    )
+    return kind, table, replace(subject, traits=read_traits(given, traits, target.where)), digest
+
+
+def _beside_the_first_shadow(
+    shadows: ShadowSet, kind: type[Task], target: PredictionTable
+) -> tuple[ShadowSet, PredictionTable, int]:
+    """The shadows may have a class that the target never saw, and fewer views. Also returns how many they have."""
+    shadows, first = shadows.with_first_read()
+    theirs = kind.read(first, shadows.tables[0].where, target.class_names)
+    target, views = target.with_classes_of(theirs), len(each_view(theirs.predictions))
+    return shadows, replace(target, predictions=with_at_most(target.predictions, views)), views
+
+
+def _answers_of(shadows: ShadowSet, kind: type[Task], subject: Subject, target_digest: str) -> Iterator[Floats]:
+    """Each distinct shadow's, for the subject's records. One that lacks some is left for scoring to refuse."""
     seen = {target_digest}
-    for source in shadows.tables:
-        table, digest = source.read()
-        whole = kind.read(table, source.where, subject.class_names).predictions
-        if digest not in seen and (rows := rows_of(subject.ids_in_shadows, whole.ids)).min() >= 0:
-            yield whole.take(rows)
+
+    def of(source: TableSource) -> Floats | None:
+        table, digest = source.preview()
+        if digest in seen:
+            return None
         seen.add(digest)
+        whole = kind.read(table, source.where, subject.class_names).predictions
+        rows = rows_of(subject.ids_in_shadows, whole.ids)
+        return answers_of(whole)[rows] if rows.min() >= 0 else None
+
+    return (each for each in map(of, shadows.tables) if each is not None)

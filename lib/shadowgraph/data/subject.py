@@ -86,7 +86,8 @@ class Subject:
 
     def in_order_of_ids(self) -> Self:
         """The attacks split records by position. In this order, a row's place in its file changes nothing."""
-        return self.take(self.ids_in_shadows.order(ties=self.predictions.ids))
+        order = self.ids_in_shadows.order(ties=self.predictions.ids)
+        return self if (order[1:] > order[:-1]).all() else self.take(order)
 
     def with_truth(self, truth: Truth | None) -> Self:
         """Settles the membership that figures are measured against. Every audit calls it, even with no `truth`."""
@@ -109,8 +110,9 @@ class Subject:
             if truth and truth.id_column != "target_id" and np.array_equal(truth.members_among(ids), self.truth.member):
                 member |= truth.members_among(every)
             member[rows] = False
-            not_asked = (digests[row] for row in np.flatnonzero(member))
-            return with_a_members_inputs([digests[row] for row in rows], self.truth.member, not_asked)
+            not_asked = np.flatnonzero(member)
+            trained_on = np.append(self.truth.member, np.ones(len(not_asked), bool))
+            return with_a_members_inputs(digests.take(np.append(rows % len(every), not_asked)), trained_on)[: len(rows)]
         if self.truth and self.inputs is not None:
             return with_a_members_inputs(self.inputs.describe(ids).digests, self.truth.member)
         return np.zeros(len(ids), dtype=bool)

@@ -10,12 +10,14 @@ import pyarrow as pa
 
 from shadowgraph.data.formats import table_files
 from shadowgraph.data.outputs import predictions
+from shadowgraph.data.outputs.prediction_files import read_file
 from shadowgraph.metrics.intervals import Estimate
 from shadowgraph.storage import parquet
-from shadowgraph.storage.artifacts import Artifact, digest
+from shadowgraph.storage.artifacts import Artifact
 from shadowgraph.storage.locations import File, find_files
 
 NEAR_COPIES_IN_METADATA = b"shadowgraph.near_copies"
+_MOST_BYTES_KEPT = 2**25  # Of each table that is previewed, and at most nine are.
 
 
 @dataclass(frozen=True)
@@ -27,9 +29,13 @@ class TableSource:
     read: Callable[[], tuple[pa.Table, str]]
     """Returns the table, and the SHA-256 of its bytes."""
 
+    def preview(self) -> tuple[pa.Table, str]:
+        """As `read`, for one who knows that it will be read again."""
+        return self.read.preview() if isinstance(self.read, _Previewed) else self.read()
+
     @classmethod
     def in_file(cls, file: File) -> Self:
-        return cls(file.key, str(file), partial(_read_file, file))
+        return cls(file.key, str(file), partial(read_file, file))
 
     @classmethod
     def in_memory(cls, table: pa.Table, name: str) -> Self:
@@ -48,12 +54,11 @@ class ShadowSet:
         return len(self.tables)
 
     def with_first_read(self) -> tuple[Self, pa.Table]:
-        """The first table, and a set that holds it, so that it is not read again."""
-        first, *others = self.tables
-        read = first.read()
-        noted = (read[0].schema.metadata or {}).get(NEAR_COPIES_IN_METADATA)
-        near_copies = Estimate(*json.loads(noted)) if noted else None
-        return replace(self, tables=[replace(first, read=lambda: read), *others], near_copies=near_copies), read[0]
+        """The first table, and a set that keeps what it previews."""
+        previewing = replace(self, tables=[replace(each, read=_Previewed(each.read)) for each in self.tables])
+        first, _ = previewing.tables[0].preview()
+        noted = (first.schema.metadata or {}).get(NEAR_COPIES_IN_METADATA)
+        return replace(previewing, near_copies=Estimate(*json.loads(noted)) if noted else None), first
 
     @classmethod
     def in_folder(cls, location: str) -> Self:
@@ -75,13 +80,25 @@ class ShadowSet:
         return cls(sources, not shared and any("://" not in each.where for each in sources))
 
 
-def _read_file(file: File) -> tuple[pa.Table, str]:
-    data = file.read()
-    return table_files.parse_table(data, str(file)), digest(data)
+@dataclass
+class _Previewed:
+    """Hands a table that was looked at early to its next reader, if it is small enough to keep until then."""
+
+    read: Callable[[], tuple[pa.Table, str]]
+    kept: tuple[pa.Table, str] | None = None
+
+    def __call__(self) -> tuple[pa.Table, str]:
+        kept, self.kept = self.kept, None
+        return kept or self.read()
+
+    def preview(self) -> tuple[pa.Table, str]:
+        found = self()
+        self.kept = found if found[0].nbytes <= _MOST_BYTES_KEPT else None
+        return found
 
 
 def _read_memory(table: pa.Table, name: str) -> tuple[pa.Table, str]:
-    return table_files.tidy(table, name), digest(parquet.to_bytes(table))
+    return table_files.tidy(table, name), parquet.digest_of(table)
 
 
 def _read_stored(artifact: Artifact, class_names: list[str]) -> tuple[pa.Table, str]:

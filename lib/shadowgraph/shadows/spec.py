@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import pyarrow.compute as pc
 
 from shadowgraph.attacks.sums import number_to_keep
 from shadowgraph.data.examples import Examples
@@ -74,8 +75,8 @@ class ShadowSpec:
         candidates = self.training.reference.load()
         if self.pool is None:
             return candidates.examples, candidates.bundles
-        pool, forbidden = self.pool.load(), set(candidates.digests)
-        allowed = np.flatnonzero([digest not in forbidden for digest in pool.digests])
+        pool = self.pool.load()
+        allowed = np.flatnonzero(pc.invert(pc.is_in(pool.digests, candidates.digests)))
         if len(allowed) < 2:
             raise InputError("The pool has no records of its own: they are all in the reference too.")
         ours, theirs = pool.examples.take(allowed), candidates.examples

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import BinaryIO, Self
 
 from shadowgraph.errors import AuditError, InputError
 from shadowgraph.progress import log
@@ -28,9 +28,13 @@ class LocalStore(Store):
         return replace(self, root=self.root / folder)
 
     def get(self, key: str) -> bytes:
+        with self.open(key) as stream, self._explained(key):
+            return stream.read()
+
+    def open(self, key: str) -> BinaryIO:
         with self._explained(key):
             try:
-                return (self.root / key).read_bytes()
+                return (self.root / key).open("rb")
             except FileNotFoundError:
                 raise MissingError(f"{self.uri(key)} does not exist.") from None
 

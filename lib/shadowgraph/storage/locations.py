@@ -1,11 +1,13 @@
 """What users type for a place: a path, or s3://bucket/prefix."""
 
+import io
 import os
 import uuid
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import BinaryIO
 
 from shadowgraph.environment import is_in_a_jobs_folder, joins_a_cluster
 from shadowgraph.errors import InputError
@@ -52,8 +54,18 @@ class File:
         return self.store.uri(self.key)
 
     def read(self) -> bytes:
-        check_size(self.listed_size or self.store.size(self.key) or 0, str(self))
+        self._check_size()
         return self.store.get(self.key)
+
+    def open(self) -> BinaryIO:
+        """It can seek, even if the file is a pipe."""
+        if self._check_size():
+            return self.store.open(self.key)
+        return io.BytesIO(self.store.get(self.key))
+
+    def _check_size(self) -> int:
+        check_size(size := self.listed_size or self.store.size(self.key) or 0, str(self))
+        return size
 
     def write(self, data: bytes) -> None:
         self.store.put(self.key, data)

@@ -1,5 +1,11 @@
 """Arrow tables as Parquet bytes, and matrices as Arrow columns."""
 
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import SimpleNamespace
+from typing import Any, BinaryIO
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -8,12 +14,25 @@ from numpy.typing import NDArray
 from shadowgraph.errors import InputError
 
 _MAGIC = b"PAR1"
+_VALUES_AT_ONCE = 2**18  # Arrow needs several times their size to read a list's values.
+_BYTES_AT_ONCE = 2**20
 
 
 def to_bytes(table: pa.Table) -> bytes:
     sink = pa.BufferOutputStream()
-    pq.write_table(table, sink, compression="zstd", use_dictionary=False, row_group_size=10_000)
+    _write(table, sink)
     return bytes(sink.getvalue())
+
+
+def digest_of(table: pa.Table) -> str:
+    """The SHA-256 of `to_bytes`, without holding them."""
+    found = hashlib.sha256()
+    _write(table, SimpleNamespace(write=found.update, closed=False))
+    return found.hexdigest()
+
+
+def _write(table: pa.Table, sink: Any) -> None:
+    pq.write_table(table, sink, compression="zstd", use_dictionary=False, row_group_size=10_000)
 
 
 def own_schema(data: bytes) -> pa.Schema | None:
@@ -34,10 +53,62 @@ def is_cut_short(data: bytes) -> bool:
 
 
 def from_bytes(data: bytes, name: str, columns: list[str] | None = None) -> pa.Table:
+    with opened(data, name) as file:
+        return read(file) if columns is None else file.read(columns)
+
+
+@contextmanager
+def opened(source: bytes | BinaryIO, name: str) -> Iterator[pq.ParquetFile]:
+    """Only its footer has been read."""
     try:
-        return pq.ParquetFile(pa.BufferReader(data)).read(columns)
+        if isinstance(source, bytes):
+            yield pq.ParquetFile(pa.BufferReader(source))
+        else:
+            yield pq.ParquetFile(source, buffer_size=_BYTES_AT_ONCE, pre_buffer=False)
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"{name} is not a readable Parquet file: {error}") from None
+
+
+def values_in_lists(file: pq.ParquetFile) -> dict[str, int]:
+    """By the footer, for each column of lists, under its path, as in `logits.list.element`."""
+    footer, schema = file.metadata, file.schema
+    groups = [footer.row_group(each) for each in range(footer.num_row_groups)]
+    return {
+        column.path: sum(group.column(place).num_values for group in groups)
+        for place, column in enumerate(map(schema.column, range(footer.num_columns)))
+        if column.max_repetition_level
+    }
+
+
+def read(file: pq.ParquetFile) -> pa.Table:
+    """A large matrix of floats goes straight into one piece of memory, which `column_matrix` need not copy."""
+    large = {path.rsplit(".", 2)[0]: n for path, n in values_in_lists(file).items() if _VALUES_AT_ONCE < n < 2**31}
+    if not large or len(set(names := file.schema_arrow.names)) < len(names):
+        return file.read()
+    found = {name: _matrix(file, name, large[name]) for name in names if name in large}
+    table = file.read([name for name in names if found.get(name) is None])
+    for place, field in enumerate(file.schema_arrow):
+        if found.get(field.name) is not None:
+            table = table.add_column(place, field, found[field.name])
+    return table
+
+
+def _matrix(file: pq.ParquetFile, name: str, values: int) -> pa.Array | None:
+    """None unless the column's lists are of floats, all of one length, with nothing missing."""
+    rows, kind = file.metadata.num_rows, file.schema_arrow.field(name).type
+    width, rest = divmod(values, rows)
+    if rest or getattr(kind, "value_type", None) not in (pa.float32(), pa.float64()):
+        return None
+    flat, done = np.empty(values, kind.value_type.to_pandas_dtype()), 0
+    for batch in file.iter_batches(max(_VALUES_AT_ONCE // width, 1), columns=[name], use_threads=False):
+        some = (lists := batch.column(0)).flatten()
+        if lists.null_count or some.null_count or (lists.value_lengths().to_numpy() != width).any():
+            return None
+        flat[done : done + len(some)], done = some.to_numpy(), done + len(some)
+    if pa.types.is_fixed_size_list(kind):
+        return pa.FixedSizeListArray.from_arrays(pa.array(flat), type=kind)
+    lists_type = pa.LargeListArray if pa.types.is_large_list(kind) else pa.ListArray
+    return lists_type.from_arrays(np.arange(0, values + 1, width), pa.array(flat), type=kind)
 
 
 def matrix_column(matrix: NDArray[np.generic]) -> pa.Array:
@@ -46,5 +117,6 @@ def matrix_column(matrix: NDArray[np.generic]) -> pa.Array:
 
 def column_matrix(column: pa.ChunkedArray) -> NDArray[np.floating]:
     """For a column whose lists all have one length."""
-    values: NDArray[np.floating] = column.combine_chunks().flatten().to_numpy(zero_copy_only=False)
+    lists = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    values: NDArray[np.floating] = lists.flatten().to_numpy(zero_copy_only=False)
     return values.reshape(len(column), -1)

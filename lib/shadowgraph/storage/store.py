@@ -1,7 +1,8 @@
 """The contract that every store keeps."""
 
+import io
 from dataclasses import dataclass
-from typing import Protocol, Self
+from typing import BinaryIO, Protocol, Self
 
 from shadowgraph.errors import InputError
 
@@ -39,6 +40,10 @@ class Store(Protocol):
 
     def get(self, key: str) -> bytes:
         """Raises MissingError."""
+
+    def open(self, key: str) -> BinaryIO:
+        """To read it in parts. Raises MissingError."""
+        return io.BytesIO(self.get(key))
 
     def size(self, key: str) -> int | None:
         """In bytes, or None if the key does not exist."""

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from shadowgraph.data.formats import table_files
+from shadowgraph.data.outputs.prediction_files import read_file
 from shadowgraph.data.outputs.views import MOST_VIEWS, with_at_most
 from shadowgraph.data.references.reference import Reference
 from shadowgraph.errors import InputError
@@ -13,7 +13,6 @@ from shadowgraph.records import rows_of, rows_that_differ
 from shadowgraph.settings import option
 from shadowgraph.shadows.settings import ShadowSettings
 from shadowgraph.shadows.shadow_set import TableSource
-from shadowgraph.storage.artifacts import digest
 from shadowgraph.storage.locations import open_file
 from shadowgraph.storage.store import Store
 from shadowgraph.targets.file_target import FileSettings, FileTarget
@@ -43,8 +42,8 @@ class PredictionsTarget(FileTarget):
 
     def observe(self, reference: Reference) -> TargetAnswers:
         file, records = open_file(self.location), reference.load().examples
-        task, data = TASKS[reference.task], file.read()
-        table = task.read(table_files.parse_table(data, str(file)), str(file), records.class_names)
+        task, (given, digest) = TASKS[reference.task], read_file(file)
+        table = task.read(given, str(file), records.class_names)
         target = with_at_most(table.in_order_of(records.class_names).predictions, self.views)
         rows = rows_of(target.ids, records.ids)
         if len(absent := np.flatnonzero(rows < 0)) > reference.weightless:
@@ -61,4 +60,4 @@ class PredictionsTarget(FileTarget):
         subject = subject_of(target, reference, records, rows)
         if base := self.base and TableSource.in_file(open_file(self.base)):
             subject = task.with_base(subject, base.read()[0], base.where)
-        return TargetAnswers(file.key, f"sha256:{digest(data)}", replace(subject, truth=column or subject.truth))
+        return TargetAnswers(file.key, f"sha256:{digest}", replace(subject, truth=column or subject.truth))

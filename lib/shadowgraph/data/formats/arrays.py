@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from shadowgraph import limits
 from shadowgraph.data.formats import matrix_files
 from shadowgraph.data.labels.kinds import Classes, LabelKind
 from shadowgraph.data.references.source_records import Part, Reading, SourceFile, row_ids
@@ -86,6 +87,7 @@ def _npz_parts(file: SourceFile, kind: LabelKind) -> Iterator[Part]:
         for inputs, labels in NPZ_PAIRS.items():
             if split.format(inputs) in arrays and split.format(labels) in arrays:
                 found, name = True, split.format(inputs)
+                limits.check_table(file.name, *arrays[name].shape[:1] or [1])
                 sources = {labels: "label", "id": "id", "ids": "id", "member": "member"}
                 by_record = {c: arrays[split.format(s)] for s, c in sources.items() if split.format(s) in arrays}
                 stem = file.name if split == "{}" else f"{file.name.removesuffix('.npz')}/{name}.npy"

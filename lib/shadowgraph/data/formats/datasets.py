@@ -4,7 +4,7 @@ import numpy as np
 from PIL import Image
 
 from shadowgraph.data.examples import Examples
-from shadowgraph.data.formats import hugging_face
+from shadowgraph.data.formats import hugging_face, table_files
 from shadowgraph.data.formats.recognition import find_dataset
 from shadowgraph.data.references.source_records import SourceFile
 from shadowgraph.ids import Ids
@@ -32,6 +32,7 @@ def fetch(dataset: str) -> Files:
     if dataset == NOISY_DIGITS:
         return Files([SourceFile(f"{NOISY_DIGITS}.parquet", parquet.to_bytes(hugging_face.to_table(noisy_digits())))])
     files = find_dataset(dataset)
+    table_files.check_files(files)
     return Files(SourceFile(file.key, data) for file, data in zip(files, read_files(files), strict=True))
 
 

@@ -13,6 +13,7 @@ from shadowgraph.data.formats import table_files
 from shadowgraph.data.membership.traits import TraitColumns, Traits
 from shadowgraph.data.references.source_records import Part, row_ids
 from shadowgraph.data.tabular import columns
+from shadowgraph.data.tabular.coded import Coded
 from shadowgraph.errors import InputError
 from shadowgraph.ids import Ids
 from shadowgraph.inputs import Images
@@ -48,17 +49,17 @@ def declared_names(of_schema: Mapping[bytes, bytes], column: str) -> list[str] |
     return [str(name) for name in names] if names else None
 
 
-def with_declared_names(cells: list[Any], of_schema: Mapping[bytes, bytes], column: str) -> list[Any]:
-    names = dict(enumerate(declared_names(of_schema, column) or ()))
-    return [names.get(cell, cell) for cell in cells] if names else cells
+def with_declared_names(column: pa.ChunkedArray, of_schema: Mapping[bytes, bytes], name: str) -> Coded:
+    cells, names = Coded.of_column(column), dict(enumerate(declared_names(of_schema, name) or ()))
+    return cells.mapped(lambda cell: names.get(cell, cell)) if names else cells
 
 
 def read_traits(table: pa.Table, wanted: TraitColumns, where: str) -> Traits:
     """`table` has tidy names."""
 
-    def cells_of(name: str) -> list[Any]:
+    def cells_of(name: str) -> Coded:
         column = columns.first_present(table, (table_files.tidy_name(name),), where)
-        return with_declared_names(table[column].to_pylist(), table.schema.metadata or {}, column)
+        return with_declared_names(table[column], table.schema.metadata or {}, column)
 
     return Traits.read(wanted, cells_of, where)
 

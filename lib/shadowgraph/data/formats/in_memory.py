@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike, NDArray
 
+from shadowgraph import limits
 from shadowgraph.data.examples import Examples
 from shadowgraph.data.formats import arrays, table_files
 from shadowgraph.data.labels.classes import coded, numbered
@@ -18,6 +19,7 @@ from shadowgraph.data.membership.traits import TraitColumns, Traits
 from shadowgraph.data.outputs import tokens
 from shadowgraph.data.references import source_records
 from shadowgraph.data.tabular import columns
+from shadowgraph.data.tabular.coded import Coded
 from shadowgraph.errors import InputError
 from shadowgraph.ids import Ids
 from shadowgraph.inputs import Frame, Sparse
@@ -64,6 +66,7 @@ def default_ids(given: object, count: int) -> Ids:
 
 def as_table(given: Table, name: str) -> pa.Table:
     table = _arrow_table(_without_batches(given, name) if isinstance(given, Mapping) else given, name)
+    limits.check_table(name, *table.shape)
     if "id" not in map(table_files.tidy_name, table.column_names):
         table = table.append_column("id", pa.array(default_ids(given, len(table)), pa.string()))
     return table
@@ -82,7 +85,9 @@ def as_examples(
     if part.class_names:
         part = replace(part, class_names=classes or part.class_names)
     elif (
-        kind.column_count == 1 and not classes and (codes := {label for label in part.labels if isinstance(label, int)})
+        kind.column_count == 1
+        and not classes
+        and (codes := {each for each in Coded.of(part.labels).values if isinstance(each, int)})
     ):
         # Labels with a few gaps are positions, some of whose classes have no record here.
         classes = coded(codes) if min(codes) < 0 or max(codes) >= 2 * len(codes) else None
@@ -104,7 +109,9 @@ def with_people(examples: Examples, people: ArrayLike) -> Examples:
     cells = as_array(people, "people")
     if cells.shape != (len(examples),):
         raise InputError(f"There are {len(examples):,} records, but people has shape {cells.shape}.")
-    return replace(examples, traits=Traits.read(TraitColumns("people"), lambda name: cells.tolist(), "The inputs"))
+    return replace(
+        examples, traits=Traits.read(TraitColumns("people"), lambda name: Coded.of(cells.tolist()), "The inputs")
+    )
 
 
 def as_part(
@@ -115,6 +122,7 @@ def as_part(
         data = Sparse(inputs)
     else:
         data = _table_inputs(inputs, name) if _column_names(inputs) else np.atleast_1d(as_array(inputs, name))
+    limits.check_table(name, len(data))
     given = {"label": labels, "id": ids}
     by_record = {column: as_array(values, f"{column}s") for column, values in given.items() if values is not None}
     part = arrays.from_arrays(name, data, by_record, default_ids(inputs, len(data)), kind)

@@ -12,6 +12,7 @@ import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray
 
+from shadowgraph import limits
 from shadowgraph.data.formats import table_files
 from shadowgraph.data.references.source_records import SourceFile
 from shadowgraph.errors import InputError
@@ -44,6 +45,7 @@ def read_numpy(file: SourceFile) -> Arrays:
             }
         if {"format", "shape", "data"} <= arrays.keys():
             check_size(_BYTES_OF_AN_INDEX * int(arrays["shape"].max()), file.name)
+            limits.check_table(file.name, int(arrays["shape"][0]))
             own = {"format", "shape", "data", "indices", "indptr", "offsets", "row", "col", "coords", "_is_array"}
             return {"x": _sparse(file.data)} | {name: each for name, each in arrays.items() if name not in own}
     return {"x": next(iter(arrays.values()))} if len(arrays) == 1 else arrays

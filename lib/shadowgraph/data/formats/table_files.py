@@ -6,7 +6,9 @@ import io
 import re
 import zlib
 from collections import Counter
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -14,15 +16,17 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from shadowgraph.data.discretion import are_columns
+from shadowgraph.data.formats import table_sizes
 from shadowgraph.errors import InputError
 from shadowgraph.parallel import each_column
 from shadowgraph.storage import parquet
-from shadowgraph.storage.locations import MAX_FILE_BYTES
+from shadowgraph.storage.local import LocalStore
+from shadowgraph.storage.locations import MAX_FILE_BYTES, File
 
 CSV_SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
 SUFFIXES = (".parquet", *CSV_SUFFIXES)
 
-_BLOCK_BYTES = 2**24  # No row may be longer. At four times this, a wide file takes half as long again.
+_UNPACKED_AT_ONCE = 2**27  # In bytes. A larger file is measured first, and then unpacked again.
 _PANDAS_INDEX = re.compile(r"(unnamed: \d+|__index_level_\d+__)?")
 _HEADER_FIRST = "The first row must name the columns: remove any title or note above it."
 
@@ -35,25 +39,75 @@ def is_parquet(data: bytes, name: str) -> bool:
     return data.startswith(b"PAR1") or name.lower().endswith(".parquet")
 
 
-def parse_table(data: bytes, name: str) -> pa.Table:
-    """With tidy names, and a CSV's cells trimmed."""
+def check_file(stream: BinaryIO, name: str) -> bool:
+    """Refuses one past the limits before it is loaded, and says whether it is Parquet. Leaves `stream` at its start."""
+    start = stream.read(4)
+    stream.seek(0)
+    if found := is_parquet(start, name):
+        with parquet.opened(stream, name) as file:
+            table_sizes.check_parquet(file, name)
+    elif not name.lower().endswith(".gz"):
+        table_sizes.check_lines(stream, name, MAX_FILE_BYTES)
+    stream.seek(0)
+    return found
+
+
+def check_files(files: Iterable[File]) -> None:
+    """Those that are tables in a folder. One in an object store is checked once it has been fetched."""
+    for file in files:
+        if isinstance(file.store, LocalStore) and file.key.lower().endswith(SUFFIXES) and file.store.size(file.key):
+            with file.open() as stream:
+                check_file(stream, file.key)
+
+
+def read_parquet(source: bytes | BinaryIO, name: str) -> pa.Table:
+    with parquet.opened(source, name) as file:
+        table_sizes.check_parquet(file, name)
+        return parquet.read(file)
+
+
+def parse_table(data: bytes, name: str, is_number: Callable[[str], bool] | None = None) -> pa.Table:
+    """With tidy names, and a CSV's cells trimmed. `is_number` picks, by tidy name, columns that need not stay text."""
     if is_parquet(data, name):
-        return tidy(parquet.from_bytes(data, name), name)
-    table = read_csv(data, name)
-    return tidy(pa.table(each_column(trimmed, table.columns), table.column_names), name)
+        return tidy(read_parquet(data, name), name)
+    table = read_csv(data, name, is_number)
+    cells = each_column(lambda each: trimmed(each) if each.type == pa.string() else each, table.columns)
+    return tidy(pa.table(cells, table.column_names), name)
 
 
-def read_csv(data: bytes, name: str) -> pa.Table:
+def read_csv(data: bytes, name: str, is_number: Callable[[str], bool] | None = None) -> pa.Table:
     """Names keep their case, and cells their spaces. Blank rows are left out."""
-    data = _unzipped(data, name, MAX_FILE_BYTES)
+    data = _unzipped(data, name, MAX_FILE_BYTES, is_csv=True)
+    table_sizes.check_lines(io.BytesIO(data), name, MAX_FILE_BYTES)
     if not data.isascii():
         _decoded(data, name)
-    header = found[0].decode("utf-8-sig") if (found := re.search(rb"[^\r\n]*\w[^\r\n]*", data)) else ""
+    header = table_sizes.header_of(data).decode("utf-8-sig")
     if "\0" in header:
         raise InputError(f"{name} is not UTF-8 text. Save it as 'CSV UTF-8'.")
     delimiter = ","
     with suppress(csv.Error):  # A lone column has none.
-        delimiter = csv.Sniffer().sniff(header, ",;\t|").delimiter
+        delimiter = csv.Sniffer().sniff(header, table_sizes.DELIMITERS).delimiter
+    # Only a quoted cell can hold a line break. Looking for them takes one thread through the whole file.
+    layout = {"delimiter": delimiter, "newlines_in_values": b'"' in data}
+    if is_number:
+        # As text, numbers take three times the memory. But only text can show a decimal comma, or the row of a fault.
+        with suppress(pa.ArrowException, csv.Error):
+            names = next(csv.reader([header], delimiter=delimiter))
+            types = {each: pa.float64() if is_number(tidy_name(each)) else pa.string() for each in names}
+            if pa.float64() in types.values():
+                table = pyarrow.csv.read_csv(
+                    pa.BufferReader(data),
+                    pyarrow.csv.ReadOptions(block_size=table_sizes.LONGEST_ROW),
+                    pyarrow.csv.ParseOptions(**layout),
+                    pyarrow.csv.ConvertOptions(check_utf8=False, column_types=types, null_values=[]),
+                )
+                if len(table) and table.column_names == names:
+                    return table
+    return _as_text_cells(data, name, header, layout)
+
+
+def _as_text_cells(data: bytes, name: str, header: str, layout: dict[str, Any]) -> pa.Table:
+    delimiter = layout["delimiter"]
     all_text = {f"f{n}": pa.string() for n in range(header.count(delimiter) + 1)}
     ragged: list[pyarrow.csv.InvalidRow] = []
 
@@ -66,11 +120,8 @@ def read_csv(data: bytes, name: str) -> pa.Table:
     try:
         table = pyarrow.csv.read_csv(
             pa.BufferReader(data if data.endswith(b"\n") else data + b"\n"),
-            pyarrow.csv.ReadOptions(autogenerate_column_names=True, block_size=_BLOCK_BYTES),
-            # Only a quoted cell can hold a line break. Looking for them takes one thread through the whole file.
-            pyarrow.csv.ParseOptions(
-                delimiter=delimiter, newlines_in_values=b'"' in data, invalid_row_handler=skip_if_blank
-            ),
+            pyarrow.csv.ReadOptions(autogenerate_column_names=True, block_size=table_sizes.LONGEST_ROW),
+            pyarrow.csv.ParseOptions(**layout, invalid_row_handler=skip_if_blank),
             pyarrow.csv.ConvertOptions(check_utf8=False, column_types=all_text),
         )
     except pa.ArrowException as error:
@@ -125,18 +176,22 @@ def _decoded(data: bytes, name: str) -> str:
         raise InputError(f"{name} is not UTF-8 text (line {line}). Save it as 'CSV UTF-8'.") from None
 
 
-def _unzipped(data: bytes, name: str, most_bytes: int) -> bytes:
+def _unzipped(data: bytes, name: str, most_bytes: int, is_csv: bool = False) -> bytes:
     if not name.lower().endswith(".gz"):
         return data
-    stream, held = gzip.GzipFile(fileobj=io.BytesIO(data)), io.BytesIO()
+
+    def stream() -> Any:
+        return gzip.GzipFile(fileobj=io.BytesIO(data))
+
+    few = min(_UNPACKED_AT_ONCE, most_bytes)
     try:
-        while held.tell() <= most_bytes and held.write(stream.read(2**24)):
-            pass
+        if len(start := stream().read(few + 1)) <= few:
+            return bytes(start)
+        del start
+        table_sizes.check_lines(stream(), name, most_bytes, is_csv)
+        return gzip.decompress(data)
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"{name} is not a whole gzip file: {error}") from None
-    if held.tell() > most_bytes:
-        raise InputError(f"{name} unpacks to more than the limit of {most_bytes >> 20:,} MiB.")
-    return held.getvalue()
 
 
 def tidy_name(name: str) -> str:

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shadowgraph.data.discretion import unless_withheld
+from shadowgraph.data.tabular.coded import Coded
 from shadowgraph.data.tabular.columns import Label
 from shadowgraph.errors import InputError
-
-MAX_CLASSES = 100_000  # A label is a position, so one large number would otherwise name millions of classes.
+from shadowgraph.limits import MAX_CLASSES
 
 
 def numbered(count: int) -> list[str]:
@@ -48,7 +48,7 @@ def check_spelling(names: Iterable[str], where: str) -> None:
 
 def infer_classes(labels: Sequence[Label], where: str) -> list[str]:
     """Numbers count from 0. Names go in alphabetical order, as scikit-learn and torchvision have them."""
-    distinct = set(labels)
+    distinct = set(Coded.of(labels).values)
     if distinct == {-1, 1}:
         return coded(distinct)
     if all(isinstance(label, int) for label in distinct):
@@ -67,12 +67,11 @@ def positions(labels: Sequence[Label], classes: list[str]) -> NDArray[np.int64]:
     loose = [loosely(name) for name in classes]
     counts = Counter(loose)
     near = {name: position for position, name in enumerate(loose) if counts[name] == 1}
-    found = {label: position_of.get(str(label), near.get(loosely(str(label)), -1)) for label in set(labels)}
-    return np.fromiter(map(found.__getitem__, labels), np.int64, len(labels))
+    return Coded.of(labels).each(lambda label: position_of.get(str(label), near.get(loosely(str(label)), -1)), np.int64)
 
 
 def start_at_one(labels: Sequence[Label], count: int) -> bool:
-    return count in labels and set(labels) <= set(range(1, count + 1))
+    return count in labels and set(Coded.of(labels).values) <= set(range(1, count + 1))
 
 
 def some_of(classes: Sequence[str]) -> str:

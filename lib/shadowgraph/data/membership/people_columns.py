@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from shadowgraph.data.tabular.coded import Coded
 from shadowgraph.records import Membership
 
 if TYPE_CHECKING:  # It imports pandas, which is slow.
@@ -39,8 +40,9 @@ def people_columns(sheets: Sequence["Sheet"], membership: Membership) -> PeopleC
     for name in (name for name in sheets[0].names if _NAME.fullmatch(str(name).strip())):
         if any(sheet.find(name) is None for sheet in sheets):
             continue
-        cells = [str(cell or "") for sheet in sheets for cell in sheet.cells(sheet.find(name)).to_pylist()]
-        values, people = np.unique(cells, return_inverse=True)
+        own = [Coded.of_column(sheet.cells(sheet.find(name))).mapped(lambda cell: str(cell or "")) for sheet in sheets]
+        cells = Coded.joined(own)
+        values, people = np.array(cells.values, dtype=object), cells.codes
         if len(values) * _MOST_ROWS_EACH < len(cells):
             continue
         training_rows = (np.bincount(people, member) * (values != ""))[people]

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -11,7 +11,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from shadowgraph import limits
 from shadowgraph.data.membership import id_spelling
+from shadowgraph.data.tabular.coded import Coded
 from shadowgraph.errors import InputError
 from shadowgraph.records import Rows
 from shadowgraph.storage.artifacts import digest
@@ -44,17 +46,18 @@ class Traits:
         return self.people is not None or bool(self.groups)
 
     @classmethod
-    def read(cls, wanted: TraitColumns, cells_of: Callable[[str], Sequence[Any]], where: str) -> Self:
+    def read(cls, wanted: TraitColumns, cells_of: Callable[[str], Coded], where: str) -> Self:
         """`cells_of` gives a column by its name, or raises InputError."""
         people = None
         if wanted.person:
-            people = _as_words(cells_of(wanted.person))
-            for row in (row for row, person in enumerate(people) if _NO_ONE.fullmatch(person)):
+            named = cells_of(wanted.person).mapped(_as_word)
+            for no_one in filter(_NO_ONE.fullmatch, named.values):
                 raise InputError(
-                    f"{where}: row {row + 1} names no person in '{wanted.person}'. Give each row its person. A row "
-                    "may have a value of its own only if its person has no other rows."
+                    f"{where}: row {named.first_row(no_one) + 1} names no person in '{wanted.person}'. Give each row "
+                    "its person. A row may have a value of its own only if its person has no other rows."
                 )
-        return cls(people, {name: _one_spelling(_as_words(cells_of(name))) for name in wanted.groups})
+            people = named.each(str, object)
+        return cls(people, {name: _groups(cells_of(name), f"{where}: '{name}'") for name in wanted.groups})
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
@@ -62,7 +65,10 @@ class Traits:
         for number, later in enumerate(people[1:], 1):
             check_spelled_apart(set(np.concatenate(people[:number])), set(later))
         groups = {name: np.concatenate([part.groups[name] for part in parts]) for name in parts[0].groups}
-        return cls(np.concatenate(people) if people else None, {n: _one_spelling(each) for n, each in groups.items()})
+        return cls(
+            np.concatenate(people) if people else None,
+            {n: _one_spelling(Coded.of(each.tolist())) for n, each in groups.items()},
+        )
 
     def take(self, rows: Rows) -> Self:
         people = None if self.people is None else self.people[rows]
@@ -75,7 +81,7 @@ class Traits:
     @classmethod
     def from_columns(cls, table: pa.Table) -> Self:
         def words(name: str) -> Words:
-            return np.array(table[name].to_pylist(), dtype=object)
+            return Coded.of_column(table[name]).each(str, object)
 
         groups = {name.removeprefix(_GROUP): words(name) for name in table.column_names if name.startswith(_GROUP)}
         return cls(words(_PERSON) if _PERSON in table.column_names else None, groups)
@@ -85,20 +91,26 @@ class Traits:
         return digest(json.dumps(self.to_columns()).encode())
 
 
-def _as_words(cells: Sequence[Any]) -> Words:
+def _as_word(cell: Any) -> str:
     """A number reads alike from a CSV file and from a column of floats."""
-    texts = ["" if cell is None or cell != cell else str(cell) for cell in cells]
-    words = {text: id_spelling.as_read(text) for text in set(texts)}
-    return np.array([words[text] for text in texts], dtype=object)
+    return "" if cell is None or cell != cell else id_spelling.as_read(str(cell))
 
 
-def _one_spelling(values: Words) -> Words:
+def _groups(cells: Coded, where: str) -> Words:
+    try:
+        np.array([cell for cell in cells.values if cell is not None], dtype=float)
+    except (TypeError, ValueError):  # A column of many numbers is cut into a few bands, so it has no limit.
+        limits.check_groups(where, len(cells.values))
+    return _one_spelling(cells.mapped(_as_word))
+
+
+def _one_spelling(words: Coded) -> Words:
     """Values that differ only in case or spaces are one group, under its commonest spelling."""
     spellings = defaultdict(list)
-    for value, _ in Counter(values).most_common():
-        spellings[" ".join(value.casefold().split())].append(value)
+    for code in np.argsort(-np.bincount(words.codes), kind="stable").tolist():
+        spellings[" ".join(words.values[code].casefold().split())].append(words.values[code])
     chosen = {value: alike[0] or EMPTY for alike in spellings.values() for value in alike}
-    return np.array([chosen[value] for value in values], dtype=object)
+    return words.each(chosen.__getitem__, object)
 
 
 def check_spelled_apart(earlier: set[str], later: set[str]) -> None:

@@ -7,13 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from shadowgraph import limits
 from shadowgraph.data.formats import table_files
 from shadowgraph.data.membership import id_spelling
 from shadowgraph.data.tabular import columns
 from shadowgraph.errors import InputError
 from shadowgraph.ids import Ids
 from shadowgraph.progress import log
-from shadowgraph.records import Flags, Membership, Rows, TruthMatch, rows_of
+from shadowgraph.records import Flags, Membership, Rows, TruthMatch
 from shadowgraph.storage.locations import open_file
 
 ID_COLUMNS = ("id", "target_id", "reference_id")
@@ -38,13 +39,16 @@ class _Join:
 
 @dataclass(frozen=True)
 class Truth:
-    ids: Sequence[str]
+    ids: Ids
     membership: Membership | None = None
     """None for a list of members, which makes every other record a non-member."""
     where: str = "The true membership"
     id_column: str = "id"
 
-    def join(self, target_ids: Sequence[str], reference_ids: Sequence[str]) -> tuple[Membership, TruthMatch]:
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "ids", Ids(self.ids))
+
+    def join(self, target_ids: Ids, reference_ids: Ids) -> tuple[Membership, TruthMatch]:
         """The two lists name the same records, in one order."""
         namings = {"target_id": [target_ids], "reference_id": [reference_ids]}.get(self.id_column)
         namings = namings or ([target_ids] if target_ids == reference_ids else [target_ids, reference_ids])
@@ -63,12 +67,12 @@ class Truth:
         if join.fault:
             raise InputError(join.fault)
         named = join.rows[join.rows >= 0]
-        match = TruthMatch(listed=len(self.ids), matched=len(np.unique(named)))
+        match = TruthMatch(listed=len(self.ids), matched=int(np.count_nonzero(np.bincount(named))))
         counts = (f"{count:,}" for count in (match.matched, match.listed, len(named), len(join.rows)))
         log.info("True membership: %s of its %s ids matched, and name %s of the %s records.", *counts)
         return self._membership(join.rows), match
 
-    def members_among(self, ids: Sequence[str]) -> Flags:
+    def members_among(self, ids: Ids) -> Flags:
         return self._membership(self._join(ids).rows).member
 
     def _membership(self, rows: Rows) -> Membership:
@@ -80,12 +84,12 @@ class Truth:
         return same and not other.fault
 
     def _join(self, ids: Sequence[str]) -> _Join:
-        if (rows := rows_of(ids, self.ids)).min() >= 0:
+        ids = Ids(ids)
+        if (rows := ids.rows_in(self.ids)).min() >= 0:
             return _Join(rows, None)
-        listed, listed_as = set(self.ids), id_spelling.same_as_read(ids, self.ids)
-        rows = rows_of([id_ if id_ in listed else listed_as.get(id_, id_) for id_ in ids], self.ids)
-        unnamed = Ids(ids).take(np.flatnonzero(rows < 0))
-        unused = Ids(self.ids).take(np.setdiff1d(np.arange(len(self.ids)), rows))
+        if self._unused(rows):
+            rows = np.where(rows < 0, id_spelling.same_as_read(ids, self.ids), rows)
+        unnamed, unused = ids.take(np.flatnonzero(rows < 0)), self._unused(rows)
         fault = None
         if alike := id_spelling.lookalikes(unnamed, unused):
             theirs, ours = next(iter(alike.items()))
@@ -106,12 +110,16 @@ class Truth:
             )
         return _Join(rows, fault)
 
+    def _unused(self, rows: Rows) -> Ids:
+        return self.ids.take(np.flatnonzero(np.bincount(rows[rows >= 0], minlength=len(self.ids)) == 0))
+
 
 def read_truth(location: str) -> Truth:
     file = open_file(location)
+    table_files.check_files([file])
     data = file.read()
     if location.lower().removesuffix(".gz").endswith(".txt"):
-        lines = [line.strip() for line in table_files.as_text(data, location).splitlines() if line.strip()]
+        lines = Ids(filter(None, map(str.strip, table_files.as_text(data, location).splitlines())))
         header = [cell.strip("#\"' ") for cell in re.split(r"[,;\t|]", lines[0].lower())] if lines else [""]
         if not set(header) & set(ID_COLUMNS):
             return from_list(lines, location)
@@ -123,7 +131,9 @@ def read_truth(location: str) -> Truth:
 def from_list(ids: Sequence[str], where: str, id_column: str = "id") -> Truth:
     if not ids:
         raise InputError(f"{where} names no record.")
-    distinct = list(dict.fromkeys(ids))
+    limits.check_table(where, len(ids))
+    listed = Ids(ids)
+    distinct = Ids(listed.array.unique()) if listed.first_repeat() else listed
     # A flag for each record would otherwise make members of the records called 0 and 1.
     if len(ids) > 2 and all(re.fullmatch(r"[01](\.0*)?(e\+0+)?|true|false", id_.lower()) for id_ in distinct):
         raise InputError(f"{where} {NOT_FLAGS}")

@@ -1,6 +1,7 @@
 """Which class each of a model's outputs stands for, and which classes it has no output for."""
 
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from shadowgraph.data.labels.classes import (
     some_of,
     start_at_one,
 )
+from shadowgraph.data.tabular.coded import Coded
 from shadowgraph.data.tabular.columns import Label
 from shadowgraph.errors import InputError, advice_on_classes
 from shadowgraph.ids import Ids
@@ -23,7 +25,9 @@ _RARE_SHARE = 0.1
 
 
 def _unknown(labels: Sequence[Label], classes: list[str]) -> list[Label]:
-    return [label for label, place in zip(labels, positions(labels, classes), strict=True) if place < 0]
+    """Each once."""
+    values = Coded.of(labels).values
+    return list(compress(values, positions(values, classes) < 0))
 
 
 def _with_labels(classes: list[str], labels: Sequence[Label]) -> list[str]:
@@ -35,13 +39,13 @@ def _with_labels(classes: list[str], labels: Sequence[Label]) -> list[str]:
 
 
 def name_outputs(
-    outputs_NC: Floats, ids: Ids, labels: Sequence[Label], member: Flags, classes: list[str] | None, where: str
+    outputs_NC: Floats, ids: Ids, labels: Coded, member: Flags, classes: list[str] | None, where: str
 ) -> tuple[list[str], list[str]]:
     """For outputs whose columns have no names. Returns their classes, and all classes."""
-    count, whole = outputs_NC.shape[1], all(isinstance(label, int) for label in set(labels))
+    count, whole = outputs_NC.shape[1], all(isinstance(label, int) for label in labels.values)
     if classes and len(classes) == count:
         return classes, with_unseen(classes, labels, member, where)
-    if not classes and whole and (set(labels) <= set(range(count)) or start_at_one(labels, count)):
+    if not classes and whole and (set(labels.values) <= set(range(count)) or start_at_one(labels, count)):
         return numbered(count), numbered(count)
 
     every = classes if classes and classes != coded(classes) else _with_labels(classes or [], labels)
@@ -54,8 +58,8 @@ def name_outputs(
             names = [every[place] for place in places]
             if whole and not classes and _fit_better_as_positions(outputs_NC, labels, names):
                 return numbered(count), numbered(count)
-            unseen = with_unseen(names, [every[place] for place in found], member, where)
-            return names, every if set(unseen) >= {every[place] for place in found} else names
+            named = Coded(positions(labels.values, every).tolist(), labels.codes).mapped(every.__getitem__)
+            return names, every if set(with_unseen(names, named, member, where)) >= set(named.values) else names
     advice = advice_on_classes(count, len(every))
     if len(every) > count:
         advice = f"To say which classes have an output, name the columns, as in prediction_{every[0]}"
@@ -85,26 +89,24 @@ def with_unseen(names: list[str], labels: Sequence[Label], member: Flags, where:
     return _with_labels(names, labels)
 
 
-def _fit_better_as_positions(outputs_NC: Floats, labels: Sequence[Label], names: list[str]) -> bool:
+def _fit_better_as_positions(outputs_NC: Floats, labels: Coded, names: list[str]) -> bool:
     """Labels 0, 1 and 99 of three outputs may be three codes, or two positions and a stray value."""
     chosen = outputs_NC.argmax(axis=1)
-    return bool((chosen == np.array(labels)).sum() > (chosen == positions(labels, names)).sum())
+    return bool((chosen == labels.each(float, float)).sum() > (chosen == positions(labels, names)).sum())
 
 
-def name_predicted(
-    predicted: Sequence[Label], labels: Sequence[Label], classes: list[str] | None, where: str
-) -> list[str]:
+def name_predicted(predicted: Coded, labels: Coded, classes: list[str] | None, where: str) -> list[str]:
     """The classes of a table that gives only each record's predicted class."""
-    known = classes or coded(labels)
+    known = classes or coded(labels.values)
     every, strange = _with_labels(known, predicted), _unknown(predicted, known)
-    if len(strange) > _RARE_SHARE * len(predicted) or _unknown(strange, every):
+    if np.mean(positions(predicted, known) < 0) > _RARE_SHARE or _unknown(strange, every):
         raise InputError(
-            f"{where}: row {predicted.index(strange[0]) + 1} has prediction {strange[0]!r}, which is neither a "
+            f"{where}: row {predicted.first_row(strange[0]) + 1} has prediction {strange[0]!r}, which is neither a "
             f"probability from 0 to 1 nor one of the classes: {some_of(known)}. If it is a class, list them all."
         )
-    if are_numbers(predicted) and len(known) not in predicted and start_at_one(labels, len(known)) and strange:
+    if are_numbers(predicted.values) and len(known) not in predicted and start_at_one(labels, len(known)) and strange:
         raise InputError(f"{where}: its labels start at 1 and its predictions at 0, an offset of one. Use one coding.")
-    if not classes and are_numbers(predicted) and not are_numbers(known) and len(known) - 1 not in predicted:
+    if not classes and are_numbers(predicted.values) and not are_numbers(known) and len(known) - 1 not in predicted:
         raise InputError(
             f"{where}: its labels are names and its predictions are numbers. List the classes that the numbers stand "
             "for, in order."

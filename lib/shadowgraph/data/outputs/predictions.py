@@ -2,21 +2,24 @@
 
 import json
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import filterfalse
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from shadowgraph import limits
 from shadowgraph.data.labels.classes import are_numbers, number_labels, numbered, positions, some_of
 from shadowgraph.data.outputs import output_classes, views
 from shadowgraph.data.tabular import columns
-from shadowgraph.data.tabular.columns import Label
+from shadowgraph.data.tabular.coded import Coded
 from shadowgraph.errors import InputError, advice_on_classes
 from shadowgraph.ids import Ids
 from shadowgraph.progress import log
-from shadowgraph.records import Flags, Floats, Membership, OutputKind, Predictions, Rows, decimals_of
+from shadowgraph.records import Flags, Floats, Membership, OutputKind, Predictions, Rows, decimals_of, row_blocks
 from shadowgraph.storage import parquet
 
 _COLUMN_OF: dict[OutputKind, str] = {"probabilities": "prediction", "logits": "logits"}
@@ -26,7 +29,7 @@ _MISNAMED_LABEL = re.compile(
 )
 _SUM_TOLERANCE = 0.02  # Enough for outputs in bf16, or cut to two significant digits.
 _LARGEST_LOGIT = 1e30
-_MOST_PREDICTED_CLASSES = 30_000
+_FIRST_TRIED = 100
 _ROWS_TO_RECOGNISE_PROBABILITIES = 20
 
 
@@ -71,8 +74,10 @@ class PredictionTable:
     def with_classes_of(self, other: "PredictionTable") -> Self:
         """Adds the classes that only the other table's records have, each with probability 0."""
         theirs = other.class_names
+        if len(theirs) <= len(self.class_names):
+            return self
         used = np.union1d(other.predictions.labels, other.predictions.outputs_NC.argmax(axis=1))
-        if len(theirs) <= len(self.class_names) or (positions([theirs[c] for c in used], self.class_names) >= 0).all():
+        if (positions([theirs[c] for c in used], self.class_names) >= 0).all():
             return self
         return self.in_order_of(theirs, "The target")
 
@@ -130,6 +135,7 @@ def from_table(
     else:
         outputs_NC, kind, named = _read_outputs(table, where)
     count = outputs_NC.shape[1]
+    limits.check_classes(where, count)
     check_outputs(Predictions(ids, np.zeros(len(ids), np.int64), outputs_NC, kind), where)
 
     by_position = bool(stored) or one_hot_width == count or not labels
@@ -148,8 +154,9 @@ def from_table(
     further = [_read_view(table, name, ids, kind, count, where) for name in views.columns_in(table, where)]
     outputs = [outputs_NC, *further]
     if every != names:
+        limits.check_classes(where, len(every), len(ids))
         outputs = [_spread(each, kind, positions(names, every), len(every)) for each in outputs]
-        lacking = some_of([name for name in every if name not in names])
+        lacking = some_of(list(filterfalse(set(names).__contains__, every)))
         log.info("%s has no output for these classes, so their probability is 0: %s.", where, lacking)
     predictions = Predictions(ids, found if labels else outputs[0].argmax(axis=1), outputs[0], kind)
     return PredictionTable(views.with_views(predictions, outputs), every, membership, labelled=bool(labels))
@@ -163,7 +170,7 @@ def _read_view(table: pa.Table, name: str, ids: Ids, kind: OutputKind, classes: 
     return outputs_NC
 
 
-def _read_labels(table: pa.Table, where: str) -> tuple[list[Label], int | None]:
+def _read_labels(table: pa.Table, where: str) -> tuple[Coded, int | None]:
     """No labels, if the table has none. For one-hot labels, also their width."""
     if "label" in table.column_names:
         labels = columns.labels(table, "label", where)
@@ -173,41 +180,45 @@ def _read_labels(table: pa.Table, where: str) -> tuple[list[Label], int | None]:
     spread = [name for name in table.column_names if name.startswith("label_")]
     if len(spread) > 1 and set(spread) == {f"label_{number}" for number in range(len(spread))}:
         rows_NC = columns.numbers(table, [f"label_{number}" for number in range(len(spread))], where)
-        return columns.one_hot(rows_NC, "label", where), len(spread)
+        return Coded.of_column(pa.chunked_array([columns.one_hot(rows_NC, "label", where)])), len(spread)
     # Going on without labels would leave out the strongest attacks.
     for name in spread or filter(_MISNAMED_LABEL.fullmatch, table.column_names):
         raise InputError(
             f"{where} has no 'label' column, but has '{name}'. Give each record's true class in one column called "
             f"'label', or remove '{name}' to audit without labels."
         )
-    return [], None
+    return Coded.of([]), None
 
 
-def _predicted_classes(table: pa.Table, labels: list[Label], classes: list[str] | None, where: str) -> list[Label]:
-    """From a table whose only output is a `prediction` of names or whole numbers. Otherwise, none."""
+def _predicted_classes(table: pa.Table, labels: Coded, classes: list[str] | None, where: str) -> Coded | None:
+    """From a table whose only output is a `prediction` of names or whole numbers. Otherwise, None."""
     outputs = [name for name in table.column_names if name.partition("_")[0] in _COLUMN_OF.values()]
     if outputs != ["prediction"] or columns.holds_rows(columns.complete(table, "prediction", where)):
-        return []
+        return None
     try:
-        predicted = columns.labels(table, "prediction", where)
+        for rows in (table.slice(0, _FIRST_TRIED), table):
+            predicted = columns.labels(rows, "prediction", where)
     except InputError:  # Fractions.
-        return []
-    if any(re.fullmatch(r"\d*[.,]\d+", str(each)) for each in set(predicted) - set(labels)):
-        return []  # Fractions, and a cell that is not a number.
+        return None
+    if any(re.fullmatch(r"\d*[.,]\d+", str(each)) for each in set(predicted.values) - set(labels.values)):
+        return None  # Fractions, and a cell that is not a number.
     # Of two classes, 0 and 1 are also the probability of class 1.
-    return [] if set(predicted) <= {0, 1} and len(classes or set(labels)) <= 2 else predicted
+    return None if set(predicted.values) <= {0, 1} and len(classes or labels.values) <= 2 else predicted
 
 
 def _as_one_hot(
-    predicted: list[Label], labels: list[Label], classes: list[str] | None, where: str
+    predicted: Coded, labels: Coded, classes: list[str] | None, where: str
 ) -> tuple[Floats, OutputKind, list[str] | None]:
     names = output_classes.name_predicted(predicted, labels, classes, where)
-    if not 2 <= len(names) <= _MOST_PREDICTED_CLASSES:
+    if not 2 <= len(names) <= limits.MAX_PREDICTED_CLASSES:
         raise InputError(
             f"{where}: its labels and predictions name {len(names):,} classes. A table of predicted classes may have "
-            f"2 to {_MOST_PREDICTED_CLASSES:,}."
+            f"2 to {limits.MAX_PREDICTED_CLASSES:,}."
         )
-    return (positions(predicted, names)[:, None] == np.arange(len(names))).astype(np.float32), "probabilities", names
+    limits.check_classes(where, len(names), len(predicted))
+    outputs_NC = np.zeros((len(predicted), len(names)), np.float32)
+    outputs_NC[np.arange(len(predicted)), positions(predicted, names)] = 1
+    return outputs_NC, "probabilities", names
 
 
 def _read_outputs(table: pa.Table, where: str) -> tuple[Floats, OutputKind, list[str] | None]:
@@ -223,7 +234,7 @@ def _read_outputs(table: pa.Table, where: str) -> tuple[Floats, OutputKind, list
         if suffixes:
             if all(suffix.isdecimal() for suffix in suffixes):
                 suffixes.sort(key=int)
-            outputs_NC = columns.numbers(table, [f"{name}_{suffix}" for suffix in suffixes], where)
+            outputs_NC = columns.numbers(table, [f"{name}_{suffix}" for suffix in suffixes], where, narrow=True)
             names = [str(int(suffix)) if suffix.isdecimal() else suffix for suffix in suffixes]
             return outputs_NC, kind, None if names == numbered(len(names)) else names
     raise InputError(
@@ -268,40 +279,49 @@ def as_classes(outputs_NC: Floats, kind: OutputKind) -> Floats:
 def check_outputs(predictions: Predictions, where: str, rows_per_record: int = 1) -> None:
     outputs_NC = predictions.outputs_NC
 
-    def refuse(wrong: Flags, cause: str) -> None:
-        """`wrong` is of each row, or of each output."""
-        if wrong.any():
-            row = int(np.argwhere(wrong)[0, 0])
-            total = f"{outputs_NC[row].sum():.4g}" if "{total}" in cause else ""
-            place = f"row {row // rows_per_record + 1} (id '{predictions.ids[row]}')"
-            raise InputError(f"{where}: {place} {cause.format(total=total)}.")
+    def refuse(is_wrong: Callable[[Floats], Flags], cause: str) -> None:
+        """`is_wrong` tells it of each row of a block, or of each output."""
+        for rows in row_blocks(outputs_NC):
+            if (wrong := is_wrong(outputs_NC[rows])).any():
+                row = rows.start + int(np.argwhere(wrong)[0, 0])
+                total = f"{outputs_NC[row].sum():.4g}" if "{total}" in cause else ""
+                place = f"row {row // rows_per_record + 1} (id '{predictions.ids[row]}')"
+                raise InputError(f"{where}: {place} {cause.format(total=total)}.")
 
-    refuse(np.isnan(outputs_NC), "has an output that is empty or NaN")
-    if predictions.kind == "logits":  # Minus infinity is the log of a probability of 0.
-        refuse(~(np.abs(outputs_NC.max(axis=1)) < _LARGEST_LOGIT), "has an infinite logit")
-        if _look_like_probabilities(outputs_NC):
+    # Most faults show in these two, which take a tenth of the time of a look at each row.
+    lowest, highest = outputs_NC.min(initial=np.inf), outputs_NC.max(initial=-np.inf)
+    if np.isnan(lowest):
+        refuse(np.isnan, "has an output that is empty or NaN")
+    if predictions.kind == "logits":
+        if max(-lowest, highest) >= _LARGEST_LOGIT:  # Minus infinity is the log of a probability of 0.
+            refuse(lambda some: ~(np.abs(some.max(axis=1)) < _LARGEST_LOGIT), "has an infinite logit")
+        is_enough = len(outputs_NC) >= _ROWS_TO_RECOGNISE_PROBABILITIES
+        if is_enough and lowest >= 0 and highest > 0 and _totals(outputs_NC).max() <= 1 + _SUM_TOLERANCE:
             raise InputError(
                 f"{where}: these are given as logits, but are probabilities, which would weaken the audit."
             )
         return
-    refuse(
-        (outputs_NC < 0) | (outputs_NC > 1 + 1e-6),
-        "has a probability outside 0 to 1. If these are logits, say so; if percentages, divide by 100",
-    )
-    totals = np.einsum("nc->n", outputs_NC, dtype=np.float64)
-    if (np.abs(totals - 1) <= _SUM_TOLERANCE).all():
-        return
-    shown = outputs_NC > 0
-    decimals = decimals_of(outputs_NC)
-    step = 0.5 * 10.0**-decimals if decimals else 0.0
-    slack = np.maximum(_SUM_TOLERANCE, step * shown.sum(axis=1)) + 1e-6
+    if lowest < 0 or highest > 1:
+        refuse(
+            lambda some: (some < 0) | (some > 1 + 1e-6),
+            "has a probability outside 0 to 1. If these are logits, say so; if percentages, divide by 100",
+        )
+    if (np.abs(_totals(outputs_NC) - 1) > _SUM_TOLERANCE).any():
+        decimals = decimals_of(outputs_NC)
+        step = 0.5 * 10.0**-decimals if decimals else 0.0
+        refuse(lambda some: _do_not_sum_to_one(some, step), "has probabilities that sum to {total}, not 1")
+
+
+def _totals(outputs_NC: Floats) -> Floats:
+    return np.asarray(np.einsum("nc->n", outputs_NC, dtype=np.float64))
+
+
+def _do_not_sum_to_one(p_NC: Floats, step: float) -> Flags:
+    """Rounding may have moved each by `step`."""
+    totals, shown = _totals(p_NC), p_NC > 0
+    counts = shown.sum(axis=1)
+    slack = np.maximum(_SUM_TOLERANCE, step * counts) + 1e-6
     # A class that a top-k API left out weighs no more than the smallest one shown.
-    smallest = np.where(shown.any(axis=1), outputs_NC.min(axis=1, where=shown, initial=1), 0)
-    hidden = (~shown).sum(axis=1) * (smallest + step)
-    refuse((totals > 1 + slack) | (totals + hidden < 1 - slack), "has probabilities that sum to {total}, not 1")
-
-
-def _look_like_probabilities(outputs_NC: Floats) -> bool:
-    if len(outputs_NC) < _ROWS_TO_RECOGNISE_PROBABILITIES or outputs_NC.min() < 0:
-        return False
-    return bool(outputs_NC.any() and outputs_NC.sum(axis=1).max() <= 1 + _SUM_TOLERANCE)
+    smallest = np.where(counts > 0, np.where(shown, p_NC, 1).min(axis=1), 0)
+    hidden = (p_NC.shape[1] - counts) * (smallest + step)
+    return np.asarray((totals > 1 + slack) | (totals + hidden < 1 - slack))

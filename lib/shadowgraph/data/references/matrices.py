@@ -83,6 +83,7 @@ def _best_known(readings: list[Any], labels: Any, where: str, reading: Reading) 
 def read_labels(location: str | os.PathLike[str], records: int, reading: Reading) -> Any:
     """From a NumPy file, a table, or a text file with one on each line."""
     source = open_file(os.fspath(location))
+    table_files.check_files([source])
     file = SourceFile(source.key, source.read())
     if file.name.lower().endswith(matrix_files.NUMPY_SUFFIXES):
         if len(found := matrix_files.read_numpy(file)) != 1:

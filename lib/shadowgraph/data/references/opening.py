@@ -26,6 +26,7 @@ def open_source(given: Any, name: str, reading: Reading) -> Sequence[Table | Par
         given = given, labels
     if isinstance(given, str | os.PathLike) and reading.kind.of_passages:
         files = find_files(os.fspath(given), (*passages.JSON_SUFFIXES, *table_files.SUFFIXES))
+        table_files.check_files(files)
         return [_table(SourceFile(str(file), file.read()), reading) for file in files]
     if isinstance(given, str | os.PathLike | datasets.Files):
         found = given if isinstance(given, datasets.Files) else datasets.fetch(os.fspath(given))

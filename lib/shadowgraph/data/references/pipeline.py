@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from shadowgraph import limits
 from shadowgraph.data.examples import Examples
 from shadowgraph.data.features import model_inputs
 from shadowgraph.data.features.expected import Expected
@@ -120,6 +121,7 @@ def _joined(sides: Sides, features: list[Sheet], reading: Reading) -> Records:
         membership = Membership(np.arange(count) < _count(sides["train"]), known)
     member = membership.member if membership else np.zeros(count, dtype=bool)
     labels, class_names = reading.kind.join(every, KnownClasses(settings.classes, expected.classes, member))
+    limits.check_classes(source_records.name_of(every), len(class_names), min(count, settings.sample or count))
     examples_of = partial(
         Examples,
         Ids.joined(part.ids for part in every),

@@ -29,14 +29,13 @@ class HashedExamples:
     examples: Examples
     hashes: NDArray[np.uint64]
     """Perceptual. Empty unless the records are images."""
-    digests: list[bytes]
+    digests: pa.Array
     """Equal for identical inputs."""
 
     @property
     def distinct(self) -> Rows:
         """Numbers the distinct inputs from 0."""
-        number_of: dict[bytes, int] = {}
-        return np.array([number_of.setdefault(digest, len(number_of)) for digest in self.digests])
+        return np.array(pa.array(self.digests).dictionary_encode().indices, np.intp)
 
     @property
     def bundles(self) -> Rows:
@@ -167,12 +166,12 @@ class Reference:
         traits, weights = Traits.from_columns(table), table[WEIGHT].to_numpy() if self.weights_digest else None
         validation = table[VALIDATION].to_numpy() if self.validation_digest else None
         examples = Examples(ids, inputs, labels, self.class_names, self.column_names, traits, weights, validation)
-        return HashedExamples(examples, hashes, table["digest"].to_pylist())
+        return HashedExamples(examples, hashes, table["digest"].combine_chunks())
 
-    def digests(self) -> tuple[Ids, list[bytes]]:
+    def digests(self) -> tuple[Ids, pa.Array]:
         """Each record's id, and the digest of its inputs."""
         table = parquet.from_bytes(self.artifact.read(TABLE), TABLE, ["id", "digest"])
-        return Ids(table["id"]), table["digest"].to_pylist()
+        return Ids(table["id"]), table["digest"].combine_chunks()
 
     def standard_test(self) -> Flags | None:
         if not self.artifact.facts["has_test"]:

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import product, starmap
 from typing import Any
 
 import numpy as np
@@ -11,15 +12,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from shadowgraph import limits
 from shadowgraph.data.discretion import are_columns, unless_withheld
+from shadowgraph.data.tabular.coded import Coded
 from shadowgraph.errors import InputError
 from shadowgraph.ids import Ids
-from shadowgraph.parallel import each_column
+from shadowgraph.parallel import on_threads
 from shadowgraph.records import Floats, Membership, Rows
 from shadowgraph.storage import parquet
 
 Label = int | str
 
+_TILE_ROWS, _TILE_COLUMNS = 2**15, 16
 _NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)$"
 _GROUPED_BY = {
     ",": r"^[+-]?[1-9]\d{0,2}(,\d{2,3})*,\d{3}(\.\d*)?$",
@@ -60,7 +64,7 @@ def first_present(table: pa.Table, names: tuple[str, ...], where: str) -> str:
 def complete(table: pa.Table, name: str, where: str) -> pa.ChunkedArray:
     column = table[first_present(table, (name,), where)]
     if column.null_count:
-        row = column.is_null().to_pylist().index(True)
+        row = column.is_null().index(True).as_py()
         raise InputError(f"{where}: row {row + 1} has no value for '{name}'.")
     return column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
 
@@ -91,12 +95,16 @@ def holds_rows(column: pa.ChunkedArray) -> bool:
     return isinstance(column.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
 
 
-def numbers(table: pa.Table, names: Sequence[str], where: str, advice: str = "") -> Floats:
-    """The columns side by side. `advice` is for a column that holds something else, and may name it as {column}."""
+def numbers(table: pa.Table, names: Sequence[str], where: str, advice: str = "", narrow: bool = False) -> Floats:
+    """The columns side by side. `advice` is for a column that holds something else, and may name it as {column}.
+
+    They are float64, unless `narrow` lets float32 columns stay so.
+    """
     columns = {name: complete(table, name, where) for name in names}
+    narrow = narrow and all(each.type == pa.float32() for each in columns.values())
 
     def stacked(found: dict[str, pa.ChunkedArray]) -> Floats:
-        return np.stack(each_column(lambda each: each.cast(pa.float64(), safe=False).to_numpy(), [*found.values()]), 1)
+        return _side_by_side([*found.values()], pa.float32() if narrow else pa.float64())
 
     with suppress(pa.ArrowException):
         return stacked(columns)
@@ -135,6 +143,19 @@ def numbers(table: pa.Table, names: Sequence[str], where: str, advice: str = "")
         raise InputError(
             f"{where}: '{name}' holds {columns[name].type}, not numbers. {advice.format(column=name)}".strip()
         ) from None
+
+
+def _side_by_side(columns: list[pa.ChunkedArray], kind: pa.DataType) -> Floats:
+    """In tiles, as a whole column would touch every line of the matrix's memory."""
+    matrix = np.empty((len(columns[0]), len(columns)), kind.to_pandas_dtype())
+
+    def fill(first: int, top: int) -> None:
+        rows, some = slice(top, top + _TILE_ROWS), slice(first, first + _TILE_COLUMNS)
+        matrix[rows, some] = np.array([each[rows].cast(kind, safe=False).to_numpy() for each in columns[some]]).T
+
+    tiles = list(product(range(0, len(columns), _TILE_COLUMNS), range(0, len(matrix), _TILE_ROWS)))
+    list(starmap(fill, tiles) if len(tiles) < 3 else on_threads(fill, tiles))
+    return matrix
 
 
 def are_numbers(cells: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -194,7 +215,7 @@ def vectors(table: pa.Table, name: str, where: str) -> Floats:
     return values.reshape(len(column), -1)
 
 
-def one_hot(rows_NC: Floats, name: str, where: str) -> list[Label]:
+def one_hot(rows_NC: Floats, name: str, where: str) -> Rows:
     """The position of each row's 1."""
     if len(wrong := np.flatnonzero(((rows_NC == 1).sum(axis=1) != 1) | ((rows_NC != 0).sum(axis=1) != 1))):
         raise InputError(
@@ -202,40 +223,29 @@ def one_hot(rows_NC: Floats, name: str, where: str) -> list[Label]:
             "Give each record one class, such as the position of its largest value. If the record has several "
             "labels, give --task multilabel."
         )
-    return list(rows_NC.argmax(axis=1).tolist())
+    return np.asarray(rows_NC.argmax(axis=1))
 
 
-def labels(table: pa.Table, name: str, where: str) -> list[Label]:
+def labels(table: pa.Table, name: str, where: str) -> Coded:
     """Whole numbers if every label is one, however it is written; otherwise names. One-hot rows give positions."""
     column = complete(table, name, where)
     if holds_rows(column) and not (_is_text(column) and re.search(r"[^-+.,\de\s\[\]]", column[0].as_py())):
         rows_NC = vectors(table, name, where)
         column = pa.chunked_array([rows_NC[:, 0] if rows_NC.shape[1] == 1 else one_hot(rows_NC, name, where)])
-    values, codes = _distinct(column)
-    found: list[Label]
+    cells = Coded.of_column(column, lambda count: limits.check_classes(f"{where}: '{name}'", count))
     try:
-        as_numbers = [float(value.replace(",", ".") if isinstance(value, str) else value) for value in values]
+        as_numbers = [float(value.replace(",", ".") if isinstance(value, str) else value) for value in cells.values]
     except (ValueError, TypeError):
-        found = [value.decode(errors="replace") if isinstance(value, bytes) else str(value) for value in values]
-    else:
-        for code in (code for code, number in enumerate(as_numbers) if not number.is_integer()):
-            place = f"{where}: row {np.argmax(codes == code) + 1}"
-            if math.isnan(as_numbers[code]):
-                raise InputError(f"{place} has no value for '{name}'.")
-            raise InputError(
-                f"{place} has label {unless_withheld(str(values[code]))}; a class is a name or a whole number. "
-                "If the labels are quantities, set `task` to regression."
-            )
-        found = [int(number) for number in as_numbers]
-    return list(np.array(found, dtype=object)[codes].tolist())
-
-
-def _distinct(column: pa.ChunkedArray) -> tuple[list[Any], Rows]:
-    """Its values in the order of their first rows, and each row's place among them. Few need reading one by one."""
-    if pa.types.is_nested(column.type):
-        return column.to_pylist(), np.arange(len(column))
-    coded = column.dictionary_encode(null_encoding="encode").combine_chunks()
-    return coded.dictionary.to_pylist(), coded.indices.to_numpy()
+        return cells.mapped(lambda value: value.decode(errors="replace") if isinstance(value, bytes) else str(value))
+    for code in (code for code, number in enumerate(as_numbers) if not number.is_integer()):
+        place = f"{where}: row {np.argmax(cells.codes == code) + 1}"
+        if math.isnan(as_numbers[code]):
+            raise InputError(f"{place} has no value for '{name}'.")
+        raise InputError(
+            f"{place} has label {unless_withheld(str(cells.values[code]))}; a class is a name or a whole number. "
+            "If the labels are quantities, set `task` to regression."
+        )
+    return Coded(as_numbers, cells.codes).mapped(int)
 
 
 def members(table: pa.Table, where: str) -> Membership:
@@ -243,7 +253,8 @@ def members(table: pa.Table, where: str) -> Membership:
     column = table[first_present(table, ("member",), where)]
     if pa.types.is_boolean(column.type):  # As in every shadow's table.
         return Membership(column.fill_null(False).to_numpy(), column.is_valid().to_numpy())
-    values, codes = _distinct(column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column)
+    cells = Coded.of_column(column)
+    values, codes = cells.values, cells.codes
     words = [re.sub(r"^([01])([.,]0*)?(e\+?0+)?$", r"\1", str(value).lower().strip("[ ]")) for value in values]
     for code, word in enumerate(words):
         if word not in _MEMBER_WORDS and values[code] is not None and word != "nan":

@@ -12,13 +12,13 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from shadowgraph import limits
 from shadowgraph.data.discretion import are_columns
 from shadowgraph.data.formats import table_files
 from shadowgraph.data.tabular import column_types, columns
 from shadowgraph.errors import InputError
 from shadowgraph.inputs.frame import join_columns
 from shadowgraph.records import Floats
-from shadowgraph.storage import parquet
 
 _MOSTLY = 0.98  # Among this many numbers, a word is a slip and not a category.
 _MOST_CODES = 20  # Up to this many distinct numbers may be codes, beside a word such as 'other'.
@@ -38,7 +38,7 @@ class Sheet:
     def of_file(cls, data: bytes, name: str, with_index: bool = False) -> Self:
         """`with_index` makes an ordinary column of a named index that pandas saved in a Parquet file."""
         if table_files.is_parquet(data, name):
-            table = parquet.from_bytes(data, name)
+            table = table_files.read_parquet(data, name)
             sheet = cls.of_frame(table.to_pandas(), name)
             found = {n.strip(): sheet.columns[sheet.find(n)] for n in table.column_names if not table_files.is_index(n)}
             return cls(name, found if with_index else sheet.columns, table.schema.metadata or {})
@@ -61,6 +61,7 @@ class Sheet:
         table_files.check_names(names, name)
         if not found or not len(found[0]):
             raise InputError(f"{name} has no rows.")
+        limits.check_table(name, len(found[0]), len(found))
         return cls(name, dict(zip(names, found, strict=True)))
 
     def __len__(self) -> int:

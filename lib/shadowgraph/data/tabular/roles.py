@@ -13,6 +13,7 @@ from shadowgraph.data.formats import hugging_face, passages, table_files
 from shadowgraph.data.membership.traits import Traits
 from shadowgraph.data.references.source_records import Part, Reading, names_a_test_split, row_ids
 from shadowgraph.data.tabular import column_types, columns
+from shadowgraph.data.tabular.coded import Coded
 from shadowgraph.data.tabular.named_columns import Sheet
 from shadowgraph.errors import InputError, did_you_mean
 from shadowgraph.ids import Ids
@@ -122,11 +123,9 @@ class Roles:
             return replace(part, ids=hugging_face.image_names(sheet.cells(whole), sheet.name), ids_are_file_names=True)
         return replace(part, ids=row_ids(sheet.name, len(sheet)))
 
-    def _trait(self, sheet: Sheet, name: str) -> list[Any]:
+    def _trait(self, sheet: Sheet, name: str) -> Coded:
         purpose = "to take as the `person`" if name == self.reading.settings.person else "to group by"
-        return hugging_face.with_declared_names(
-            sheet.cells(sheet.need(name, purpose)).to_pylist(), sheet.metadata, name
-        )
+        return hugging_face.with_declared_names(sheet.cells(sheet.need(name, purpose)), sheet.metadata, name)
 
     def _test_rows(self, table: Table) -> Flags | None:
         """From a dataset's column called split, if it holds such names as train and test."""

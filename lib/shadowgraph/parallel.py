@@ -1,5 +1,6 @@
 """Independent jobs, side by side. The caller says where they run: on Ray's workers, or on this process's threads."""
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence, Sized
 from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.pool import ThreadPool
@@ -19,6 +20,10 @@ _CELLS_WORTH_THREADS = 100_000  # Fewer take about a millisecond, as starting th
 class Starmap(Protocol):
     def __call__(self, function: Callable[..., Result], jobs: Sequence[tuple[Any, ...]], /) -> Iterator[Result]:
         """Yields `function(*job)` for each job, in order."""
+
+
+def in_turn(function: Callable[..., Result], jobs: Sequence[tuple[Any, ...]]) -> Iterator[Result]:
+    return itertools.starmap(function, jobs)
 
 
 def on_threads(function: Callable[..., Result], jobs: Sequence[tuple[Any, ...]]) -> Iterator[Result]:

@@ -111,8 +111,9 @@ def test_random_groups_seldom_differ_and_their_intervals_hold_together():
     for _ in range(100):
         naming = Naming.at(0.01, rng.normal(size=4000) + 2.326 * members, members)  # The true TPR is a half.
         groups = np.array_split(rng.permutation(4000), 8)
-        claims += any(naming.difference(group, 8) for group in groups)
-        misses += not all((tpr := naming.tpr(group, 8)).low <= 0.5 <= tpr.high for group in groups)
+        tally = naming.tally(np.concatenate(groups), np.arange(8).repeat([*map(len, groups)]), 8)
+        claims += any(naming.differences(tally, 8))
+        misses += not all(tpr.low <= 0.5 <= tpr.high for tpr in tally.tprs(8))
     assert (claims <= 3, misses <= 5) == (True, True)
 
 

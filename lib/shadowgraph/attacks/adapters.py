@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from shadowgraph.attacks import published
-from shadowgraph.attacks.held_out import Observations, Scores
+from shadowgraph.attacks.held_out import HeldOut, Observations, Scores
 from shadowgraph.attacks.signals import Signals
 from shadowgraph.attacks.sums import ShadowSums
 from shadowgraph.metrics.roc import Roc
@@ -40,15 +40,19 @@ def against_shadows(score: Callable[[Signals, ShadowSums], Floats]) -> Callable[
 
 
 def tuned_rmia_offline(seen: Observations) -> Scores:
-    a = _RMIA_A_UNTUNED
-    if seen.held_out and seen.held_out.leaves_references:
-        group, others = seen.held_out.folds[0]
-        members = np.concatenate([shadow.members for shadow in group])
-
-        def strength(a: float) -> float:
-            scores = np.concatenate([published.rmia_offline(shadow.signals, others, a) for shadow in group])
-            return Roc.of(scores, members).strength()
-
-        a = max(_RMIA_A_CHOICES, key=strength) if has_both_sides(members) else a
+    a = seen.fitted.once("rmia_a", lambda: _best_rmia_a(seen.held_out))
     scores = against_shadows(partial(published.rmia_offline, a=a))(seen)
     return Scores(scores.target, scores.held_out_HN, tuned=a)
+
+
+def _best_rmia_a(held_out: HeldOut | None) -> float:
+    if not (held_out and held_out.leaves_references):
+        return _RMIA_A_UNTUNED
+    group, others = held_out.folds[0]
+    members = np.concatenate([shadow.members for shadow in group])
+
+    def strength(a: float) -> float:
+        scores = np.concatenate([published.rmia_offline(shadow.signals, others, a) for shadow in group])
+        return Roc.of(scores, members).strength()
+
+    return max(_RMIA_A_CHOICES, key=strength) if has_both_sides(members) else _RMIA_A_UNTUNED

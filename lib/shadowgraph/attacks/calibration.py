@@ -10,11 +10,12 @@ import scipy.special
 from shadowgraph.attacks.held_out import Scores
 from shadowgraph.attacks.noise import Noise
 from shadowgraph.metrics.intervals import Estimate, Z, lower_limit
-from shadowgraph.records import Flags, Floats, has_both_sides
+from shadowgraph.records import Flags, Floats, has_both_sides, sampled
 
 _UNIFORM_VARIANCE = 1 / 12  # Of a value that is spread evenly from 0 to 1, as a rank is.
 _RUN_TO_RUN = 1.2  # How much more one model of a recipe may leak than another.
 _NOISE_ALLOWED_FOR = (0.92, 1.25)  # A looser threshold does more harm than a stricter one, if it is wrong.
+_MOST_RECORDS_TO_FIT = 250_000  # They fix the share of members to within a point. The threshold uses them all.
 
 
 @dataclass(frozen=True)
@@ -37,9 +38,9 @@ def threshold_for(non_members: Floats, fpr: float) -> float:
     return float(-np.partition(-non_members, allowed - 1)[allowed - 1]) if allowed else np.inf
 
 
-def _allowing_for(noise: Noise | None, non_members: Floats, fpr: float) -> float:
+def _allowing_for(noise: Noise, non_members: Floats, fpr: float) -> float:
     """The threshold for a target whose non-members' scores spread as much more as its other outputs do."""
-    if noise is None or (least := 1.001 / (len(non_members) + 1)) > fpr:
+    if (least := 1.001 / (len(non_members) + 1)) > fpr:
         return threshold_for(non_members, fpr)
     rate = scipy.special.ndtr(np.clip(noise.ratio, *_NOISE_ALLOWED_FOR) * scipy.special.ndtri(fpr))
     return threshold_for(non_members, max(rate, least))
@@ -50,25 +51,29 @@ def calibrate(attack: Scores, members_HN: Flags | None, fpr: float, noise: Noise
     scores, held_out_HN = attack.target, attack.held_out_HN
     if held_out_HN is None or members_HN is None:
         return None
-    threshold = threshold_for(held_out_HN[~members_HN], fpr)
-    flags = scores > _allowing_for(noise, held_out_HN[~members_HN], fpr), scores > threshold
+    non_members = held_out_HN[~members_HN]
+    threshold = threshold_for(non_members, fpr)
+    flags = scores > (_allowing_for(noise, non_members, fpr) if noise else threshold), scores > threshold
     resolvable = bool(np.isfinite(threshold))
     if not has_both_sides(members_HN):
         return Calibration(*flags, resolvable, None, None)
 
+    rows = sampled(members_HN.shape[1], _MOST_RECORDS_TO_FIT)
+    held_out_HN, members_HN = held_out_HN.take(rows, axis=1), members_HN.take(rows, axis=1)
     members = members_HN.ravel()
     even_odds = _probability_at_even_odds(held_out_HN.ravel(), members)
     target, held_out = even_odds(scores), even_odds(held_out_HN.ravel())
 
-    like_for_like = scores if attack.parts_PN is None else attack.parts_PN.ravel()
+    own = sampled(len(scores), _MOST_RECORDS_TO_FIT)
+    like_for_like = (scores if attack.parts_PN is None else attack.parts_PN).take(own, axis=-1).ravel()
     over, members_over = (like_for_like > threshold).mean(), (held_out_HN[members_HN] > threshold).mean()
-    exceeds = lower_limit(over * len(scores), len(scores), 0.001) > _RUN_TO_RUN * max(members_over, fpr)
+    exceeds = lower_limit(over * len(own), len(own), 0.001) > _RUN_TO_RUN * max(members_over, fpr)
 
     share, prior = None, 0.5
     gap = held_out[members].mean() - held_out[~members].mean()
     if gap > 0:
         value = (even_odds(like_for_like).mean() - held_out[~members].mean()) / gap
-        variance = (target.var() + held_out.var()) / len(target) / gap**2
+        variance = (target.var() + held_out.var()) / len(own) / gap**2
         share = Estimate(*np.clip(value + Z * np.sqrt(variance) * np.array([0, -1, 1]), 0, 1).tolist())
         exceeds |= value - Z * np.sqrt(variance) > _RUN_TO_RUN
         # The less sure the estimate, the nearer the prior stays to a half.

@@ -1,9 +1,9 @@
 """Shadows that are attacked as if they were the target. Their splits are known, so attacks are tuned on them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,10 +12,22 @@ from shadowgraph.attacks.network import Scorer
 from shadowgraph.attacks.signals import Signals
 from shadowgraph.attacks.sums import Shadow, ShadowSignals, ShadowSums
 from shadowgraph.data.outputs.file_scores import FileScores
-from shadowgraph.records import Flags, Floats
+from shadowgraph.records import Flags, Floats, Rows
+
+Result = TypeVar("Result")
 
 # Not a seed that anyone would pick: halves that equal a shadow's own split would teach that shadow's quirks.
 _HALVES_SEED = 0x5AD0_6A9F_C205_5F17
+
+
+class Fitted(dict[str, Any]):
+    """What was fitted or chosen on the first block of records. The other blocks are scored with it."""
+
+    def once(self, name: str, fit: Callable[[], Result]) -> Result:
+        if name not in self:
+            self[name] = fit()
+        found: Result = self[name]
+        return found
 
 
 @dataclass(frozen=True)
@@ -32,10 +44,12 @@ class Scores:
 @dataclass(frozen=True)
 class HeldOut:
     shadows: ShadowSignals
+    places: list[list[int]] | None = None
+    """Of each group's shadows, if another block of records has settled them."""
 
     @cached_property
     def groups(self) -> list[list[Shadow]]:
-        return self.shadows.held_out_groups()
+        return [[self.shadows.kept[at] for at in group] for group in self.places or self.shadows.held_out_groups()]
 
     @property
     def models(self) -> list[Shadow]:
@@ -63,6 +77,9 @@ class KnownNonMembers:
     labels: NDArray[Any]
     """These two are of every record."""
 
+    def take(self, rows: Rows) -> Self:
+        return type(self)(self.flags[rows], None if self.inputs_NF is None else self.inputs_NF[rows], self.labels[rows])
+
 
 @dataclass(frozen=True)
 class Observations:
@@ -79,6 +96,9 @@ class Observations:
     """The target's, if its file is released, and has trees or shows rare columns."""
     answers: Scores | None = None
     """Of the best attack on the answers, once those have run."""
+    fitted: Fitted = field(default_factory=Fitted)
+    further: Sequence[Callable[[], "Observations"]] = ()
+    """More blocks of records, if this one has too few to learn from."""
 
 
 def halves(records: int) -> tuple[Flags, Flags]:
@@ -86,17 +106,24 @@ def halves(records: int) -> tuple[Flags, Flags]:
     return first, ~first
 
 
+def fit_to_halves(
+    blocks: Sequence[tuple[Sequence[Floats], Flags]], fit: Callable[[Floats, Flags, int], Scorer]
+) -> list[Scorer]:
+    """One scorer for each half of the records. A block has a matrix for each held-out shadow, and their splits."""
+
+    def of_half(side: int) -> Scorer:
+        chosen = [(*block, halves(block[1].shape[1])[side]) for block in blocks]
+        features = np.vstack([matrix[half] for matrices, _, half in chosen for matrix in matrices])
+        return fit(features, np.concatenate([members_HN[:, half].ravel() for _, members_HN, half in chosen]), side)
+
+    return [of_half(0), of_half(1)]
+
+
 def cross_fit(
     features: Sequence[Floats], members_HN: Flags, fit: Callable[[Floats, Flags, int], Scorer]
 ) -> tuple[list[Scorer], Floats]:
-    """Fits one scorer to each half of the records, and tries each on the half that it did not see.
-
-    `features` has one matrix for each held-out shadow.
-    """
-    scorers = [
-        fit(np.vstack([matrix[half] for matrix in features]), members_HN[:, half].ravel(), seed)
-        for seed, half in enumerate(halves(members_HN.shape[1]))
-    ]
+    """Fits one scorer to each half of the records, and tries each on the half that it did not see."""
+    scorers = fit_to_halves([(features, members_HN)], fit)
     return scorers, cross_score(features, scorers)
 
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from shadowgraph.attacks.held_out import Observations, Scores, cross_fit
-from shadowgraph.attacks.network import fit_network
+from shadowgraph.attacks.held_out import Observations, Scores, cross_score, fit_to_halves
+from shadowgraph.attacks.network import Scorer, fit_network
 from shadowgraph.attacks.signals import Signals
-from shadowgraph.records import Floats
+from shadowgraph.records import Flags, Floats
 
 _MOST_INPUT_CLASSES = 200
 
@@ -26,10 +26,11 @@ def _features(model: Signals) -> Floats:
 def shadow_network(seen: Observations) -> Scores:
     target, held_out = seen.target, seen.held_out
     assert held_out
-    scorers, held_out_HN = cross_fit(
-        [_features(shadow.signals) for shadow in held_out.models],
-        held_out.members_HN,
-        lambda features, members, seed: fit_network(features, members, (32,), 400_000, seed),
-    )
+    of_shadows = [_features(shadow.signals) for shadow in held_out.models]
+    scorers = seen.fitted.once("shadow_network", lambda: fit_to_halves([(of_shadows, held_out.members_HN)], _fit))
     features = _features(target)
-    return Scores(np.mean([scorer(features) for scorer in scorers], axis=0), held_out_HN)
+    return Scores(np.mean([scorer(features) for scorer in scorers], axis=0), cross_score(of_shadows, scorers))
+
+
+def _fit(features: Floats, members: Flags, seed: int) -> Scorer:
+    return fit_network(features, members, (32,), 400_000, seed)

@@ -1,8 +1,8 @@
 """Runs every attack that can run, and picks the default by how it does on held-out shadows."""
 
-import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -11,8 +11,8 @@ from shadowgraph.attacks.on_file import shadows_with_files
 from shadowgraph.attacks.table import ATTACKS, read_file
 from shadowgraph.errors import AuditError
 from shadowgraph.metrics.roc import Roc
-from shadowgraph.parallel import Starmap
-from shadowgraph.records import Flags, has_both_sides
+from shadowgraph.parallel import Starmap, in_turn
+from shadowgraph.records import Flags, Floats, has_both_sides
 
 
 @dataclass(frozen=True)
@@ -21,23 +21,26 @@ class AttackScores:
     default: str
     members_HN: Flags | None = None
     """The held-out shadows' splits."""
+    risk: Floats | None = None
+    """The chance that the default attack flags each one, if a model trains on it."""
 
 
-def run_attacks(variants: Sequence[Observations], starmap: Starmap = itertools.starmap) -> list[AttackScores]:
+def run_attacks(variants: Sequence[Observations], starmap: Starmap = in_turn) -> list[AttackScores]:
     """Each attack on each variant of the outputs is one job."""
     # The table ends with its slowest attacks, and those should start first.
     jobs = [
         (number, name)
         for name, attack in reversed(ATTACKS.items())
         for number, seen in enumerate(variants)
-        if all(need(seen) for need in attack.needs)
+        if seen.fitted.once(f"runs {name}", partial(attack.can_run, seen))
     ]
     results = dict(zip(jobs, starmap(_run, [(variants[number], name) for number, name in jobs]), strict=True))
     attacked = []
     for number, seen in enumerate(variants):
         scores = {name: found for name in ATTACKS if (found := results.get((number, name)))}
         members_HN = seen.held_out.members_HN if seen.held_out else None
-        attacked.append(_with_file(AttackScores(scores, _default(scores, seen, members_HN), members_HN), seen))
+        default = seen.fitted.once("default", partial(_default, scores, seen, members_HN))
+        attacked.append(_with_file(AttackScores(scores, default, members_HN), seen))
     return attacked
 
 
@@ -45,14 +48,15 @@ def _with_file(found: AttackScores, seen: Observations) -> AttackScores:
     """Attacks are compared on the same held-out shadows, so only those whose file was attacked stay."""
     if not read_file(seen := replace(seen, answers=found.scores[found.default])):
         return found
-    on_file = {name: attack.needs for name, attack in ATTACKS.items() if read_file in attack.needs}
-    added = {name: _run(seen, name) for name, needs in on_file.items() if all(need(seen) for need in needs)}
+    on_file = [name for name, attack in ATTACKS.items() if read_file in attack.needs and attack.can_run(seen)]
+    added = {name: _run(seen, name) for name in on_file}
     scores, count = found.scores | {name: each for name, each in added.items() if each}, len(shadows_with_files(seen))
     if not count or found.members_HN is None:
         return replace(found, scores=scores, default=found.default if seen.held_out else "file")
     for name, each in scores.items():
         scores[name] = each if each.held_out_HN is None else replace(each, held_out_HN=each.held_out_HN[:count])
-    return AttackScores(scores, _default(scores, seen, found.members_HN[:count]), found.members_HN[:count])
+    default = seen.fitted.once("default with the file", partial(_default, scores, seen, found.members_HN[:count]))
+    return AttackScores(scores, default, found.members_HN[:count])
 
 
 def _run(seen: Observations, name: str) -> Scores | None:

@@ -123,15 +123,16 @@ class ShadowSignals:
     def of(cls, kept: list[Shadow], later: ShadowSums | None = None) -> Self:
         return cls(_total(map(ShadowSums.of, kept), later), kept, later)
 
-    def held_out_groups(self) -> list[list[Shadow]]:
-        """Complementary shadows are held out together, or the one left would give the answer away."""
-        groups: list[list[Shadow]] = []
-        for shadow in self.kept:
-            partner = next((g for g in groups if len(g) == 1 and _disagreement(g[0], shadow) > _PAIRED), None)
+    def held_out_groups(self) -> list[list[int]]:
+        """By their places. Complementary shadows are held out together, or the one left would give the answer away."""
+        groups: list[list[int]] = []
+        for place, shadow in enumerate(self.kept):
+            alone = (group for group in groups if len(group) == 1)
+            partner = next((group for group in alone if _disagreement(self.kept[group[0]], shadow) > _PAIRED), None)
             if partner is None:
-                groups.append([shadow])
+                groups.append([place])
             else:
-                partner.append(shadow)
+                partner.append(place)
         return [group for group in groups if len(group) == 2] or groups
 
     def sums_without(self, group: list[Shadow]) -> ShadowSums:

@@ -84,6 +84,9 @@ class Attack:
     adds_up: bool = False
     """Whether its scores are log-likelihood ratios, whose sum is the evidence of several records."""
 
+    def can_run(self, seen: Observations) -> bool:
+        return all(need(seen) for need in self.needs)
+
 
 _TABLE = (
     Attack("loss", "Loss", (a_loss,), alone(published.loss)),

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from shadowgraph.attacks.signals import Stat
 from shadowgraph.audits.marked_tokens import marked_tokens
 from shadowgraph.audits.secrets import mask_of
 from shadowgraph.data.membership.traits import EMPTY
@@ -77,8 +76,8 @@ def _masked(record: ExposedRecord, mask: Mask) -> ExposedRecord:
 
 
 def _reason(scored: RunScores, row: int) -> str:
-    seen, in_words = scored.seen, scored.task.fit_in_words
-    own = f"This model {in_words(seen.target[Stat.CONFIDENCE][row])}."
-    if seen.sums is None or not seen.sums.outside.count[row]:
+    fits, in_words = scored.fits, scored.task.fit_in_words
+    own = f"This model {in_words(float(fits.confidence[row]))}."
+    if fits.shadows is None or not fits.shadows.has_out[row]:
         return own
-    return f"{own} A model that never saw it {in_words(seen.sums.outside.mean(Stat.CONFIDENCE)[row])}."
+    return f"{own} A model that never saw it {in_words(float(fits.shadows.confidence_out[row]))}."

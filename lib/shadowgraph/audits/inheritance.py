@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from shadowgraph.attacks.signals import Stat
 from shadowgraph.data.references.reference import Reference
 from shadowgraph.errors import InputError
 from shadowgraph.metrics.roc import Roc
@@ -47,14 +46,15 @@ def _shared_by(shadows: Sequence[Artifact]) -> Inherited | None:
 
 def _tested(inherited: Inherited, scored: RunScores) -> Inheritance:
     """To shadows that left them out, members and non-members of one source differ only by what was inherited."""
-    found, truth, sums = Inheritance(inherited.what, inherited.is_a_named_base), scored.subject.truth, scored.seen.sums
-    if inherited.is_a_named_base or not (truth and sums) or scored.findings.basis != "true_membership":
+    found = Inheritance(inherited.what, inherited.is_a_named_base)
+    truth, shadows = scored.subject.truth, scored.fits.shadows
+    if inherited.is_a_named_base or not (truth and shadows) or scored.findings.basis != "true_membership":
         return found
-    rows = truth.known & (sums.outside.count > 0)
+    rows = truth.known & shadows.has_out
     if not has_both_sides(members := truth.member[rows]):
         return found
     # Turned round, as the clearest sign is that the worst fitted records are all non-members.
-    roc = Roc.of(-sums.outside.mean(Stat.CONFIDENCE)[rows], ~members)
+    roc = Roc.of(-shadows.confidence_out[rows], ~members)
     return replace(found, auc=roc.auc(), saw_members=roc.beats_chance())
 
 

@@ -14,14 +14,14 @@ _MOST_TOKENS = 160
 
 def marked_tokens(scored: RunScores, row: int, mask: Mask) -> list[tuple[str, bool]]:
     """Runs of text, and whether each is three times as likely as to shadows that never saw it, or else to the base."""
-    subject, tokens, sums = scored.subject, scored.seen.target.tokens, scored.seen.sums
+    subject, tokens, outside = scored.subject, scored.first.target.tokens, scored.first.outside
     if not (tokens and tokens.base and subject.spelling and subject.inputs):
         return []
     own = tokens.own
     places = slice(own.starts[row], own.starts[row] + own.lengths[row])
     usual = tokens.base.own_T[places]
-    if sums and sums.outside.count[row]:
-        usual = np.asarray(sums.outside.total_T)[places] / sums.outside.count[row]
+    if outside and outside.count[row]:
+        usual = np.asarray(outside.total_T)[places] / outside.count[row]
     telling = iter((own.own_T[places] - usual > _TELLING_GAIN).tolist())
     pieces = [(text, is_scored and next(telling)) for text, is_scored in subject.spelling.spell(subject.inputs[row])]
     hidden = iter(mask("".join(text for text, _ in pieces), subject.inputs.preview(row).text or ""))

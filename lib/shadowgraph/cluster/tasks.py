@@ -1,7 +1,8 @@
 """Independent jobs as Ray tasks. Ray runs a task again if its worker or its node is lost."""
 
 from collections import Counter, deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
 from typing import Any, TypeVar
 
 import ray
@@ -26,15 +27,25 @@ _call_on_a_gpu = ray.remote(max_retries=5, max_calls=1)(_on_one_thread)
 
 
 def starmap(
-    function: Callable[..., Result],
+    function: Callable[..., Result], jobs: Sequence[tuple[Any, ...]], work: str, cpus: int, **placement: Any
+) -> Iterator[Result]:
+    """Yields `function(*job)` for each job, in order."""
+    with closing(finished_tasks(function, jobs, work, cpus, **placement)) as tasks, explained(work):
+        for (task,) in tasks:
+            yield ray.get(task)
+
+
+def finished_tasks(
+    function: Callable[..., Any],
     jobs: Sequence[tuple[Any, ...]],
     work: str,
     cpus: int,
     only_here: bool = False,
     gpus: float = 0,
     at_once: int | None = None,
-) -> Iterator[Result]:
-    """Yields `function(*job)` for each job, in order. `only_here` keeps the tasks on the driver's node.
+    parts: int = 1,
+) -> Generator[list[Any], None, None]:
+    """Yields references to the `parts` of each job's result. `only_here` keeps the tasks on the driver's node.
 
     `at_once` may be more than the cluster has room for, which makes its autoscaler add nodes.
     """
@@ -51,9 +62,12 @@ def starmap(
     def submit(number: int, cpus: int) -> Any:
         arguments = (stored.get(id(argument), argument) for argument in jobs[number])
         task = _call_on_a_gpu if gpus else _call
-        return task.options(num_cpus=cpus, num_gpus=gpus, scheduling_strategy=place).remote(function, *arguments)
+        options = task.options(num_cpus=cpus, num_gpus=gpus, num_returns=parts, scheduling_strategy=place)
+        started: Any = options.remote(function, *arguments)
+        results[number] = started if parts > 1 else [started]
+        return results[number][0]
 
-    waiting, running, finished = deque(range(len(jobs))), dict[Any, int](), dict[int, Any]()
+    waiting, running, finished, results = deque(range(len(jobs))), dict[Any, int](), set[int](), dict[int, Any]()
     try:
         with explained(work):
             for number in range(len(jobs)):
@@ -68,8 +82,10 @@ def starmap(
                         running[submit(waiting[0], cpus)] = waiting[0]
                         waiting.popleft()
                     for task in ray.wait(list(running), timeout=_POLL_SECONDS, fetch_local=False)[0]:
-                        finished[running.pop(task)] = task
-                yield ray.get(finished.pop(number))
+                        finished.add(running.pop(task))
+                if parts > 1:
+                    ray.get(results[number][0])  # It raises the task's error.
+                yield results.pop(number)
     finally:
         _cancel(running)
 

@@ -9,13 +9,13 @@ import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
-from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from shadowgraph.cluster import session
 from shadowgraph.environment import joins_a_cluster, usable_cores
 from shadowgraph.errors import CancelledError
-from shadowgraph.parallel import Starmap, on_threads
+from shadowgraph.parallel import on_threads
+from shadowgraph.scoring.crew import Crew
 from shadowgraph.storage.store import Store
 
 if TYPE_CHECKING:
@@ -150,15 +150,15 @@ class Workers(ExitStack):
 
         return recite_on_workers(weights, encoder, cues)
 
-    def for_scoring(self, only_here: bool, outputs: int) -> Starmap:
+    def for_scoring(self, only_here: bool, outputs: int) -> Crew:
         """Ray's tasks on a cluster. On one machine, only if Ray is up and the shadows' `outputs` repay new workers."""
         if not (joins_a_cluster() or (self._connected and outputs >= _OUTPUTS_WORTH_NEW_WORKERS)):
             self._rest()
-            return on_threads
+            return Crew()
         self._connect()
-        from shadowgraph.cluster.tasks import starmap
+        from shadowgraph.cluster.scoring import RayCrew
 
-        return partial(starmap, work="scoring", cpus=1, only_here=only_here)
+        return RayCrew(only_here)
 
     def check_trainers(self, store: Store, spec: "ShadowSpec", shadows: int) -> None:
         self._connect()

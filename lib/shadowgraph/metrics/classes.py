@@ -46,7 +46,7 @@ class ClassScores:
         of_shadows = Roc.of(scores_MN[1:].ravel(), members_MN[1:].ravel()) if has_both_sides(members_MN[1:]) else None
         if not len(members):
             return None
-        if of_shadows and fpr * len(own) < _ENOUGH_OVER_THE_THRESHOLD:
+        if of_shadows and needs_more_non_members(members_MN[0], fpr):
             pooled = scores_MN[~members_MN]
             if not _contradicts(own, pooled, fpr):
                 records = int((~members_MN).any(axis=0).sum())
@@ -77,12 +77,16 @@ class ClassScores:
         return ClassFigure(found, _attainable(self.of_shadows, fpr) if self.of_shadows else None)
 
     def auc(self, classes: int) -> ClassFigure:
-        value, tail = self.with_others.auc().value, ALPHA / (2 * classes)
+        value, tail = self.with_others.area, ALPHA / (2 * classes)
         # A proportion of this many has Mann and Whitney's spread. As above, the upper limit takes the members as given.
         of_both, of_others = 3 / (1 / self.with_others.members + 1 / self.records), 3 * self.records
         low, high = lower_limit(value * of_both, of_both, tail), upper_limit(value * of_others, of_others, tail)
         found = Estimate(value, low, high)
-        return ClassFigure(found, self.of_shadows.auc().value if self.of_shadows else None)
+        return ClassFigure(found, self.of_shadows.area if self.of_shadows else None)
+
+
+def needs_more_non_members(members: Flags, fpr: float) -> bool:
+    return bool(fpr * (~members).sum() < _ENOUGH_OVER_THE_THRESHOLD)
 
 
 def _roc(members: Floats, others: Floats) -> Roc:

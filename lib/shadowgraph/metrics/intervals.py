@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import scipy.special
+from numpy.typing import ArrayLike
 
 from shadowgraph.records import Floats, Rows
 
@@ -18,9 +19,13 @@ class Estimate:
     high: float
 
 
-def lower_limit(hits: float, trials: float, tail: float) -> float:
+def lower_limits(hits: ArrayLike, trials: ArrayLike, tail: float) -> Floats:
     """Clopper and Pearson's exact limit: the true rate is lower with probability at most `tail`."""
-    return float(scipy.special.betaincinv(hits, trials - hits + 1, tail)) if hits > 0 else 0.0
+    return np.where(np.greater(hits, 0), scipy.special.betaincinv(hits, np.subtract(trials, hits) + 1, tail), 0.0)
+
+
+def lower_limit(hits: float, trials: float, tail: float) -> float:
+    return float(lower_limits(hits, trials, tail))
 
 
 def upper_limit(hits: float, trials: float, tail: float) -> float:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-import scipy.stats
 
+from shadowgraph.metrics.ranks import ranks
 from shadowgraph.records import Flags, Floats
 
 MOST_EXTRA_AUC = 0.02
@@ -77,7 +77,7 @@ def distance_ratio(target: Floats, shadows_HN: Floats, members_HN: Flags) -> flo
     Two recipes can have one distribution of confidence and still be sure of different records. An attack gets
     its strength from knowing which.
     """
-    own, *others = scipy.stats.rankdata(np.vstack([target, shadows_HN[:_MOST_COMPARED]]), axis=1)
+    own, *others = map(ranks, [target, *shadows_HN[:_MOST_COMPARED]])
     between = [
         np.abs(others[first] - others[second]).mean()
         for first, second in itertools.combinations(range(len(others)), 2)
@@ -90,5 +90,12 @@ def distance_ratio(target: Floats, shadows_HN: Floats, members_HN: Flags) -> flo
 
 
 def agreement(target: Floats, shadows_HN: Floats) -> float:
-    ranks = scipy.stats.rankdata([target, shadows_HN.mean(axis=0)], axis=1)
-    return float(np.corrcoef(ranks)[0, 1]) if np.ptp(ranks, axis=1).all() else 0.0
+    return agreements(target, shadows_HN.mean(axis=0)[None])[0]
+
+
+def agreements(target: Floats, shadows_HN: Floats) -> list[float]:
+    """The target's rank correlation with each."""
+    own = ranks(target)
+    return [
+        float(np.corrcoef(own, each)[0, 1]) if np.ptp(own) and np.ptp(each) else 0.0 for each in map(ranks, shadows_HN)
+    ]

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -57,10 +58,14 @@ class Roc:
     @classmethod
     def of(cls, scores: Floats, members: Flags) -> Self:
         """Needs at least one member and one non-member."""
-        # Sorting the values takes a third of the time of finding their order.
-        values, counts = np.unique(-scores, return_counts=True)
-        hits = np.searchsorted(np.sort(-scores[members]), values, side="right")
-        return cls(np.r_[0, hits], np.r_[0, counts.cumsum() - hits])
+        # Sorting each side's values is far quicker than finding their order, and a stable sort then only merges.
+        sides = [np.sort(-scores.compress(side)) for side in (members, ~members)]
+        values = np.concatenate(sides)
+        order = np.argsort(values, kind="stable")
+        values = values[order]
+        counts = np.flatnonzero(np.r_[True, values[1:] != values[:-1], True])
+        hits = np.r_[0, np.cumsum(order < len(sides[0]))][counts]
+        return cls(hits, counts - hits)
 
     @property
     def members(self) -> int:
@@ -71,19 +76,25 @@ class Roc:
         return int(self.false_positives[-1])
 
     def _last_point_within(self, false_positives: Floats | NDArray[np.int64] | float) -> NDArray[np.intp]:
-        return np.asarray(np.searchsorted(self.false_positives, np.add(false_positives, 1e-9), side="right") - 1)
+        whole = np.floor(np.add(false_positives, 1e-9)).astype(np.int64)  # With a float, numpy would convert the curve.
+        return np.asarray(np.searchsorted(self.false_positives, whole, side="right") - 1)
 
-    def _auc_and_variance(self) -> tuple[float, float]:
-        """DeLong's variance."""
-        tpr, fpr = self.true_positives / self.members, self.false_positives / self.non_members
+    @cached_property
+    def area(self) -> float:
+        misses = self.false_positives
+        beaten = np.diff(self.true_positives) @ (2 * self.non_members - misses[1:] - misses[:-1])
+        return float(beaten / (2 * self.members * self.non_members))
+
+    def _variance_of_area(self) -> float:
+        """DeLong's."""
+        tpr, fpr, auc = self.true_positives / self.members, self.false_positives / self.non_members, self.area
         beaten_by_member, beats_non_member = 1 - (fpr[1:] + fpr[:-1]) / 2, (tpr[1:] + tpr[:-1]) / 2
-        auc = float(np.diff(tpr) @ beaten_by_member)
         variance = np.diff(tpr) @ (beaten_by_member - auc) ** 2 / max(self.members - 1, 1)
         variance += np.diff(fpr) @ (beats_non_member - auc) ** 2 / max(self.non_members - 1, 1)
-        return min(auc, 1.0), float(variance)
+        return float(variance)
 
     def auc(self) -> Estimate:
-        auc, variance = self._auc_and_variance()
+        auc, variance = self.area, self._variance_of_area()
         fewer = min(self.members, self.non_members)
         if variance < 1e-20 or fewer < 5:  # Nothing to estimate a spread from, so assume the widest.
             return proportion(auc * fewer, fewer)
@@ -146,14 +157,15 @@ class Roc:
         return self._hits_splitting_ties(rates * self.non_members) / self.members
 
     def top(self, records: int) -> TopPrecision:
-        members = float(np.interp(records, self.true_positives + self.false_positives, self.true_positives))
+        hits, misses = self.true_positives[: records + 1], self.false_positives[: records + 1]
+        members = float(np.interp(records, hits + misses, hits))
         return TopPrecision(records, members, proportion(members, records))
 
     def strength(self) -> float:
         """The mean TPR over false-positive rates spread evenly on a log scale. For comparing attacks."""
         lowest = min(max(_LOWEST_FPR_THAT_COUNTS, 10 / self.non_members), 0.5)
         allowed = np.geomspace(lowest, 1, 50) * self.non_members
-        return float(np.interp(allowed, self.false_positives, self.true_positives).mean() / self.members)
+        return float(self._hits_splitting_ties(allowed).mean() / self.members)
 
     def epsilon(self, delta: float = 0.0, tries: int = 1) -> float:
         """A lower bound at 95%, corrected for the thresholds tried here and for `tries` such curves."""
@@ -166,11 +178,10 @@ class Roc:
 
     def beats_chance(self, tries: int = 1) -> bool:
         """On average, or in the tail alone. `tries` is the number of attacks that get this test."""
-        auc, _ = self._auc_and_variance()
         members, non_members = self.members, self.non_members
         # Mann and Whitney's variance if the scores say nothing, with the correction for ties.
         ties = np.diff(self.true_positives + self.false_positives).astype(np.float64)
         total = members + non_members
-        variance = (total + 1 - (ties**3 - ties).sum() / (total * (total - 1))) / (12 * members * non_members)
+        variance = (total + 1 - ((ties * ties) @ ties - total) / (total * (total - 1))) / (12 * members * non_members)
         needed = -scipy.special.ndtri(ALPHA / (2 * tries)) * math.sqrt(max(variance, 0))
-        return bool(auc - 0.5 > needed + 1e-12) or self.epsilon(tries=2 * tries) > 0
+        return bool(self.area - 0.5 > needed + 1e-12) or self.epsilon(tries=2 * tries) > 0

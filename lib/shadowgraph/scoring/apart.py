@@ -9,22 +9,22 @@ from dataclasses import replace
 import numpy as np
 
 from shadowgraph.attacks.held_out import Scores
-from shadowgraph.attacks.risk import evidence_of
-from shadowgraph.attacks.suite import AttackScores, run_attacks
+from shadowgraph.attacks.suite import AttackScores
 from shadowgraph.data.subject import Subject
-from shadowgraph.parallel import on_threads
 from shadowgraph.records import Floats
+from shadowgraph.scoring.attacking import Attacking
+from shadowgraph.scoring.counting import Counting
+from shadowgraph.scoring.crew import Crew
 from shadowgraph.scoring.scored import FlagsAndRisk
-from shadowgraph.scoring.shadow_sums import gather
 from shadowgraph.shadows.shadow_set import ShadowSet
 from shadowgraph.tasks import Task
 
 
 def score_apart(subject: Subject, task: Task, shadows: ShadowSet, beside: FlagsAndRisk, fpr: float) -> FlagsAndRisk:
     """They get the columns that the other records have in `beside`, but for the attacks that need IN shadows."""
-    seen = gather(subject, [task], shadows.tables, "", on_threads).variants[0]
-    (attacked,), theirs = run_attacks([seen], on_threads), beside.attacked
-    judged = FlagsAndRisk.of(attacked, evidence_of(seen), None, None, fpr)
+    attacking = Attacking(subject, Counting.of_records(subject), fpr, Crew(), "")
+    attacked, theirs = attacking.run(task, [], shadows.tables).own.records, beside.attacked
+    judged = FlagsAndRisk.of(attacked, None, None, fpr)
     scores = {name: each for name, each in attacked.scores.items() if name in theirs.scores}
     scores[theirs.default] = Scores(_on_the_scale_of(theirs, attacked))
     return replace(

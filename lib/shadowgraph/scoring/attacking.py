@@ -1,86 +1,111 @@
-"""Runs the attacks on one list of records, for the target's outputs or for a what-if's."""
+"""Runs the attacks on all the records, for the target's outputs and for each what-if's."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Self
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
-from shadowgraph.attacks.held_out import KnownNonMembers
-from shadowgraph.attacks.suite import AttackScores, run_attacks
 from shadowgraph.data.subject import Subject
-from shadowgraph.parallel import Starmap
-from shadowgraph.records import sampled
-from shadowgraph.scoring.assessment import KnownScores, known_scores
+from shadowgraph.parallel import in_turn
+from shadowgraph.progress import Progress
+from shadowgraph.records import Membership, Rows
+from shadowgraph.scoring.blocks import Block, cut, distinct
 from shadowgraph.scoring.counting import Counting
-from shadowgraph.scoring.settings import ScoreSettings
-from shadowgraph.scoring.shadow_sums import Gathered, gather
-from shadowgraph.scoring.stand_ins import StandInScores
-from shadowgraph.shadows.shadow_set import ShadowSet
+from shadowgraph.scoring.crew import Crew
+from shadowgraph.scoring.dealing import ENOUGH_TO_LEARN_FROM, deal
+from shadowgraph.scoring.joining import Place, joined
+from shadowgraph.scoring.one_block import Attacked, Variant, attack, observe, open_and_attack
+from shadowgraph.shadows.shadow_set import TableSource
 from shadowgraph.tasks import Task
 
-_SAMPLE = 100_000  # With half of these on each side, a TPR at 1% is known to within about a point.
 _FEWEST_OF_A_SIDE = 10_000  # With fewer, a what-if's interval would hide the change that it is there to show.
+_MOST_SHADOWS_FOR_ONE_JOB = 32  # Summing more takes longer than the attacks do.
 
 
 @dataclass(frozen=True)
-class Attacked:
-    """The attacks' scores for one variant of the outputs."""
-
-    records: AttackScores
-    counted: AttackScores
-    """Of the people if they are known, and otherwise of the records."""
-    counting: Counting
-    on_pool: bool
+class Outcome:
+    own: Attacked
+    what_ifs: list[Attacked]
+    truth_of_what_ifs: Membership | None
+    """A what-if gives only one figure, so it takes only the first blocks."""
+    shadows: dict[str, TableSource]
+    """Those that were used, by their digests."""
 
 
 @dataclass(frozen=True)
 class Attacking:
     subject: Subject
-    shadows: ShadowSet
-    settings: ScoreSettings
-    starmap: Starmap
-    target_digest: str
+    counting: Counting
+    fpr: float
+    crew: Crew
+    target_digest: str | None
+    """A shadow whose file has it is a copy of the target. None where the subject is one of the shadows."""
 
-    @cached_property
-    def counting(self) -> Counting:
-        return Counting.of(self.subject, self.settings)
+    def run(self, task: Task, what_ifs: Sequence[Task], sources: Sequence[TableSource]) -> Outcome:
+        """Reads each shadow once for them all."""
+        dealt = deal(self.subject, self.counting) if task.is_scored_in_blocks else []
+        with threadpool_limits(1):
+            if len(dealt) > 1:
+                return self._in_blocks(task, what_ifs, sources, dealt)
+            return self._as_one_block(task, what_ifs, sources)
 
-    def run(self, tasks: Sequence[Task]) -> tuple[Gathered, list[Attacked]]:
-        """Reads each shadow once for all the tasks."""
-        gathered = gather(self.subject, tasks, self.shadows.tables, self.target_digest, self.starmap)
-        aside, people, on_pool = self._known_non_members(), self.counting.people, gathered.variants[0].on_pool
-        found = run_attacks([replace(each, non_members=aside) for each in gathered.variants], self.starmap)
-        counted = [people.attacked(each, on_pool) for each in found] if people else found
-        return gathered, [Attacked(*each, self.counting, on_pool) for each in zip(found, counted, strict=True)]
+    def _as_one_block(self, task: Task, what_ifs: Sequence[Task], sources: Sequence[TableSource]) -> Outcome:
+        """Its shadows are read side by side, and then its attacks run so."""
+        block = Block.of(self.subject, self.counting).reading(self.subject, task, self.target_digest, sources)
+        variants = _variants(task, what_ifs)
+        gathered = observe(block, variants, len(block.target), self.crew.reading)
+        if len(used := distinct(gathered.digests, sources, self.target_digest)) < len(sources):
+            return self._as_one_block(task, what_ifs, list(used.values()))
+        own, *cut_down = attack(block, gathered, variants, self.fpr, self.crew.anywhere)
+        return Outcome(own, cut_down, self.counting.truth, used)
 
-    def known(self, attacked: Attacked, is_faithful: bool) -> tuple[KnownScores, StandInScores | None]:
-        """The scores that figures are measured on, and the stand-ins that they are from, if they are."""
-        counted, counting = attacked.counted, attacked.counting
-        if self.subject.no_non_members and (
-            stand_ins := StandInScores.of(counted, counting.of_record, is_faithful, self.settings.fpr)
-        ):
-            return stand_ins.known, stand_ins
-        return known_scores(counted, counting.truth, counting.of_record, attacked.on_pool), None
-
-    def sample(self) -> Self | None:
-        """Of whole people. None if the records are few, or a sample would keep too few members or non-members."""
-        of_record, truth = self.counting.of_record, self.counting.truth
-        if len(of_record) <= _SAMPLE or self.settings.set_aside:
-            return None
-        count = int(of_record.max()) + 1
-        drawn = sampled(count, count * _SAMPLE // len(of_record))
+    def _in_blocks(
+        self, task: Task, what_ifs: Sequence[Task], sources: Sequence[TableSource], dealt: list[Rows]
+    ) -> Outcome:
+        """Each block and variant is a job. The first block's go first, as the others need what they fit."""
+        subject, of_record, truth, crew = self.subject, self.counting.of_record, self.counting.truth, self.crew
+        whole, variants = Block.of(subject, self.counting), _variants(task, what_ifs)
+        blocks, used = cut(whole, subject, task, self.target_digest, sources, dealt, crew)
+        counted = [np.unique(of_record[rows]) for rows in dealt] if self.counting.people else dealt
+        to_learn_from = _enough([len(rows) for rows in dealt], ENOUGH_TO_LEARN_FROM)
         sides = [truth.member, truth.known & ~truth.member] if truth else []
-        if not len(drawn) or any(side.any() and side[drawn].sum() < _FEWEST_OF_A_SIDE for side in sides):
-            return None
-        return replace(self, subject=self.subject.take(np.flatnonzero(np.isin(of_record, drawn))))
+        enough = [_enough([side[each].sum() for each in counted], _FEWEST_OF_A_SIDE) for side in sides if side.any()]
+        sample = max([to_learn_from, *enough])
 
-    def of_answers(self) -> Self:
-        return replace(self, subject=replace(self.subject, file=None))
+        places = [list(zip(_among_all(dealt), _among_all(counted), strict=True))]
+        places += [list(zip(_in_a_row(dealt[:sample]), _in_a_row(counted[:sample]), strict=True))] * (len(variants) - 1)
+        within = crew.within if len(used) > _MOST_SHADOWS_FOR_ONE_JOB else in_turn
+        found: dict[int, Attacked] = {}
+        progress, done = Progress("Attacking blocks of records", sum(map(len, places))), 0
 
-    def _known_non_members(self) -> KnownNonMembers | None:
-        if (aside := self.counting.records_aside) is None:
-            return None
-        inputs = self.subject.inputs
-        return KnownNonMembers(aside, inputs.rough_features() if inputs else None, self.subject.predictions.labels)
+        def run(jobs: list[tuple[int, int]], further: Sequence[Callable[[], Block]]) -> None:
+            nonlocal done
+            given = [(blocks[at], further, variants[kind], len(of_record), self.fpr, within) for kind, at in jobs]
+            for (kind, at), (part, fitted) in zip(jobs, crew.anywhere(open_and_attack, given), strict=True):
+                found[kind] = joined(found.get(kind), part, *places[kind][at])
+                variants[kind] = variants[kind] if at else replace(variants[kind], fitted=fitted)
+                progress.update(done := done + 1)
+
+        run([(kind, 0) for kind in range(len(variants))], blocks[1:to_learn_from])
+        run([(kind, at) for kind, own in enumerate(places) for at in range(1, len(own))], ())
+        own, *cut_down = found.values()
+        return Outcome(own, cut_down, truth and truth.take(np.concatenate(counted[:sample])), used)
+
+
+def _variants(task: Task, what_ifs: Sequence[Task]) -> list[Variant]:
+    return [Variant(task, is_what_if=False), *(Variant(each, is_what_if=True) for each in what_ifs)]
+
+
+def _enough(counts: Sequence[int], wanted: int) -> int:
+    """How many blocks it takes for their counts to reach that, or else all."""
+    return min(int(np.searchsorted(np.cumsum(counts), wanted)) + 1, len(counts))
+
+
+def _among_all(dealt: Sequence[Rows]) -> list[Place]:
+    return [Place(rows, sum(map(len, dealt))) for rows in dealt]
+
+
+def _in_a_row(dealt: Sequence[Rows]) -> list[Place]:
+    ends = np.cumsum([len(rows) for rows in dealt])
+    return _among_all(np.split(np.arange(ends[-1]), ends[:-1]))

@@ -1,7 +1,8 @@
 """Exposure for each value of each group column, and for pairs of them with each other and with the label."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from itertools import combinations, pairwise
 
 import numpy as np
@@ -9,12 +10,29 @@ import pandas as pd
 
 from shadowgraph.data.membership.traits import EMPTY, Words
 from shadowgraph.data.subject import Subject
-from shadowgraph.metrics.groups import Naming
-from shadowgraph.records import Floats, Rows
+from shadowgraph.metrics.groups import Naming, Tally
+from shadowgraph.records import Flags, Floats, Rows
 from shadowgraph.scoring.assessment import KnownScores
 from shadowgraph.verdict.exposure import AND, POOLED, SMALLEST_GROUP, WORST_POOLED, GroupLeakage
 
 _BANDS = 4  # Quarters.
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    codes: Rows
+    values: Words
+    """Those that occur, in order. Each record's code is its place among them."""
+
+    @classmethod
+    def of(cls, name: str, words: Words) -> "Column":
+        return cls(name, *pd.factorize(words, sort=True))
+
+    def beside(self, other: "Column") -> "Column":
+        codes, pairs = pd.factorize(self.codes * len(other.values) + other.codes)
+        both = Column.of("", self.values[pairs // len(other.values)] + AND + other.values[pairs % len(other.values)])
+        return Column(self.name + AND + other.name, both.codes[codes], both.values)
 
 
 def by_group(
@@ -24,47 +42,67 @@ def by_group(
         return []
     if (naming := Naming.at(fpr, known.scores[attack], known.members)) is None:
         return []
-    columns = [(name, *_split(values, known)) for name, values in _columns(subject, labels, known)]
-    looked_at = sum(len(large) + bool(small) for _, large, small in columns)
-    with_small = looked_at + sum(len(small) for _, _, small in columns)
 
-    def row(column: str, value: str, group: Rows, among: int) -> GroupLeakage:
-        figures = naming.tpr(group, among), naming.fpr(group), naming.difference(group, among)
-        return GroupLeakage(column, value, int(known.members[group].sum()), *figures)
+    def tally(groups: Rows, count: int) -> Tally:
+        """A person is in every group that a record of theirs is in."""
+        return naming.tally(*known.in_groups(groups), count)
 
-    rows = []
-    for column, large, small in columns:
-        rows += [row(column, value, group, looked_at) for value, group in large.items()]
-        if not small:
+    columns = list(_columns(subject, labels, tally))
+    looked_at = sum(int(_is_large(each).sum() + _is_small(each).any()) for _, each in columns)
+    with_small = looked_at + sum(int(_is_small(each).sum()) for _, each in columns)
+
+    def rows(column: Column, values: Iterable[str], some: Tally, among: int) -> list[GroupLeakage]:
+        figures = some.members.tolist(), some.tprs(among), some.fprs(), naming.differences(some, among)
+        return [GroupLeakage(column.name, *each) for each in zip(values, *figures, strict=True)]
+
+    found = []
+    for column, each in columns:
+        large, small = _is_large(each), _is_small(each)
+        found += rows(column, column.values[large], each.take(large), looked_at)
+        if not small.any():
             continue
-        pool = row(column, POOLED, np.unique(np.concatenate(small)), looked_at)
-        rows += [pool] if pool.members >= SMALLEST_GROUP or column in subject.traits.groups else []
+        (pool,) = rows(column, [POOLED], tally(small[column.codes].astype(np.intp), 2).take(np.array([1])), looked_at)
+        found += [pool] if pool.members >= SMALLEST_GROUP or column.name in subject.traits.groups else []
         # A pool's average could hide one group whose members are all named. That is told, but not which it is.
-        worst = row(column, WORST_POOLED, max(small, key=naming.surprise), with_small)
-        rows += [worst] if len(small) > 1 and worst.differs == "more" else []
-    return rows
+        of_small = each.take(small)
+        (worst,) = rows(column, [WORST_POOLED], of_small.take(of_small.surprise().argmax()[None]), with_small)
+        found += [worst] if small.sum() > 1 and worst.differs == "more" else []
+    return found
 
 
-def _columns(subject: Subject, labels: dict[str, Words], known: KnownScores) -> Iterator[tuple[str, Words]]:
-    single = [(name, _banded_if_need_be(values, known)) for name, values in subject.traits.groups.items()]
-    yield from single
-    grouped = {name.strip().lower() for name, _ in single}
-    others = [(name, values) for name, values in labels.items() if name.strip().lower() not in grouped]
-    for (first, firsts), (second, seconds) in combinations(single + others, 2):
-        if first not in subject.traits.groups:
+def _is_large(tally: Tally) -> Flags:
+    return tally.members >= SMALLEST_GROUP
+
+
+def _is_small(tally: Tally) -> Flags:
+    return (tally.members > 0) & ~_is_large(tally)
+
+
+def _columns(
+    subject: Subject, labels: dict[str, Words], tally: Callable[[Rows, int], Tally]
+) -> Iterator[tuple[Column, Tally]]:
+    def tallied(column: Column) -> tuple[Column, Tally]:
+        return column, tally(column.codes, len(column.values))
+
+    single = []
+    for name, words in subject.traits.groups.items():
+        column, own = tallied(Column.of(name, words))
+        # A quantity whose values are often too rare to report is taken by quarters.
+        everyone = tally(np.zeros_like(column.codes), 1).members[0]
+        if 3 * own.members[_is_small(own)].sum() > everyone and len(column.values) > _BANDS:
+            with suppress(ValueError):
+                numbers = np.array([np.nan if value == EMPTY else float(value) for value in column.values])
+                column, own = tallied(Column.of(name, in_bands(numbers[column.codes])))
+        single.append(column)
+        yield column, own
+    grouped = {column.name.strip().lower() for column in single}
+    others = [Column.of(name, words) for name, words in labels.items() if name.strip().lower() not in grouped]
+    for first, second in combinations(single + others, 2):
+        if first.name not in subject.traits.groups:
             break
-        both = firsts + AND + seconds
-        if len(set(both)) > max(len(set(firsts)), len(set(seconds))):  # Otherwise one decides the other.
-            yield first + AND + second, both
-
-
-def _banded_if_need_be(values: Words, known: KnownScores) -> Words:
-    """A quantity whose values are often too rare to report is taken by quarters."""
-    pooled = sum(known.members[group].sum() for group in _split(values, known)[1])
-    with suppress(ValueError):
-        if 3 * pooled > known.members.sum() and len(set(values)) > _BANDS:
-            return in_bands(np.array([np.nan if value == EMPTY else float(value) for value in values]))
-    return values
+        both = first.beside(second)
+        if len(both.values) > max(len(first.values), len(second.values)):  # Otherwise one decides the other.
+            yield tallied(both)
 
 
 def in_bands(numbers: Floats) -> Words:
@@ -76,19 +114,3 @@ def in_bands(numbers: Floats) -> Words:
     names = [*(f"up to {each}" for each in words[:1]), *(f"over {a}, up to {b}" for a, b in pairwise(words))]
     names += [*(f"over {each}" for each in words[-1:]), EMPTY]
     return np.array(names, dtype=object)[np.where(finite, np.searchsorted(edges, numbers), -1)]
-
-
-def _split(values: Words, known: KnownScores) -> tuple[dict[str, Rows], list[Rows]]:
-    """The large groups by their values, and the small ones that have a member.
-
-    A person is in every group that a record of theirs is in.
-    """
-    codes, names = pd.factorize(values, sort=True)
-    counts, large, small = np.bincount(codes), {}, []
-    for name, rows in zip(names, np.split(np.argsort(codes), np.cumsum(counts)[:-1]), strict=True):
-        group = known.among(rows)
-        if (members := known.members[group].sum()) >= SMALLEST_GROUP:
-            large[name] = group
-        elif members:
-            small.append(group)
-    return large, small

@@ -28,6 +28,11 @@ class Counting:
     """Known non-members that the attacks and the flags may use. `truth` has them as unknown."""
 
     @classmethod
+    def of_records(cls, subject: Subject) -> Self:
+        """For scores that no figure is measured on."""
+        return cls(None, np.arange(len(subject.predictions)), None)
+
+    @classmethod
     def of(cls, subject: Subject, settings: ScoreSettings) -> Self:
         truth, people, of_record = subject.truth, None, np.arange(len(subject.predictions))
         if subject.traits.people is not None:

@@ -1,31 +1,46 @@
 """The findings of the attack on a model's file."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 import numpy as np
 
 from shadowgraph.attacks.held_out import Observations
-from shadowgraph.attacks.on_file import MOST_EXTRA_MISFIT, extra_misfit, shadows_with_files
+from shadowgraph.attacks.on_file import MOST_EXTRA_MISFIT, shadows_with_files
 from shadowgraph.data.outputs.file_scores import POORER_LISTS, FileScores
 from shadowgraph.metrics.leakage import Leakage
 from shadowgraph.metrics.roc import Roc
-from shadowgraph.records import Membership, has_both_sides
+from shadowgraph.records import Flags, Membership, has_both_sides
 from shadowgraph.verdict.leaves import LeafFindings, ListLeak
 
 
-def leaf_findings(seen: Observations, truth: Membership | None, fpr: float) -> LeafFindings | None:
+@dataclass(frozen=True)
+class ShadowFile:
+    file: FileScores
+    members: Flags
+
+
+def files_of(seen: Observations) -> list[ShadowFile]:
+    return [ShadowFile(each.file, each.members) for each in shadows_with_files(seen) if each.file]
+
+
+def leaf_findings(
+    file: FileScores | None, shadows: Sequence[ShadowFile], truth: Membership | None, fpr: float
+) -> LeafFindings | None:
     """Without members and non-members of the target's, the poorer lists are measured on the first shadow's file."""
-    if (file := seen.file) is None:
+    if file is None:
         return None
-    shadows, by_list = shadows_with_files(seen), []
+    by_list = []
     of_target = truth is not None and has_both_sides(truth.member[truth.known]) and not file.lacks_non_members
     if of_target and truth:
         by_list = _by_list(file, truth, fpr)
-    elif shadows and (first := shadows[0]).file:
-        by_list = _by_list(first.file, Membership(first.members, np.ones(len(first.members), dtype=bool)), fpr)
+    elif shadows:
+        by_list = _by_list(shadows[0].file, Membership(shadows[0].members, np.ones_like(shadows[0].members)), fpr)
     return LeafFindings(
         file.is_stripped,
         list(file.gaps),
         file.misfit,
-        bool(shadows) and extra_misfit(seen) > MOST_EXTRA_MISFIT,
+        bool(shadows) and file.misfit - max(each.file.misfit for each in shadows) > MOST_EXTRA_MISFIT,
         len(shadows),
         by_list,
         lists_are_of_a_shadow=not of_target,

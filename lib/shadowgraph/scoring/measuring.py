@@ -5,8 +5,6 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from shadowgraph.attacks.held_out import Observations
-from shadowgraph.attacks.noise import Noise
 from shadowgraph.data.membership.traits import Words
 from shadowgraph.data.outputs.views import each_view
 from shadowgraph.data.subject import Subject
@@ -15,12 +13,14 @@ from shadowgraph.metrics.intervals import Estimate, proportion
 from shadowgraph.metrics.leakage import Leakage, precision_at_prior
 from shadowgraph.metrics.replicas import Replication
 from shadowgraph.metrics.roc import Roc
-from shadowgraph.records import Flags, Rows, has_both_sides
+from shadowgraph.records import Flags, has_both_sides
 from shadowgraph.scoring import assessment
 from shadowgraph.scoring.assessment import KnownScores
 from shadowgraph.scoring.by_class import class_exposure
 from shadowgraph.scoring.by_group import by_group, in_bands
 from shadowgraph.scoring.counting import Counting
+from shadowgraph.scoring.fits import ShadowFits
+from shadowgraph.scoring.one_block import Attacked, FirstBlock
 from shadowgraph.scoring.resemblance import compare_with_shadows, count_useless
 from shadowgraph.scoring.risk_spread import spread_of
 from shadowgraph.scoring.scored import FlagsAndRisk
@@ -43,8 +43,7 @@ _FEWEST_WRONGLY_NAMED = 5  # With fewer, the true threshold may well lie above e
 class Measuring:
     subject: Subject
     task: Task
-    seen: Observations
-    noise: Noise | None
+    attacked: Attacked
     counting: Counting
     judged: FlagsAndRisk
     """Of what is counted."""
@@ -56,10 +55,10 @@ class Measuring:
     """With the records that are scored apart, which give the test score."""
     stand_ins: StandInScores | None
 
-    def findings(self, records_flagged: Flags | None, pool_labels: Rows) -> Findings:
+    def findings(self, records_flagged: Flags | None) -> Findings:
         findings, fpr = self._of_every_attack(), self.settings.fpr
         attack, leading = findings.headline_attack, findings.leading
-        by_class = self._by_class(attack, records_flagged, pool_labels)
+        by_class = self._by_class(attack, records_flagged)
         each_group = partial(by_group, self.subject, self._labels, attack=attack, fpr=fpr)
         groups = self.stand_ins.groups(each_group) if self.stand_ins else each_group(self.known)
         findings = replace(findings, by_class=by_class, by_group=groups, risk=self._risk(attack))
@@ -79,6 +78,15 @@ class Measuring:
     def rates(self) -> list[float]:
         return [*self.settings.rates, *({self._resolvable_fpr or self.settings.fpr} - {*self.settings.rates})]
 
+    @property
+    def _first(self) -> FirstBlock:
+        assert self.attacked.first
+        return self.attacked.first
+
+    @property
+    def _shadows(self) -> ShadowFits | None:
+        return self.attacked.fits and self.attacked.fits.shadows
+
     @cached_property
     def _resolvable_fpr(self) -> float | None:
         non_members, fpr = int((~self.known.members).sum()), self.settings.fpr
@@ -92,11 +100,11 @@ class Measuring:
         attack, records = findings.headline_attack, self._known_records
         findings = replace(findings, near_copies=self.task.near_copies(records) if records else None)
         members_HN, scores_HN = attacked.members_HN, attacked.scores[attack].held_out_HN
-        if own_shadows := not self.seen.on_pool and members_HN is not None and has_both_sides(members_HN):
+        if own_shadows := not self.attacked.on_pool and members_HN is not None and has_both_sides(members_HN):
             like_members, separation = beside_shadows(attacked, truth) or (None, None)
             findings = replace(findings, like_members=like_members, separation=separation)
             if members_HN is not None and scores_HN is not None:
-                pooled = Roc.of(scores_HN.ravel(), members_HN.ravel())
+                pooled = assessment.of_shadows(scores_HN, members_HN)
                 findings = replace(findings, shadows_leak=Leakage.of(pooled, self.rates))
         lenders = attacked if own_shadows and not unlike_shadows(findings) else None
         exposure = class_exposure(self._named_classes, known, truth.known, lenders, attack, self.settings)
@@ -147,11 +155,15 @@ class Measuring:
         return self.task.classes(self.subject.predictions.labels)
 
     def _of_every_attack(self) -> Findings:
-        subject, task, seen, known, judged = self.subject, self.task, self.seen, self.known, self.judged
-        curves = {name: known.roc(name) for name in known.scores}
-        attacked, held_out, quality = judged.attacked, seen.held_out, self._quality()
+        subject, task, shadows, known, judged = self.subject, self.task, self._shadows, self.known, self.judged
+        attacked, fits, quality = judged.attacked, self.attacked.fits, self._quality()
+        leakages, better_than_chance = {}, []
+        for name in known.scores:  # One curve at a time, as each is larger than its scores.
+            roc = known.roc(name)
+            leakages[name] = self._leakage(name, roc)
+            better_than_chance += [name] * roc.beats_chance(tries=len(known.scores))
         people, truth, aside = self.counting.people, self.counting.truth, self.counting.aside
-        own_held_out = None if seen.on_pool else held_out
+        own = None if self.attacked.on_pool else shadows
         followed = judged.flagged_by_shadows if aside is None else judged.flagged
         flagged, over_threshold = (None if each is None else int(each.sum()) for each in (judged.flagged, followed))
         vouched = self.replication is not None and self.replication.vouches_for(self.are_clones)
@@ -166,7 +178,7 @@ class Measuring:
             classes=len(subject.class_names),
             labelled=subject.labelled,
             views=len(each_view(subject.predictions)),
-            shadows=seen.sums.models if seen.sums else 0,
+            shadows=shadows.count if shadows else 0,
             outputs=task.outputs,
             target_accuracy=task.accuracy,
             quality=quality if subject.labelled else None,
@@ -183,13 +195,13 @@ class Measuring:
             exceeds_shadows=judged.exceeds_shadows,
             one_sided_truth=truth is not None and known.basis != "true_membership" and not self.stand_ins,
             people_in_both=subject.people_in_both,
-            records_never_in=int((seen.sums.inside.count == 0).sum()) if seen.sums else 0,
-            records_never_out=int((seen.sums.outside.count == 0).sum()) if seen.sums else 0,
+            records_never_in=int((~shadows.has_in).sum()) if shadows else 0,
+            records_never_out=int((~shadows.has_out).sum()) if shadows else 0,
             uncovered_share=self._uncovered_share(),
-            useless_shadows=count_useless(seen.target, own_held_out.shadows.kept) if own_held_out else 0,
-            straddling_share=people.straddling(own_held_out.members_HN) if people and own_held_out else 0.0,
-            attacks={name: self._leakage(name, roc) for name, roc in curves.items()},
-            better_than_chance=[name for name, roc in curves.items() if roc.beats_chance(tries=len(curves))],
+            useless_shadows=count_useless(fits) if fits and own else 0,
+            straddling_share=people.straddling(own.members_HN) if people and own else 0.0,
+            attacks=leakages,
+            better_than_chance=better_than_chance,
             precision_at_prior=[],
             epsilon_lower_bound=None,
             delta=_DELTA,
@@ -198,8 +210,8 @@ class Measuring:
             by_class=[],
             group_columns=list(subject.traits.groups),
             what_if=[],
-            control=task.control(self._known_records, seen.target) if self._known_records else None,
-            resemblance=compare_with_shadows(seen, subject.truth, quality, self.noise, vouched) if held_out else None,
+            control=task.control(self._known_records, self._first.target) if self._known_records else None,
+            resemblance=compare_with_shadows(self.attacked, subject.truth, quality, vouched) if shadows else None,
             replication=self.replication,
             shadows_are_clones=self.are_clones,
             run_to_run=assessment.run_to_run(attacked, self.settings.fpr),
@@ -208,10 +220,11 @@ class Measuring:
     def _leakage(self, attack: str, roc: Roc) -> Leakage:
         return self.stand_ins.leakage(attack, self.rates) if self.stand_ins else Leakage.of(roc, self.rates)
 
-    def _by_class(self, attack: str, flagged: Flags | None, pool_labels: Rows) -> list[ClassLeakage]:
+    def _by_class(self, attack: str, flagged: Flags | None) -> list[ClassLeakage]:
         if not (classes := self._classes):
             return []
-        measured = self.task.classes(pool_labels) if self.known.on_pool else classes
+        pool_labels = self._first.pool_labels
+        measured = self.task.classes(pool_labels) if self.known.on_pool and pool_labels is not None else classes
         names, fpr = self.subject.class_names, self.settings.fpr
         rows = assessment.by_class(self.known, attack, names, classes, measured, flagged, fpr)
         if not self.settings.summary_only:
@@ -222,7 +235,7 @@ class Measuring:
 
     def _risk(self, attack: str) -> RiskSpread | None:
         judged, truth = self.judged, self.counting.truth
-        if judged.risk is None or judged.flagged is None or self.seen.sums is None:
+        if judged.risk is None or judged.flagged is None or self._shadows is None:
             return None
         members = named = None
         if truth and self.known.basis == "true_membership":
@@ -237,14 +250,14 @@ class Measuring:
             named,
             self.subject,
             self._labels,
-            self.seen.sums,
+            self._shadows,
             self.counting.of_record,
         )
 
     def _uncovered_share(self) -> float:
-        if (sums := self.seen.sums) is None:
+        if (shadows := self._shadows) is None:
             return 0.0
-        uncovered = (sums.inside.count == 0) | (sums.outside.count == 0)
+        uncovered = ~(shadows.has_in & shadows.has_out)
         return float(
             uncovered[self.known.place >= 0].mean() if self.known.basis == "true_membership" else uncovered.mean()
         )

@@ -5,18 +5,19 @@ from typing import Self
 
 import numpy as np
 import scipy.special
-import scipy.stats
 
 from shadowgraph.attacks.held_out import Scores
 from shadowgraph.attacks.suite import AttackScores
 from shadowgraph.attacks.table import ATTACKS
 from shadowgraph.data.membership.traits import Words
+from shadowgraph.metrics.ranks import ranks
 from shadowgraph.records import Flags, Floats, Membership, Rows
 
 
 @dataclass(frozen=True)
 class People:
     names: list[str]
+    """Left out of a block of records."""
     of_record: Rows
     records: Rows
     """How many each has."""
@@ -26,9 +27,14 @@ class People:
         names, of_record, records = np.unique(people, return_inverse=True, return_counts=True)
         return cls(names.tolist(), of_record, records)
 
+    def take(self, rows: Rows) -> Self:
+        """Those whose records these are, in the same order."""
+        _, of_record, records = np.unique(self.of_record[rows], return_inverse=True, return_counts=True)
+        return type(self)([], of_record, records)
+
     def total(self, values: Floats | Flags) -> Floats:
         """Over each person's records, which are the last axis."""
-        return np.apply_along_axis(lambda each: np.bincount(self.of_record, each, len(self.names)), -1, values)
+        return np.apply_along_axis(lambda each: np.bincount(self.of_record, each, len(self.records)), -1, values)
 
     def membership(self, truth: Membership) -> Membership:
         member = self.total(truth.member) > 0
@@ -57,6 +63,5 @@ class People:
         if adds_up:
             totals_MP = self.total(every_MN)
         else:  # Stouffer's method, under which having many records is no evidence in itself.
-            ranks_MN = scipy.stats.rankdata(every_MN).reshape(every_MN.shape)
-            totals_MP = self.total(scipy.special.ndtri(ranks_MN / (every_MN.size + 1))) / np.sqrt(self.records)
+            totals_MP = self.total(scipy.special.ndtri(ranks(every_MN) / (every_MN.size + 1))) / np.sqrt(self.records)
         return Scores(totals_MP[0], totals_MP[1:] if len(totals_MP) > 1 else None, tuned=scores.tuned)

@@ -2,27 +2,43 @@
 
 import numpy as np
 
-from shadowgraph.attacks.held_out import Observations
-from shadowgraph.attacks.signals import Stat
 from shadowgraph.data.subject import Subject
 from shadowgraph.metrics.replicas import Compared, Replication
 from shadowgraph.parallel import Starmap
-from shadowgraph.scoring.shadow_sums import gather
-from shadowgraph.shadows.shadow_set import ShadowSet
+from shadowgraph.records import Floats
+from shadowgraph.scoring.aligning import for_aligning, read_aligned
+from shadowgraph.scoring.dealing import block_size
+from shadowgraph.scoring.fits import Fits
+from shadowgraph.shadows.shadow_set import ShadowSet, TableSource
 from shadowgraph.tasks import Task
 
 
 def compare_with_replicas(
-    subject: Subject, task: Task, seen: Observations, replicas: ShadowSet, starmap: Starmap
+    subject: Subject, task: Task, fits: Fits, replicas: ShadowSet, starmap: Starmap
 ) -> Replication | None:
-    if not (seen.held_out and (truth := subject.truth)):
+    shadows, truth = fits.shadows, subject.truth
+    if not (shadows and truth):
         return None
-    read = gather(subject, [task], replicas.tables, None, starmap).variants[0].held_out
-    assert read
-    models, shadows = [seen.target, *(each.signals for each in read.shadows.kept)], seen.held_out.shadows.kept
-    outputs, fit = (
-        Compared(np.stack([each[stat] for each in models]), np.stack([each.signals[stat] for each in shadows]))
-        for stat in (seen.target.modelled, Stat.CONFIDENCE)
-    )
-    members_HN = np.stack([each.members for each in shadows])
-    return Replication.of(outputs, fit, truth.member, truth.known & ~truth.member, members_HN)
+    bare = for_aligning(subject)
+    # Two with the same outputs count as one, as two shadows do.
+    read = dict(starmap(_fits_of, [(bare, task, source) for source in replicas.tables]))
+    models = [fits, *read.values()]
+
+    def compared(each: list[Floats], shadows_HN: Floats) -> Compared:
+        models_MN = np.stack(each, dtype=shadows_HN.dtype)  # Rounded as the target's are.
+        return Compared(models_MN.astype(np.float64), shadows_HN.astype(np.float64))
+
+    outputs = fit = compared([each.confidence for each in models], shadows.confidence_HN)
+    if shadows.modelled_HN is not None:
+        outputs = compared([each.modelled for each in models if each.modelled is not None], shadows.modelled_HN)
+    return Replication.of(outputs, fit, truth.member, truth.known & ~truth.member, shadows.members_HN)
+
+
+def _fits_of(subject: Subject, task: Task, source: TableSource) -> tuple[str, Fits]:
+    read = read_aligned(subject, task, None, source)
+    count = -(-len(read.model) // block_size(read.model)) if task.is_scored_in_blocks else 1
+    parts = [
+        Fits.of_one(task.signals(read.model.take(rows))) for rows in np.array_split(np.arange(len(read.model)), count)
+    ]
+    modelled = [each.modelled for each in parts if each.modelled is not None]
+    return read.digest, Fits(np.hstack([each.confidence for each in parts]), np.hstack(modelled) if modelled else None)

@@ -8,17 +8,17 @@ import pandas as pd
 import scipy.stats
 from numpy.typing import NDArray
 
-from shadowgraph.attacks.signals import Stat
-from shadowgraph.attacks.sums import ShadowSums
 from shadowgraph.data.membership.traits import EMPTY, Words
 from shadowgraph.data.subject import Subject
 from shadowgraph.metrics.intervals import proportion
 from shadowgraph.records import Flags, Floats, Rows
 from shadowgraph.scoring.by_group import in_bands
+from shadowgraph.scoring.fits import ShadowFits
 from shadowgraph.verdict.exposure import SMALLEST_GROUP, CommonTrait, RiskBand, RiskSpread
 
 _FEWEST = 10  # One for each tenth.
 _MOST_TRAITS, _MOST_CODES = 5, 10
+_MOST_FOR_TRAITS = 100_000
 _LEAST_SHARE, _LEAST_RATIO, _FALSE_CLAIMS = 0.1, 1.3, 0.01
 
 
@@ -29,7 +29,7 @@ def spread_of(
     named: Floats | None,
     subject: Subject,
     labels: dict[str, Words],
-    sums: ShadowSums,
+    shadows: ShadowFits,
     of_record: Rows,
 ) -> RiskSpread | None:
     """The first four have an entry for each person, or each record. `of_record` gives each record's entry."""
@@ -48,14 +48,20 @@ def spread_of(
         return RiskBand(len(some), float(risk[some].mean()), *shares)
 
     tenths = np.array_split(ranked, 10)
+    # A trait has to be in a tenth of the riskiest, which shows in a sample.
+    ranked_sample = ranked[:: -(-len(ranked) // _MOST_FOR_TRAITS)]
+    place = np.full(len(risk), -1)
+    place[ranked_sample] = np.arange(len(ranked_sample))
+    rows = np.flatnonzero(place[of_record] >= 0) if len(ranked_sample) < len(ranked) else np.arange(len(of_record))
+    places = place[of_record[rows]] + 1
     traits = (
-        (column, words, np.bincount(of_record, has, len(risk))[ranked] > 0)
-        for column, words, has in _traits(subject, labels, sums)
+        (column, words, np.bincount(places[has], minlength=len(ranked_sample) + 1)[1:] > 0)
+        for column, words, has in _traits(subject, labels, shadows, rows)
     )
     worst = band(ranked[: max(len(ranked) // 100, 1)])
     riskier, safer = (flagged[half].sum() for half in np.array_split(ranked, 2))
     borne_out = bool(members is None or safer - riskier <= np.sqrt(safer + riskier))
-    in_common = _in_common(traits, len(tenths[0])) if borne_out else []
+    in_common = _in_common(traits, -(-len(ranked_sample) // 10)) if borne_out else []
     return RiskSpread(float(risk[ranked].mean()), [*map(band, tenths)], worst, in_common, borne_out)
 
 
@@ -76,21 +82,23 @@ def _in_common(traits: Iterator[tuple[str, str, Flags]], riskiest: int) -> list[
     return list(clearest.values())[:_MOST_TRAITS]
 
 
-def _traits(subject: Subject, labels: dict[str, Words], sums: ShadowSums) -> Iterator[tuple[str, str, Flags]]:
-    """A column, a trait in words, and the records that have it."""
+def _traits(
+    subject: Subject, labels: dict[str, Words], shadows: ShadowFits, rows: Rows
+) -> Iterator[tuple[str, str, Flags]]:
+    """A column, a trait in words, and which of those records have it."""
     if subject.class_names and len(labels) == 1:
         yield (
             "",
             "they are exceptions, which a model gets wrong unless it has seen them",
-            sums.outside.mean(Stat.QUALITY) < 0.5,
+            shadows.quality_out[rows] < 0.5,
         )
     else:
-        fit = sums.outside.mean(Stat.CONFIDENCE)
+        fit = shadows.confidence_out[rows]
         yield "", "they are exceptions, which a model fits badly unless it has seen them", fit < np.quantile(fit, 0.25)
-    columns = subject.inputs.readable_columns(subject.column_names) if subject.inputs else {}
+    columns = subject.inputs.take(rows).readable_columns(subject.column_names) if subject.inputs else {}
     grouped = {name.strip().lower() for name in subject.traits.groups}
     columns = {name: values for name, values in columns.items() if name.strip().lower() not in grouped}
-    columns |= subject.traits.groups | labels
+    columns |= {name: values[rows] for name, values in (subject.traits.groups | labels).items()}
     for column, values in columns.items():
         codes, names = pd.factorize(_as_categories(values), sort=True)
         for code in np.flatnonzero(np.bincount(codes) >= max(SMALLEST_GROUP, _LEAST_SHARE * len(codes) / 100)):
@@ -100,7 +108,8 @@ def _traits(subject: Subject, labels: dict[str, Words], sums: ShadowSums) -> Ite
 def _as_categories(values: NDArray[Any]) -> NDArray[Any]:
     if values.dtype.kind in "iuf" and len(np.unique(values)) > _MOST_CODES:
         return in_bands(values.astype(np.float64))
-    return np.array([as_cell(value) for value in values.tolist()], dtype=object)
+    codes, distinct = pd.factorize(values, use_na_sentinel=False)
+    return np.array([as_cell(value) for value in distinct.tolist()], dtype=object)[codes]
 
 
 def as_cell(value: object) -> str:

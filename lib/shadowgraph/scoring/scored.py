@@ -9,15 +9,15 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from shadowgraph.attacks.calibration import calibrate, threshold_for
-from shadowgraph.attacks.held_out import Observations
 from shadowgraph.attacks.noise import Noise
-from shadowgraph.attacks.risk import Evidence, estimate_risk
 from shadowgraph.attacks.suite import AttackScores
 from shadowgraph.data.outputs.predictions import label_column
 from shadowgraph.data.subject import Subject
 from shadowgraph.metrics.intervals import Estimate
 from shadowgraph.records import Flags, Floats
 from shadowgraph.scoring.assessment import KnownScores
+from shadowgraph.scoring.fits import Fits
+from shadowgraph.scoring.one_block import FirstBlock
 from shadowgraph.scoring.people import People
 from shadowgraph.scoring.secrets import TriedSecrets
 from shadowgraph.tasks import Task
@@ -39,20 +39,10 @@ class FlagsAndRisk:
     risk: Floats | None = None
 
     @classmethod
-    def of(
-        cls,
-        attacked: AttackScores,
-        evidence: Evidence | None,
-        noise: Noise | None,
-        non_members: Flags | None,
-        fpr: float,
-    ) -> Self:
-        default, members_HN, judged = attacked.scores[attacked.default], attacked.members_HN, cls(attacked)
-        if found := calibrate(default, members_HN, fpr, noise):
-            assert evidence and default.held_out_HN is not None and members_HN is not None
-            evidence = replace(evidence, of_held_out=evidence.of_held_out[: len(members_HN)])
-            risk = estimate_risk(evidence, default.held_out_HN, members_HN, fpr)
-            judged = cls(attacked, **vars(found), risk=risk)
+    def of(cls, attacked: AttackScores, noise: Noise | None, non_members: Flags | None, fpr: float) -> Self:
+        default, judged = attacked.scores[attacked.default], cls(attacked)
+        if found := calibrate(default, attacked.members_HN, fpr, noise):
+            judged = cls(attacked, **vars(found), risk=attacked.risk)
         if non_members is None:
             return judged
         threshold = threshold_for(default.target[non_members], fpr)
@@ -67,7 +57,8 @@ class FlagsAndRisk:
 class RunScores:
     subject: Subject
     task: Task
-    seen: Observations
+    fits: Fits
+    first: FirstBlock
     records: FlagsAndRisk
     people: People | None
     counted: FlagsAndRisk

@@ -1,13 +1,15 @@
 """Whether the non-members are strangers to the target. If they are not, a leak has nothing to show against."""
 
 import numpy as np
-import scipy.stats
 
 from shadowgraph.attacks.suite import AttackScores
 from shadowgraph.metrics.intervals import Estimate, Z
+from shadowgraph.metrics.ranks import ranks
 from shadowgraph.records import Floats, Membership, has_both_sides
+from shadowgraph.scoring.dealing import of_each_side
 
 _FEWEST_HELD_OUT = 2  # One can't show how far models differ by luck.
+_MOST_OF_A_SIDE = 100_000  # A mean rank is then known to a thousandth.
 
 
 def beside_shadows(attacked: AttackScores, truth: Membership) -> tuple[Estimate, Estimate] | None:
@@ -18,11 +20,12 @@ def beside_shadows(attacked: AttackScores, truth: Membership) -> tuple[Estimate,
     scores, members_HN = attacked.scores[attacked.default], attacked.members_HN
     if members_HN is None or scores.held_out_HN is None or len(members_HN) < _FEWEST_HELD_OUT:
         return None
-    members_HN, members = members_HN[:, truth.known], truth.member[truth.known]
+    rows = of_each_side(truth.member, truth.known, _MOST_OF_A_SIDE)
+    members_HN, members = members_HN[:, rows], truth.member[rows]
     if not all(map(has_both_sides, members_HN)):
         return None
-    every_MN = np.vstack([scores.held_out_HN, scores.target if scores.parts_PN is None else scores.parts_PN])
-    ranks_MN = scipy.stats.rankdata(every_MN[:, truth.known]).reshape(len(every_MN), -1) / len(members)
+    parts_PN = scores.target[None] if scores.parts_PN is None else scores.parts_PN
+    ranks_MN = ranks(np.vstack([scores.held_out_HN[:, rows], parts_PN[:, rows]])) / len(members)
     ranks_HN, own = ranks_MN[: len(members_HN)], ranks_MN[len(members_HN) :].mean(axis=0)
     inside_H, outside_H = ((ranks_HN * side).sum(axis=1) / side.sum(axis=1) for side in (members_HN, ~members_HN))
     if (gap := (inside_H - outside_H).mean()) <= 0:

@@ -27,6 +27,7 @@ class Continuations(Task):
     quality_name: ClassVar[str] = "share of samples that begin with the right token"
     labels: ClassVar[LabelKind] = NoLabel()
     outputs: ClassVar[str] = "sampled text"
+    is_scored_in_blocks: ClassVar[bool] = False
 
     @classmethod
     def of(cls, subject: Subject) -> Self:

@@ -44,6 +44,7 @@ class Language(Task):
     outputs: ClassVar[str] = "a log-probability for each token"
     shadows_are_costly: ClassVar[bool] = True  # Each is a fine-tune, and the base alone shows most leaks.
     outputs_reveal_records: ClassVar[bool] = True  # Whoever has the model can rebuild the texts from them.
+    is_scored_in_blocks: ClassVar[bool] = False
     same_within: ClassVar[float] = 0.001  # An answer is a mean over many tokens.
 
     @staticmethod

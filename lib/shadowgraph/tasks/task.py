@@ -96,6 +96,8 @@ class Task(Protocol):
     """If so, they are trained only when asked for, or for a gate."""
     outputs_reveal_records: ClassVar[bool] = False
     """If so, a summary-only run keeps none."""
+    is_scored_in_blocks: ClassVar[bool] = True
+    """If not, its attacks, its control and its own findings get the signals of all the records at once."""
     same_within: ClassVar[float] = 0.05
     """How far an answer may move from one run to the next, and count as unchanged."""
 

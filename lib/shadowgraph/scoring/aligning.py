@@ -1,0 +1,88 @@
+"""Reads a shadow's table, checks it against the target's, and puts its rows in the target's order."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from shadowgraph.data.membership.traits import Traits
+from shadowgraph.data.outputs.file_scores import FileScores
+from shadowgraph.data.subject import Subject
+from shadowgraph.errors import InputError
+from shadowgraph.records import POOL_PREFIX, Flags, Predictions, Rows, rows_of, rows_that_differ, sampled
+from shadowgraph.scoring.dealing import ENOUGH_TO_LEARN_FROM, block_size
+from shadowgraph.shadows.shadow_set import TableSource
+from shadowgraph.tasks import Task
+
+_VALUES_THAT_PROVE_A_COPY = 50
+
+
+@dataclass(frozen=True)
+class Aligned:
+    digest: str
+    model: Predictions
+    members: Flags
+    file: FileScores | None = None
+    pool: "Aligned | None" = None
+    """On the records that it trained on, if those are none of the target's."""
+
+    def take(self, rows: Rows) -> "Aligned":
+        return Aligned(self.digest, self.model.take(rows), self.members[rows], self.file and self.file.take(rows))
+
+
+def for_aligning(subject: Subject) -> Subject:
+    """No job is sent the target's membership."""
+    return replace(subject, truth=None, inputs=None, traits=Traits(), base=None, spelling=None, file=None)
+
+
+def read_aligned(subject: Subject, task: Task, target_digest: str | None, source: TableSource) -> Aligned:
+    """`target_digest` is None where the subject is one of the shadows, and only lists the records."""
+    given, digest = source.read()
+    target = subject.predictions
+    if digest == target_digest:  # It will be left out.
+        return Aligned(digest, target, np.zeros(len(target), dtype=bool))
+    file, table = FileScores.in_table(given), task.read(given, source.where, subject.class_names)
+    del given  # It is as large as the outputs.
+    table = table.in_order_of(subject.class_names, source.where)
+    if table.membership is None or not table.membership.known.all():
+        raise InputError(f"{source.where} needs a 'member' value in every row: a shadow's split is known.")
+    whole, ids = Aligned(digest, table.predictions, table.membership.member, file), table.predictions.ids
+    rows = rows_of(subject.ids_in_shadows, ids)
+    if len(absent := np.flatnonzero(rows < 0)):
+        raise InputError(
+            f"{source.where} has no row for {len(absent):,} of the target's {len(rows):,} ids, such as "
+            f"'{subject.ids_in_shadows[absent[0]]}'. Its own ids look like '{ids[0]}'."
+        )
+    own = whole if np.array_equal(rows, np.arange(len(ids))) else whole.take(rows)
+    if not table.labelled:
+        own = replace(own, model=replace(own.model, labels=target.labels))
+    _check_beside_target(task, own.model, subject, source.where)
+    if target_digest is not None and _is_a_copy(own.model, target):
+        raise InputError(f"{source.where} has the target's own outputs. Take it out of the shadows.")
+    is_on_a_pool = whole.members.any() and not own.members.any()
+    return replace(own, pool=whole.take(_pool_rows(whole.model, rows))) if is_on_a_pool else own
+
+
+def _is_a_copy(model: Predictions, target: Predictions) -> bool:
+    """Two models may agree on a few coarse outputs, but not on many different values."""
+    same = all(np.array_equal(model.outputs_NC[:rows], target.outputs_NC[:rows]) for rows in (100, None))
+    return same and len(np.unique(target.outputs_NC)) > _VALUES_THAT_PROVE_A_COPY
+
+
+def _pool_rows(model: Predictions, of_target: Rows) -> Rows:
+    """The attacks only learn from them, so a block's worth will do."""
+    others = np.delete(np.arange(len(model)), of_target)
+    others = others[model.ids.take(others).order()]
+    # Candidates that the target was not asked about are in the tables too, and are never members.
+    named = others[model.ids.take(others).start_with(POOL_PREFIX)]
+    own = named if len(named) else others
+    return own[sampled(len(own), max(block_size(model), ENOUGH_TO_LEARN_FROM))]
+
+
+def _check_beside_target(task: Task, model: Predictions, subject: Subject, where: str) -> None:
+    target = subject.predictions
+    task.check_shadow(model, target, where)
+    if subject.labelled and len(differ := rows_that_differ(model.labels, target.labels)):
+        raise InputError(
+            f"Record '{subject.ids_in_shadows[differ[0]]}' has label {model.labels[differ[0]]} in {where}, "
+            f"and {target.labels[differ[0]]} in the target."
+        )

@@ -1,0 +1,122 @@
+"""Attacks one block of records. What is fitted to the first block serves for the others."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shadowgraph.attacks.held_out import Fitted, Observations
+from shadowgraph.attacks.noise import Noise, noise_of
+from shadowgraph.attacks.risk import estimate_risk, evidence_of
+from shadowgraph.attacks.signals import Signals, Stat
+from shadowgraph.attacks.suite import AttackScores, run_attacks
+from shadowgraph.attacks.sums import Moments
+from shadowgraph.parallel import Starmap, in_turn
+from shadowgraph.records import Floats
+from shadowgraph.scoring.blocks import Block
+from shadowgraph.scoring.fits import Fits
+from shadowgraph.scoring.leaves import ShadowFile, files_of
+from shadowgraph.scoring.shadow_sums import Gathered, gather
+from shadowgraph.tasks import Task
+
+
+@dataclass(frozen=True)
+class Variant:
+    """The target's outputs as they are, or cut down."""
+
+    task: Task
+    is_what_if: bool
+    fitted: Fitted = field(default_factory=Fitted)
+
+
+@dataclass(frozen=True)
+class FirstBlock:
+    """What one block is enough to tell."""
+
+    noise: Noise | None
+    files: list[ShadowFile]
+    pool_labels: NDArray[Any] | None
+    """None unless the shadows trained on a pool."""
+    target: Signals
+    outside: Moments | None
+    """These two are of all the records if the task is not scored in blocks."""
+
+
+@dataclass(frozen=True)
+class Attacked:
+    records: AttackScores
+    people: AttackScores | None
+    on_pool: bool
+    fits: Fits | None = None
+    quality_totals: Floats | None = None
+    """The sum of the shadows' test scores and their number, for members and then for the rest."""
+    first: FirstBlock | None = None
+
+    @property
+    def counted(self) -> AttackScores:
+        return self.people or self.records
+
+
+def observe(block: Block, variants: Sequence[Variant], records: int, starmap: Starmap) -> Gathered:
+    """`records` counts those of all the blocks."""
+    gathered = gather(
+        block.target, [each.task for each in variants], block.shadows, records, variants[0].fitted, starmap
+    )
+    seen = [
+        replace(each, non_members=block.non_members, file=None if own.is_what_if else block.file, fitted=own.fitted)
+        for each, own in zip(gathered.variants, variants, strict=True)
+    ]
+    return replace(gathered, variants=seen)
+
+
+def attack(
+    block: Block, gathered: Gathered, variants: Sequence[Variant], fpr: float, starmap: Starmap
+) -> list[Attacked]:
+    found = []
+    for seen, variant, records in zip(
+        gathered.variants, variants, run_attacks(gathered.variants, starmap), strict=True
+    ):
+        each = Attacked(records, block.people and block.people.attacked(records, seen.on_pool), seen.on_pool)
+        found.append(each if variant.is_what_if else _in_full(each, block, seen, gathered, fpr))
+    return found
+
+
+def open_and_attack(
+    opened: Callable[[], Block],
+    further: Sequence[Callable[[], Block]],
+    variant: Variant,
+    records: int,
+    fpr: float,
+    starmap: Starmap,
+) -> tuple[Attacked, Fitted]:
+    """One job. `further` blocks add to what the learned attack is fitted to."""
+    variants, block = [replace(variant, fitted=Fitted(variant.fitted))], opened()
+    gathered = observe(block, variants, records, starmap)
+    more = [partial(_observed, each, variants, records, starmap) for each in further]
+    gathered = replace(gathered, variants=[replace(gathered.variants[0], further=more)])
+    return attack(block, gathered, variants, fpr, in_turn)[0], variants[0].fitted
+
+
+def _observed(opened: Callable[[], Block], variants: Sequence[Variant], records: int, starmap: Starmap) -> Observations:
+    return observe(opened(), variants, records, starmap).variants[0]
+
+
+def _in_full(found: Attacked, block: Block, seen: Observations, gathered: Gathered, fpr: float) -> Attacked:
+    found, is_first = replace(found, fits=Fits.of(seen)), "noise" not in seen.fitted
+    noise = seen.fitted.once("noise", lambda: noise_of(seen))
+    if is_first:
+        first = FirstBlock(noise, files_of(seen), gathered.pool_labels, seen.target, seen.sums and seen.sums.outside)
+        found = replace(found, first=first)
+    if not seen.held_out:
+        return found
+    evidence, people = evidence_of(seen), found.people
+    records = replace(found.records, risk=estimate_risk(evidence, found.records, fpr, seen.fitted))
+    if people and block.people and not seen.on_pool:
+        fitted = seen.fitted.once("people", Fitted)
+        people = replace(people, risk=estimate_risk(evidence.mapped(block.people.describe), people, fpr, fitted))
+    sides = seen.held_out.shadows.sums.sides
+    totals = np.array([(side.total_NS[:, Stat.QUALITY].sum(), side.count.sum()) for side in sides])
+    return replace(found, records=records, people=people, quality_totals=totals)

@@ -14,10 +14,11 @@ from shadowgraph.cluster.workers import Workers
 from shadowgraph.data.outputs import predictions
 from shadowgraph.data.subject import Subject
 from shadowgraph.parallel import on_threads
-from shadowgraph.records import Membership
+from shadowgraph.scoring.blocks import Block
+from shadowgraph.scoring.counting import Counting
+from shadowgraph.scoring.one_block import Variant, observe
 from shadowgraph.scoring.score import score
 from shadowgraph.scoring.settings import ScoreSettings
-from shadowgraph.scoring.shadow_sums import gather
 from shadowgraph.shadows.shadow_set import ShadowSet, TableSource
 from shadowgraph.shadows.splits import fold_members
 from shadowgraph.tasks.classification import Classification
@@ -34,6 +35,11 @@ def made_up(records, count):
         shadows,
         ShadowSet.in_memory([predictions.to_table(*s) for s in shadows]),
     )
+
+
+def gather(subject, tasks, sources, digest, starmap):
+    block = Block.of(subject, Counting.of_records(subject)).reading(subject, tasks[0], digest, sources)
+    return observe(block, [Variant(task, is_what_if=False) for task in tasks], len(block.target), starmap)
 
 
 def test_each_shadow_is_read_once_for_all_what_ifs_and_the_batches_sum_to_the_whole():
@@ -96,31 +102,6 @@ def test_a_new_attack_needs_only_its_line_in_the_table(cli, monkeypatch, tmp_pat
     assert cli("score", "target.parquet", "--shadows", "shadows", "--out", "out", "--no-what-if").code == 0
     assert "new_0" in read_summary("out")["attacks"]
     assert "Newcomer 0" in (tmp_path / "out/report.html").read_text()
-
-
-def test_outputs_too_large_for_one_pass_give_the_same_what_ifs(monkeypatch):
-    subject, task, _, tables = made_up(200, 2)
-    together = score(subject, task, tables, ScoreSettings()).findings
-    monkeypatch.setattr("shadowgraph.scoring.score._MOST_OUTPUTS_FOR_ONE_PASS", 100)
-    assert len(together.what_if) == 3
-    assert score(subject, task, tables, ScoreSettings()).findings == together
-
-
-def test_many_records_give_their_what_ifs_from_a_sample_and_their_own_figures_from_all(monkeypatch):
-    world = World(4000, classes=2)
-    members = world.half()
-    subject = Subject(world.model(members), ["0", "1"], world.ids, Membership(members, np.ones_like(members)))
-    task = Classification.of(subject)
-    tables = ShadowSet.in_memory([predictions.to_table(*each) for each in world.shadows(2)])
-    whole = score(subject, task, tables, ScoreSettings()).findings
-    monkeypatch.setattr("shadowgraph.scoring.attacking._SAMPLE", 2000)
-    assert score(subject, task, tables, ScoreSettings()).findings == whole  # It would have too few members.
-    monkeypatch.setattr("shadowgraph.scoring.attacking._FEWEST_OF_A_SIDE", 500)
-    found = score(subject, task, tables, ScoreSettings()).findings
-    assert found.attacks == whole.attacks
-    for sampled, of_all in zip(found.what_if, whole.what_if, strict=True):
-        assert sampled.leakage.members + sampled.leakage.non_members == 2000
-        assert sampled.leakage.auc.value == pytest.approx(of_all.leakage.auc.value, abs=0.03)
 
 
 @pytest.mark.parametrize(("folds", "left_out"), [(5, 1), (5, 4), (8, 2)])

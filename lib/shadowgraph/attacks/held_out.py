@@ -1,7 +1,7 @@
 """Shadows that are attacked as if they were the target. Their splits are known, so attacks are tuned on them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self, TypeVar
 
@@ -29,6 +29,12 @@ class Fitted(dict[str, Any]):
         found: Result = self[name]
         return found
 
+    def settled(self, name: str, sums: ShadowSums) -> ShadowSums:
+        """With the first block's overall variance. An outlier would otherwise put its block on a scale of its own."""
+        overall = self.once(name, lambda: [side.overall() for side in sums.sides])
+        inside, outside = (replace(side, overall_2S=each) for side, each in zip(sums.sides, overall, strict=True))
+        return replace(sums, inside=inside, outside=outside)
+
 
 @dataclass(frozen=True)
 class Scores:
@@ -44,12 +50,14 @@ class Scores:
 @dataclass(frozen=True)
 class HeldOut:
     shadows: ShadowSignals
-    places: list[list[int]] | None = None
-    """Of each group's shadows, if another block of records has settled them."""
+    fitted: Fitted = field(default_factory=Fitted)
 
     @cached_property
     def groups(self) -> list[list[Shadow]]:
-        return [[self.shadows.kept[at] for at in group] for group in self.places or self.shadows.held_out_groups()]
+        return [
+            [self.shadows.kept[at] for at in group]
+            for group in self.fitted.once("groups", self.shadows.held_out_groups)
+        ]
 
     @property
     def models(self) -> list[Shadow]:
@@ -65,7 +73,8 @@ class HeldOut:
 
     @cached_property
     def folds(self) -> list[tuple[list[Shadow], ShadowSums]]:
-        return [(group, self.shadows.sums_without(group)) for group in self.groups]
+        sums = enumerate(map(self.shadows.sums_without, self.groups))
+        return [(self.groups[number], self.fitted.settled(f"fold {number}", each)) for number, each in sums]
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,11 @@ def shadow_network(seen: Observations) -> Scores:
     target, held_out = seen.target, seen.held_out
     assert held_out
     of_shadows = [_features(shadow.signals) for shadow in held_out.models]
-    scorers = seen.fitted.once("shadow_network", lambda: fit_to_halves([(of_shadows, held_out.members_HN)], _fit))
+    assert target.classes
+    # It learns each class apart, so a block of other classes needs a network of its own.
+    classes = np.unique(target.classes.labels) if target.wrong_NC.shape[1] <= _MOST_INPUT_CLASSES else np.zeros(0)
+    name = f"shadow network for {classes.tolist()}"
+    scorers = seen.fitted.once(name, lambda: fit_to_halves([(of_shadows, held_out.members_HN)], _fit))
     features = _features(target)
     return Scores(np.mean([scorer(features) for scorer in scorers], axis=0), cross_score(of_shadows, scorers))
 

@@ -2,13 +2,12 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from shadowgraph.data.outputs.tokens import Tokens
-from shadowgraph.records import Floats, Rows
+from shadowgraph.records import Floats
 
 
 class Stat(IntEnum):
@@ -83,18 +82,6 @@ class Signals:
     def __getitem__(self, stat: int) -> Floats:
         return self.stats_NS[:, stat]
 
-    def take(self, rows: Rows) -> Self:
-        """Only what is compared with the shadows' sums: neither the whole outputs nor the tokens."""
-        classes = self.classes and ClassSignals(self.classes.labels[rows], self.classes.wrong_NC[rows])
-        return type(self)(
-            by_column(self.stats_NS, rows), self.log_likelihood[rows], self.modelled, classes, self.further
-        )
-
     @property
     def wrong_NC(self) -> NDArray[np.float32]:
         return self.classes.wrong_NC if self.classes else np.zeros((len(self), 0), dtype=np.float32)
-
-
-def by_column(values_NS: Floats, rows: Rows) -> Floats:
-    """Those rows, with each column in one piece of memory, as the attacks read a column at a time."""
-    return values_NS.T.take(rows, axis=1).T

@@ -6,14 +6,14 @@ that it left behind would break ties in favour of its own members.
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property, reduce
 from itertools import chain
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from shadowgraph.attacks.signals import Signals, by_column
+from shadowgraph.attacks.signals import Signals
 from shadowgraph.data.outputs.file_scores import FileScores
 from shadowgraph.records import Flags, Floats, Rows
 
@@ -38,6 +38,8 @@ class Moments:
     squares_NS: Floats
     total_T: Floats | float = 0.0
     """Of a language model's log-probability for each token."""
+    overall_2S: Floats | None = None
+    """The mean and the variance of all values, if another block of records has settled them."""
 
     @classmethod
     def of(cls, signals: Signals, counted: Flags) -> Self:
@@ -53,21 +55,28 @@ class Moments:
             self.total_T + other.total_T,
         )
 
-    def take(self, rows: Rows) -> Self:
-        """Without the tokens."""
-        return type(self)(self.count[rows], *(by_column(each, rows) for each in (self.total_NS, self.squares_NS)))
+    def overall(self) -> Floats:
+        if self.overall_2S is not None:
+            return self.overall_2S
+        means, squares = (each.sum(axis=0) / max(self.count.sum(), 1) for each in (self.total_NS, self.squares_NS))
+        return np.stack([means, np.maximum(squares - means**2, 0)])
 
     def overall_mean(self, stat: int) -> float:
-        return float(self.total_NS[:, stat].sum() / max(self.count.sum(), 1))
+        return float(self.overall()[0, stat])
 
     def overall_variance(self, stat: int) -> float:
-        mean_square = self.squares_NS[:, stat].sum() / max(self.count.sum(), 1)
-        return max(float(mean_square) - self.overall_mean(stat) ** 2, 0.0)
+        return float(self.overall()[1, stat])
 
     def mean(self, stat: int) -> Floats:
         """A record with no shadow on this side takes the mean of all records."""
-        means: Floats = self.total_NS[:, stat] / np.maximum(self.count, 1)
-        return means if self.count.all() else np.where(self.count > 0, means, self.overall_mean(stat))
+        return self._means_NS[:, stat]
+
+    @cached_property
+    def _means_NS(self) -> Floats:
+        means_NS: Floats = self.total_NS / np.maximum(self.count, 1)[:, None]
+        means_NS[self.count == 0] = self.overall()[0]
+        means_NS.flags.writeable = False
+        return means_NS
 
     def token_means(self, record_T: Rows, otherwise_T: Floats) -> Floats:
         count_T = self.count[record_T]
@@ -95,9 +104,6 @@ class ShadowSums:
     @property
     def sides(self) -> tuple[Moments, Moments]:
         return self.inside, self.outside
-
-    def take(self, rows: Rows) -> Self:
-        return type(self)(self.models, self.inside.take(rows), self.outside.take(rows), self.wrong_total_NC[rows])
 
     def mean_wrong_NC(self) -> Floats:
         return self.wrong_total_NC / self.models

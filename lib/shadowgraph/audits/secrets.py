@@ -73,7 +73,7 @@ def with_secrets(scored: RunScores, secrets: TriedSecrets) -> RunScores:
         return judged if judged.risk is None else replace(judged, risk=np.where(exposed, 1.0, judged.risk))
 
     of_counted = np.bincount(scored.people.of_record, holds_one) > 0 if scored.people else holds_one
-    found = secrets.findings(recited_passages(scored.subject, scored.seen.target.tokens))
+    found = secrets.findings(recited_passages(scored.subject, scored.first.target.tokens))
     return replace(
         scored,
         records=at_risk(scored.records, holds_one),

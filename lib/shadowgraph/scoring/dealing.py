@@ -39,8 +39,8 @@ def deal(subject: Subject, counting: Counting) -> list[Rows]:
         labels = np.zeros(len(sizes), np.min_scalar_type(len(subject.class_names)))
         labels[of_record] = model.labels
         order = order[np.argsort(labels[order], kind="stable")]
-        if len(sizes) / count / len(subject.class_names) < _OF_A_CLASS / 2:
-            run = max(min(_OF_A_CLASS, len(sizes) // count // 4), 1)
+        if len(model) / count / len(subject.class_names) < _OF_A_CLASS / 2:
+            run = max(min(_OF_A_CLASS, len(model) // count // 4) * len(sizes) // len(model), 1)
     places = np.empty(len(sizes), np.min_scalar_type(count))
     places[order] = np.arange(len(sizes)) // run % count
     block_of = places[of_record]

@@ -62,9 +62,8 @@ class Attacked:
 
 def observe(block: Block, variants: Sequence[Variant], records: int, starmap: Starmap) -> Gathered:
     """`records` counts those of all the blocks."""
-    gathered = gather(
-        block.target, [each.task for each in variants], block.shadows, records, variants[0].fitted, starmap
-    )
+    tasks, fitted = [each.task for each in variants], [each.fitted for each in variants]
+    gathered = gather(block.target, tasks, block.shadows, records, fitted, starmap)
     seen = [
         replace(each, non_members=block.non_members, file=None if own.is_what_if else block.file, fitted=own.fitted)
         for each, own in zip(gathered.variants, variants, strict=True)
@@ -76,9 +75,8 @@ def attack(
     block: Block, gathered: Gathered, variants: Sequence[Variant], fpr: float, starmap: Starmap
 ) -> list[Attacked]:
     found = []
-    for seen, variant, records in zip(
-        gathered.variants, variants, run_attacks(gathered.variants, starmap), strict=True
-    ):
+    attacked = run_attacks(gathered.variants, starmap)
+    for seen, variant, records in zip(gathered.variants, variants, attacked, strict=True):
         each = Attacked(records, block.people and block.people.attacked(records, seen.on_pool), seen.on_pool)
         found.append(each if variant.is_what_if else _in_full(each, block, seen, gathered, fpr))
     return found

@@ -85,11 +85,11 @@ class RunScores:
         columns = {
             "id": pa.array(predictions.ids, pa.string()),
             "label": label_column(predictions.labels) if has_labels else pa.nulls(count, pa.int64()),
-            "score": judged.scores,
+            "score": judged.scores.astype(np.float64),
             "member_probability": _or_nulls(judged.member_probability, count, pa.float64()),
             "flagged": _or_nulls(judged.flagged, count, pa.bool_()),
         }
-        by_attack = {f"score_{name}": each.target for name, each in judged.attacked.scores.items()}
+        by_attack = {f"score_{name}": each.target.astype(np.float64) for name, each in judged.attacked.scores.items()}
         if self.secrets:
             columns["secrets_extracted"] = self.secrets.extracted_from(predictions.ids)
         return pa.table(columns | by_attack | {"risk": _or_nulls(judged.risk, count, pa.float64())})
@@ -100,7 +100,7 @@ class RunScores:
         columns = {
             "person": pa.array(self.people.names, pa.string()),
             "records": self.people.records,
-            "score": judged.scores,
+            "score": judged.scores.astype(np.float64),
             "flagged": _or_nulls(judged.flagged, count, pa.bool_()),
             "risk": _or_nulls(judged.risk, count, pa.float64()),
         }
@@ -108,4 +108,4 @@ class RunScores:
 
 
 def _or_nulls(values: NDArray[Any] | None, count: int, kind: pa.DataType) -> pa.Array:
-    return pa.nulls(count, kind) if values is None else pa.array(values, kind)
+    return pa.nulls(count, kind) if values is None else pa.array(values).cast(kind)

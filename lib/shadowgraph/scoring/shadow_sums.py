@@ -79,7 +79,7 @@ def gather(
     tasks: Sequence[Task],
     shadows: Sequence[Reader],
     records: int,
-    fitted: Fitted,
+    fitted: Sequence[Fitted],
     starmap: Starmap,
 ) -> Gathered:
     """`target` is one block of that many `records`. Every block holds out the shadows that the first one did."""
@@ -94,22 +94,23 @@ def gather(
         assert total
         return total
 
-    total = read(None, [[each] for each in shadows[: fitted.get("kept") or number_to_keep(records)]], keep=True)
+    total = read(None, [[each] for each in shadows[: fitted[0].get("kept") or number_to_keep(records)]], keep=True)
     while (
         (held := len(total.digests)) < len(shadows)
-        and "kept" not in fitted
+        and "kept" not in fitted[0]
         and is_part_of_a_round((total.on_pool or total.on_target).kept[0])
     ):
         total = read(total, [shadows[held : held + 1]], keep=True)
-    fitted["kept"], size = held, max(_SMALLEST_BATCH, -(-(len(shadows) - held) // _MOST_BATCHES))
+    fitted[0]["kept"], size = held, max(_SMALLEST_BATCH, -(-(len(shadows) - held) // _MOST_BATCHES))
     total = read(total, [shadows[start : start + size] for start in range(held, len(shadows), size)], keep=False)
 
     variants, own, pool = [], total.on_target, total.on_pool
     for number, signals in enumerate(starmap(_signals, [(task, target) for task in tasks])):
         on_target = ShadowSignals.of(own.kept[number], own.sums[number])
         tried = ShadowSignals.of(pool.kept[number], pool.sums[number]) if pool else on_target
-        held_out = HeldOut(tried, fitted.once("groups", tried.held_out_groups))
-        variants.append(Observations(signals, on_target.sums, held_out, on_pool=pool is not None))
+        sums = fitted[number].settled("sums", on_target.sums)
+        held_out = HeldOut(tried if pool else replace(tried, sums=sums), fitted[number])
+        variants.append(Observations(signals, sums, held_out, on_pool=pool is not None))
     return Gathered(variants, total.digests, pool.records.labels if pool else None)
 
 

@@ -1,0 +1,228 @@
+"""Many records are attacked in blocks, which must cost neither strength nor the flags' threshold."""
+
+import os
+import tempfile
+import tracemalloc
+from collections import Counter
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pytest
+
+from shadowgraph.cluster.workers import Workers
+from shadowgraph.data.membership.traits import Traits
+from shadowgraph.data.outputs import predictions
+from shadowgraph.data.outputs.file_scores import FileScores
+from shadowgraph.data.subject import Subject
+from shadowgraph.errors import AuditError
+from shadowgraph.records import Membership, Predictions
+from shadowgraph.scoring import attacking, dealing
+from shadowgraph.scoring.counting import Counting
+from shadowgraph.scoring.score import score
+from shadowgraph.scoring.settings import ScoreSettings
+from shadowgraph.shadows.shadow_set import ShadowSet, TableSource
+from shadowgraph.tasks.classification import Classification
+from shadowgraph.tasks.regression import Regression
+from tests.support import World
+
+RECORDS, NO_WHAT_IF = 9000, ScoreSettings(what_if=False)
+
+
+def made_up(records=RECORDS, classes=2, shadows=4, people=1, pool=0):
+    """Each person has that many records in a row."""
+    world = World(records, classes, leak=2 / people)
+
+    def half():
+        return world.half()[: records // people].repeat(people)
+
+    members, splits = half(), [each for _ in range(shadows // 2) for first in [half()] for each in (first, ~first)]
+    traits = Traits((np.arange(records) // people).astype(str).astype(object) if people > 1 else None)
+    names, truth = [f"{each}" for each in range(classes)], Membership(members, np.ones_like(members))
+    subject = Subject(world.model(members), names, world.ids, truth, traits=traits)
+    models = [(world.model(split), split) for split in splits]
+    if pool:
+        others = World(pool, classes, leak=2, seed=1)
+        ids, labels = world.ids + [f"pool/{each}" for each in others.ids], np.r_[world.labels, others.labels]
+        nobody = world.half(0)
+        models = [
+            (
+                Predictions(ids, labels, np.vstack([world.model(nobody).outputs_NC, each.outputs_NC]), "logits"),
+                np.r_[nobody, split],
+            )
+            for each, split in others.shadows(shadows)
+        ]
+    return subject, models
+
+
+def scored(subject, models, settings=NO_WHAT_IF, kind=Classification, **more):
+    tables = [predictions.to_table(*each) if isinstance(each, tuple) else each for each in models]
+    return score(subject, kind.of(subject), ShadowSet.in_memory(tables), settings, **more)
+
+
+def as_regression(subject, models):
+    def changed(model):
+        error = np.diff(model.outputs_NC)[:, 0] * (2 * model.labels - 1)
+        labels = np.arange(len(model)) % 100.0
+        return Predictions(model.ids, labels, (labels + np.exp(-error / 4))[:, None], "quantities")
+
+    return replace(subject, predictions=changed(subject.predictions), class_names=[]), [
+        (changed(m), s) for m, s in models
+    ]
+
+
+def with_files(subject, models):
+    def file(members):
+        return FileScores(2 * np.random.default_rng(members.sum()).normal(size=len(members)) + 4 * members - 2)
+
+    tables = [file(split).added_to(predictions.to_table(model, split)) for model, split in models]
+    return replace(subject, file=file(subject.truth.member)), tables
+
+
+CASES = {
+    "two pairs": lambda: made_up(),
+    "one pair": lambda: made_up(shadows=2),
+    "no shadows": lambda: made_up(shadows=0),
+    "a pool": lambda: made_up(pool=5000),
+    "people": lambda: made_up(people=2),
+    "many classes": lambda: made_up(classes=30),
+    "regression": lambda: (*as_regression(*made_up()), NO_WHAT_IF, Regression),
+    "files": lambda: with_files(*made_up()),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_blocks_give_what_the_whole_gives(monkeypatch, case):
+    given = CASES[case]()
+    whole = scored(*given)
+    monkeypatch.setattr(dealing, "_MOST_RECORDS", RECORDS // 3)
+    in_blocks = scored(*given)
+    before, after = whole.findings, in_blocks.findings
+    assert after.attacks_run == before.attacks_run
+    assert not np.array_equal(in_blocks.records.scores, whole.records.scores)
+    assert in_blocks.table().schema == whole.table().schema
+    assert in_blocks.table()["score_loss"].to_numpy() == pytest.approx(whole.table()["score_loss"].to_numpy(), 1e-6)
+    for name in before.attacks:
+        assert after.attacks[name].auc.value == pytest.approx(before.attacks[name].auc.value, abs=0.01), name
+    if before.shadows:
+        assert after.flags_true_fpr.low < before.flags_true_fpr.value < after.flags_true_fpr.high
+        assert (after.risk and after.risk.mean) == pytest.approx(before.risk and before.risk.mean, abs=0.04)
+        assert after.resemblance.resembles == before.resemblance.resembles
+        assert after.resemblance.shadow_member_accuracy == pytest.approx(before.resemblance.shadow_member_accuracy)
+
+
+def test_tied_scores_are_flagged_no_more_often_for_being_rounded(monkeypatch):
+    subject, models = made_up()
+
+    def coarse(model):
+        return replace(model, outputs_NC=(model.outputs_NC / 3).round().astype(np.float64) * 1.1)
+
+    monkeypatch.setattr(dealing, "_MOST_RECORDS", RECORDS // 3)
+    found = scored(replace(subject, predictions=coarse(subject.predictions)), [(coarse(m), s) for m, s in models])
+    loss = found.records.attacked.scores["loss"]
+    assert len(np.unique(loss.target)) < 30
+    assert np.isin(loss.target, loss.held_out_HN).mean() > 0.999
+    assert found.findings.flags_true_fpr.low < 0.01
+
+
+def test_blocks_keep_people_whole_and_share_out_a_rare_class(monkeypatch):
+    monkeypatch.setattr(dealing, "_MOST_RECORDS", 1000)
+    subject, _ = made_up(shadows=0, people=3)
+    labels = (np.arange(RECORDS) < 27).astype(np.int64)
+    subject = replace(subject, predictions=replace(subject.predictions, labels=labels))
+    dealt = dealing.deal(subject, Counting.of(subject, NO_WHAT_IF))
+    assert np.array_equal(np.sort(np.concatenate(dealt)), np.arange(RECORDS))
+    assert {(len(rows), labels[rows].sum()) for rows in dealt} == {(999, 3), (1002, 3)}
+    assert all(set(Counter(rows // 3).values()) == {3} for rows in dealt)
+
+
+def test_small_classes_stay_together(monkeypatch):
+    monkeypatch.setattr(dealing, "_MOST_OUTPUTS", 3000 * 300)
+    subject, _ = made_up(classes=300, shadows=0)
+    dealt = dealing.deal(subject, Counting.of_records(subject))
+    assert len(dealt) == 3
+    assert sum(len(np.unique(subject.predictions.labels[rows])) for rows in dealt) < 320
+
+
+def test_what_ifs_take_the_first_blocks_that_have_enough_of_each_side(monkeypatch):
+    subject, models = made_up(4000, shadows=2)
+    whole = scored(subject, models, ScoreSettings()).findings.what_if
+    monkeypatch.setattr(dealing, "_MOST_RECORDS", 1000)
+    monkeypatch.setattr(attacking, "ENOUGH_TO_LEARN_FROM", 1000)
+    monkeypatch.setattr(attacking, "_FEWEST_OF_A_SIDE", 700)
+    found = scored(subject, models, ScoreSettings()).findings
+    assert found.leading.members + found.leading.non_members == 4000
+    assert len(whole) == 2
+    for sampled, of_all in zip(found.what_if, whole, strict=True):
+        assert sampled.leakage.members + sampled.leakage.non_members == 2000
+        assert sampled.leakage.auc.value == pytest.approx(of_all.leakage.auc.value, abs=0.03)
+
+
+def test_each_shadow_is_read_once_and_a_copy_is_left_out(monkeypatch):
+    monkeypatch.setattr(dealing, "_MOST_RECORDS", 300)
+    subject, models = made_up(900)
+    tables, reads = ShadowSet.in_memory([predictions.to_table(*each) for each in [*models, models[0]]]), Counter()
+
+    def counted(source):
+        reads[source.title] += 1
+        return source.read()
+
+    sources = [replace(source, read=partial(counted, source)) for source in tables.tables]
+    found = score(subject, Classification.of(subject), ShadowSet(sources), ScoreSettings())
+    assert (list(reads.values()), found.findings.shadows) == ([1] * 5, 4)
+
+
+def test_a_further_record_costs_only_its_scores(monkeypatch):
+    monkeypatch.setattr(dealing, "_MOST_RECORDS", 2000)
+    monkeypatch.setattr(attacking, "ENOUGH_TO_LEARN_FROM", 2000)
+
+    def peak(records):
+        subject, models = made_up(records, classes=20)
+        tables = ShadowSet.in_memory([predictions.to_table(*each) for each in models]).tables
+        run = attacking.Attacking(subject, Counting.of_records(subject), 0.01, InTurn(), "")
+        task = Classification.of(subject)
+        tracemalloc.start()
+        try:
+            run.run(task, [], tables)
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    # The first few blocks add what is fitted, and a finished block's results. One block of all would take 7,000 each.
+    assert (peak(20_000) - peak(10_000)) / 10_000 < 400
+
+
+class InTurn(attacking.Crew):
+    anywhere = staticmethod(attacking.Crew.within)
+
+
+def test_rays_tasks_give_the_scores_that_threads_do_even_if_one_is_killed(local_ray, monkeypatch, tmp_path):
+    monkeypatch.setattr(dealing, "_MOST_RECORDS", 200)
+    monkeypatch.setattr(attacking, "_MOST_SHADOWS_FOR_ONE_JOB", 4)
+    subject, models = made_up(400, shadows=6)
+    first, *others = ShadowSet.in_memory([predictions.to_table(*each) for each in models]).tables
+    killed = tmp_path / "killed"
+
+    def die_once():
+        if not killed.exists():
+            killed.touch()
+            os._exit(1)
+        return first.read()
+
+    task, fragile = Classification.of(subject), ShadowSet([TableSource("", "", die_once), *others])
+    with Workers() as workers:
+        list(workers.map_batches(len, [[b""]] * 3))  # Joins the tests' cluster.
+        crew = workers.for_scoring(only_here=False, outputs=10**9)
+        on_ray = score(subject, task, fragile, NO_WHAT_IF, crew)
+        short = ShadowSet.in_memory([predictions.to_table(models[0][0].take(np.arange(9)), models[0][1][:9])])
+        with pytest.raises(AuditError, match=r"^shadow 0 has no row for 391"):
+            score(subject, task, short, NO_WHAT_IF, crew)
+    assert killed.exists()
+    assert on_ray.table() == scored(subject, models).table()
+
+
+def test_a_full_disk_is_named_with_its_remedy(monkeypatch):
+    monkeypatch.setattr(dealing, "_MOST_RECORDS", 200)
+    monkeypatch.setattr(tempfile, "TemporaryFile", partial(open, "/dev/full", "w+b", buffering=0))
+    with pytest.raises(AuditError, match=r"No space left on device\. Set TMPDIR"):
+        scored(*made_up(400))

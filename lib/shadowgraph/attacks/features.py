@@ -4,6 +4,7 @@ No feature is centred or ranked over the target's true-class outputs. That would
 records are members, and make a model that trained on none of them look like one that leaks.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -12,9 +13,10 @@ import numpy as np
 from shadowgraph.attacks.published import lira_online, lira_student, own_variance
 from shadowgraph.attacks.signals import ClassStat, Signals, Stat
 from shadowgraph.attacks.sums import ShadowSums
-from shadowgraph.records import Floats
+from shadowgraph.records import Floats, Rows
 
 _COMPARED = (ClassStat.MARGIN, ClassStat.HEIGHT, ClassStat.SPREAD, ClassStat.RELATIVE_HEIGHT, ClassStat.RELATIVE_MARGIN)
+_OUTPUTS_IN_THE_CACHE = 50_000
 TRUE_CLASS = (ClassStat.MARGIN, ClassStat.HEIGHT)
 
 
@@ -50,15 +52,15 @@ class Comparison:
     features_NF: Floats
 
     @classmethod
-    def of(cls, model: Signals, references: ShadowSums, with_spreads: bool) -> Self:
-        inside, outside = references.inside, references.outside
-        usual_NC = references.mean_wrong_NC()
-        size = _dot(usual_NC, usual_NC)
-        toward_one = 0.05 * size.mean() + 1e-9
-        slope = (_dot(model.wrong_NC, usual_NC) + toward_one) / (size + toward_one)
-        unusual_NC = model.wrong_NC - slope[:, None] * usual_NC
+    def of_each(cls, models: Sequence[Signals], references: ShadowSums, with_spreads: bool) -> list[Self]:
+        by_model = zip(models, _of_wrong_classes(models, references.mean_wrong_NC), strict=True)
+        return [cls._of(model, references, with_spreads, *wrong) for model, wrong in by_model]
 
-        columns = [slope, np.sqrt(_dot(unusual_NC, unusual_NC))]
+    @classmethod
+    def _of(
+        cls, model: Signals, references: ShadowSums, with_spreads: bool, slope: Floats, unusual: Floats, *rivals: Floats
+    ) -> Self:
+        inside, outside, columns = references.inside, references.outside, [slope, unusual]
         for stat in _COMPARED:
             columns += [model[stat], model[stat] - inside.mean(stat), model[stat] - outside.mean(stat)]
         for stat in TRUE_CLASS:
@@ -73,23 +75,38 @@ class Comparison:
         columns += [
             np.arcsinh(each) for each in (model[Stat.CONFIDENCE], *(s.mean(Stat.CONFIDENCE) for s in references.sides))
         ]
-        columns += [*_rivals(model, usual_NC), *_further_columns(model, references)]
+        columns += [*rivals, *_further_columns(model, references)]
         return cls(model, references, slope, np.stack(columns, dtype=np.float32).T)
 
 
-def _rivals(model: Signals, usual_NC: Floats) -> list[Floats]:
-    """Training pushes down the wrong classes that a record is confused with, as well as pushing up the true one."""
-    assert model.classes
-    if usual_NC.shape[1] == 2:
-        return []
-    columns = []
-    for judge_NC in (usual_NC, model.wrong_NC):
-        weights_NC = np.exp(judge_NC - judge_NC.max(axis=1, keepdims=True))
-        weights_NC[np.arange(len(model)), model.classes.labels] = 0
-        for sharpened_NC in (weights_NC, weights_NC * weights_NC * weights_NC):
-            total = sharpened_NC.sum(axis=1) + 1e-20
-            columns += [_dot(sharpened_NC, each) / total for each in (model.wrong_NC, usual_NC)]
-    return columns
+def _of_wrong_classes(models: Sequence[Signals], usual_NC: Floats) -> Floats:
+    """For each model: its slope, the size of what that leaves, and its outputs for the record's rivals."""
+    assert models[0].classes
+    labels, size = models[0].classes.labels, _dot(usual_NC, usual_NC)
+    toward_one, has_rivals = 0.05 * size.mean() + 1e-9, usual_NC.shape[1] > 2
+    found_MFN = np.empty((len(models), 10 if has_rivals else 2, len(labels)), np.float32)
+    step = max(_OUTPUTS_IN_THE_CACHE // usual_NC.shape[1], 1)
+    for rows in (slice(start, start + step) for start in range(0, len(labels), step)):
+        usual = usual_NC[rows]
+        usual_rivals = _rivals(usual, labels[rows]) if has_rivals else []
+        for model, found_FN in zip(models, found_MFN, strict=True):
+            own = model.wrong_NC[rows]
+            slope = (_dot(own, usual) + toward_one) / (size[rows] + toward_one)
+            unusual = own - slope[:, None] * usual
+            weights = usual_rivals + (_rivals(own, labels[rows]) if has_rivals else [])
+            means = [_dot(each, outputs) / total for each, total in weights for outputs in (own, usual)]
+            found_FN[:, rows] = [slope, np.sqrt(_dot(unusual, unusual)), *means]
+    return found_MFN
+
+
+def _rivals(wrong_NC: Floats, labels: Rows) -> list[tuple[Floats, Floats]]:
+    """Training pushes down the wrong classes that a record is confused with, as well as pushing up the true one.
+
+    These are two sets of weights for those classes, one sharper than the other, with each record's total.
+    """
+    weights_NC = np.exp(wrong_NC - wrong_NC.max(axis=1, keepdims=True))
+    weights_NC[np.arange(len(labels)), labels] = 0
+    return [(each, np.einsum("nc->n", each) + 1e-20) for each in (weights_NC, weights_NC**2 * weights_NC)]
 
 
 def _further_columns(model: Signals, references: ShadowSums) -> list[Floats]:

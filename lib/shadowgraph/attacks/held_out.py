@@ -106,6 +106,7 @@ class Observations:
     answers: Scores | None = None
     """Of the best attack on the answers, once those have run."""
     fitted: Fitted = field(default_factory=Fitted)
+    is_what_if: bool = False
     further: Sequence[Callable[[], "Observations"]] = ()
     """More blocks of records, if this one has too few to learn from."""
 

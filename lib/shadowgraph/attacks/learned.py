@@ -6,6 +6,7 @@ target is then scored against each set of references in turn, and the scores are
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -24,6 +25,8 @@ from shadowgraph.records import Flags, Floats
 Each = TypeVar("Each")
 
 _WEIGHT_OF_RMIA = 0.5
+_ROWS_SEEN = 1_000_000
+_ROWS_SEEN_FOR_A_WHAT_IF = 400_000  # Outputs that are cut down teach less: more gains about half a point.
 
 
 @dataclass(frozen=True)
@@ -50,9 +53,11 @@ def learned(seen: Observations) -> Scores | None:
         return None
     of_shadows, of_target = _features(seen)
 
+    rows = _ROWS_SEEN_FOR_A_WHAT_IF if seen.is_what_if else _ROWS_SEEN
+
     def fit() -> list[Scorer]:
         further = [] if seen.on_pool else [_examples(each()) for each in seen.further]
-        return fit_to_halves([(of_shadows, held_out.members_HN), *further], _fit)
+        return fit_to_halves([(of_shadows, held_out.members_HN), *further], partial(_fit, rows))
 
     scorers = seen.fitted.once("learned", fit)
     parts_SFN = np.array([[scorer(each) for each in of_target] for scorer in scorers])
@@ -77,7 +82,7 @@ def _features(seen: Observations, with_target: bool = True) -> tuple[list[Floats
     if not seen.target.classes:
         plain = [[plain_features(each, fold.references, with_spreads) for each in fold.models] for fold in folds]
         return _of_shadows_and_target(folds, plain)
-    compared = [[Comparison.of(each, fold.references, with_spreads) for each in fold.models] for fold in folds]
+    compared = [Comparison.of_each(fold.models, fold.references, with_spreads) for fold in folds]
     first_guess = seen.fitted.once("first_guess", lambda: _fit_first_guess(folds, compared, held_out.members_HN))
     features = [_with_neighbours(*each, first_guess) for each in zip(folds, compared, strict=True)]
     return _of_shadows_and_target(folds, features)
@@ -143,5 +148,5 @@ def _with_neighbours(fold: _Fold, compared: list[Comparison], first_guess: Score
     return [neighbours.features(each, posterior(first_guess(each.features_NF))) for each in compared]
 
 
-def _fit(features: Floats, members: Flags, seed: int) -> Scorer:
-    return fit_network(features, members, (64, 32), 1_000_000, seed)
+def _fit(rows_seen: int, features: Floats, members: Flags, seed: int) -> Scorer:
+    return fit_network(features, members, (64, 32), rows_seen, seed)

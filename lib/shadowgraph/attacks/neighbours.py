@@ -26,16 +26,18 @@ class Neighbours:
 
     def __init__(self, labels: NDArray[np.int64], references: ShadowSums) -> None:
         self._references = references
-        self._labels, self._usual_NC = labels, references.mean_wrong_NC()
+        self._labels, self._usual_NC = labels, references.mean_wrong_NC
         # Shuffled, as ids often follow membership, and a block of only members would take their lead for luck.
         shuffled = np.random.default_rng(_BLOCKS_SEED).permutation(len(labels))
         by_class = np.split(shuffled[np.argsort(labels[shuffled], kind="stable")], np.cumsum(np.bincount(labels))[:-1])
         self._blocks: list[Rows] = [
             block for rows in filter(len, by_class) for block in np.array_split(rows, -(-len(rows) // _NEIGHBOURS))
         ]
+        self._block_of = np.empty(len(labels), np.intp)
+        self._block_of[np.concatenate(self._blocks)] = np.arange(len(self._blocks)).repeat([*map(len, self._blocks)])
         classes = self._usual_NC.shape[1]
         # With one wrong class, no record is nearer than another.
-        self._weights = [_smoothing_weights(self._usual_NC[block]) for block in self._blocks] if classes > 2 else None
+        self._roots = [_root_of_precision(self._usual_NC[block]) for block in self._blocks] if classes > 2 else None
         self._regresses = 2 < classes <= _MOST_CLASSES_TO_REGRESS_ON
         self._scale = float(np.mean(self._usual_NC**2)) + 1e-6
         self._difficulty_columns = self._difficulty(references)
@@ -70,7 +72,7 @@ class Neighbours:
         return np.column_stack(columns).astype(np.float32)
 
     def _difficulty(self, references: ShadowSums) -> list[Floats]:
-        if self._weights is None:
+        if self._roots is None:
             return []
         means_NK = np.column_stack([side.mean(stat) for stat in TRUE_CLASS for side in references.sides])
         right_N1 = references.outside.mean(Stat.QUALITY)[:, None]
@@ -84,11 +86,13 @@ class Neighbours:
         values_NK = values_NK.astype(np.float32)
         smoothed_NK = np.empty_like(values_NK)
         shrinkage = _NOISE_VARIANCE / (_CLASS_WIDE_VARIANCE + np.exp(-_KERNEL_SHARPNESS))
-        for number, block in enumerate(self._blocks):
-            if self._weights:
-                smoothed_NK[block] = self._weights[number] @ values_NK[block]
-            else:  # The same regression, in closed form.
-                smoothed_NK[block] = (values_NK[block].sum(axis=0) - values_NK[block]) / (len(block) - 1 + shrinkage)
+        if self._roots is None:  # The same regression, in closed form.
+            totals_BK = np.column_stack([np.bincount(self._block_of, each) for each in values_NK.T]).astype(np.float32)
+            others = (np.bincount(self._block_of) - 1 + shrinkage).astype(np.float32)
+            return np.asarray((totals_BK[self._block_of] - values_NK) / others[self._block_of, None])
+        for block, (root, diagonal) in zip(self._blocks, self._roots, strict=True):
+            own_NK = values_NK[block]
+            smoothed_NK[block] = own_NK - root.T @ (root @ own_NK) / diagonal
         return smoothed_NK
 
     def _class_means(self, values_NK: Floats) -> list[Floats]:
@@ -106,32 +110,33 @@ class Neighbours:
         for block in self._blocks:
             inputs = np.full((len(block), classes + 1), _INTERCEPT * np.sqrt(self._scale), np.float32)
             inputs[:, :-1] = outputs_NC[block]
-            solved = inputs @ _inverse(inputs.T @ inputs + penalty)
-            own = np.einsum("nc,nc->n", solved, inputs)[:, None]
-            predicted_NK[block] = (solved @ (inputs.T @ values_NK[block]) - own * values_NK[block]) / (1 - own)
+            white_CN, own_NK = _whitened(inputs.T @ inputs + penalty, inputs.T), values_NK[block]
+            own = np.einsum("cn,cn->n", white_CN, white_CN)[:, None]
+            predicted_NK[block] = (white_CN.T @ (white_CN @ own_NK) - own * own_NK) / (1 - own)
         return predicted_NK
 
     def _implied(self, outputs_NC: Floats) -> Floats:
         """The true class's output as the other outputs imply it, judged by the records of other classes."""
         covariance_CC = outputs_NC.T @ outputs_NC / len(outputs_NC)
-        precision_CC = _inverse(covariance_CC + 0.05 * self._scale * np.eye(len(covariance_CC)))
+        precision_CC = np.linalg.inv(covariance_CC + 0.05 * self._scale * np.eye(len(covariance_CC)))
         weights_CC = (-precision_CC / np.diag(precision_CC)[:, None]).astype(np.float32)
         return np.asarray(np.einsum("nc,nc->n", outputs_NC, weights_CC[self._labels]))
 
 
-def _smoothing_weights(outputs_NC: Floats) -> Floats:
+def _root_of_precision(outputs_NC: Floats) -> tuple[Floats, Floats]:
+    """The precision is its transpose times itself, and has this diagonal. Leaving a record out needs no more."""
     directions = outputs_NC - 0.5 * outputs_NC.mean(axis=0)
     directions /= np.linalg.norm(directions, axis=1, keepdims=True) + 1e-6
-    kernel = _CLASS_WIDE_VARIANCE + np.exp(_KERNEL_SHARPNESS * (directions @ directions.T - 1))
+    kernel = (_KERNEL_SHARPNESS * directions) @ directions.T
+    kernel -= _KERNEL_SHARPNESS
+    np.exp(kernel, out=kernel)
+    kernel += _CLASS_WIDE_VARIANCE
     kernel[np.diag_indices(len(kernel))] += _NOISE_VARIANCE
-    precision = _inverse(kernel)
-    weights: Floats = -precision / np.diag(precision)[:, None]
-    np.fill_diagonal(weights, 0)
-    return weights
+    root = _whitened(kernel, np.eye(len(kernel), dtype=np.float32).T)
+    return root, np.einsum("mn,mn->n", root, root)[:, None]
 
 
-def _inverse(kernel: Floats) -> Floats:
-    """By Cholesky's factors, which take a third of the arithmetic of a general inverse."""
-    factorise, invert = scipy.linalg.get_lapack_funcs(("potrf", "potri"), [kernel])
-    upper, _ = invert(factorise(kernel.T, overwrite_a=True)[0], overwrite_c=True)
-    return np.asarray(upper + np.triu(upper, 1).T)
+def _whitened(covariance: Floats, vectors: Floats) -> Floats:
+    """Solves by one of Cholesky's factors, in half the time of an inverse. It overwrites both."""
+    factor = scipy.linalg.lapack.spotrf(covariance.T, lower=True, clean=False, overwrite_a=True)[0]
+    return np.asarray(scipy.linalg.blas.strsm(1, factor, vectors, lower=True, overwrite_b=True))

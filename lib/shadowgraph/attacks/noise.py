@@ -43,7 +43,7 @@ def noise_of(seen: Observations) -> Noise | None:
         return None
     own, theirs = [], []
     for group, references in held_out.folds:
-        usual_NC = references.mean_wrong_NC()
+        usual_NC = references.mean_wrong_NC
         own.append(_distances(target.wrong_NC, usual_NC, target.labels))
         theirs += [_distances(each.signals.wrong_NC, usual_NC, target.labels) for each in group]
     if not min(whole for whole, _ in theirs):

@@ -105,6 +105,7 @@ class ShadowSums:
     def sides(self) -> tuple[Moments, Moments]:
         return self.inside, self.outside
 
+    @cached_property
     def mean_wrong_NC(self) -> Floats:
         return self.wrong_total_NC / self.models
 

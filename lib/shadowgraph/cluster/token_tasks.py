@@ -57,7 +57,7 @@ def _in_shares(
     order = np.argsort(sizes, kind="stable")
     shares = [order[first :: placement.workers] for first in range(placement.workers)]
     jobs = [(work, weights, encoder, [records[row] for row in share], placement) for share in shares]
-    parts = starmap(_do_share, jobs, title, placement.cpus, only_here, placement.gpus, len(jobs))
+    parts = starmap(_do_share, jobs, title, placement.cpus, only_here=only_here, gpus=placement.gpus, at_once=len(jobs))
     return list(parts), np.argsort(np.concatenate(shares))
 
 

@@ -79,10 +79,8 @@ class Naming:
     def tally(self, places: Rows, groups: Rows, count: int) -> Tally:
         """The one at each of the `places` is in that one of the `groups`, of which there are `count`."""
         sides = 2 * groups + self.members[places]
-        sums = (
-            np.bincount(sides, each, 2 * count)
-            for each in (None, *(v[places] for v in (self.named, self.fewest, self.most)))
-        )
+        weights = (None, self.named[places], self.fewest[places], self.most[places])
+        sums = (np.bincount(sides, each, 2 * count).astype(np.float64) for each in weights)
         (others, members), (others_named, named), (_, fewest), (_, most) = (each.reshape(-1, 2).T for each in sums)
         return Tally(members, named, fewest, most, others, others_named)
 

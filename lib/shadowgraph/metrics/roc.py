@@ -183,5 +183,5 @@ class Roc:
         ties = np.diff(self.true_positives + self.false_positives).astype(np.float64)
         total = members + non_members
         variance = (total + 1 - ((ties * ties) @ ties - total) / (total * (total - 1))) / (12 * members * non_members)
-        needed = -scipy.special.ndtri(ALPHA / (2 * tries)) * math.sqrt(max(variance, 0))
+        needed = -scipy.special.ndtri(ALPHA / (2 * tries)) * math.sqrt(max(float(variance), 0))
         return bool(self.area - 0.5 > needed + 1e-12) or self.epsilon(tries=2 * tries) > 0

@@ -19,7 +19,7 @@ def class_exposure(
     settings: ScoreSettings,
 ) -> list[ClassExposure]:
     """`counted` marks those whose membership is known. `shadows` is None if they are too unlike the target to help."""
-    held_out_HN = shadows and shadows.scores[attack].held_out_HN
+    held_out_HN = shadows.scores[attack].held_out_HN if shadows else None
     among_all = np.flatnonzero(counted)
     places = {name: known.among(records) for name, records in classes.items()}
     sizes = {name: int(known.members[rows].sum()) for name, rows in places.items()}

@@ -52,7 +52,7 @@ def by_group(
     with_small = looked_at + sum(int(_is_small(each).sum()) for _, each in columns)
 
     def rows(column: Column, values: Iterable[str], some: Tally, among: int) -> list[GroupLeakage]:
-        figures = some.members.tolist(), some.tprs(among), some.fprs(), naming.differences(some, among)
+        figures = some.members.astype(int).tolist(), some.tprs(among), some.fprs(), naming.differences(some, among)
         return [GroupLeakage(column.name, *each) for each in zip(values, *figures, strict=True)]
 
     found = []
@@ -65,7 +65,7 @@ def by_group(
         found += [pool] if pool.members >= SMALLEST_GROUP or column.name in subject.traits.groups else []
         # A pool's average could hide one group whose members are all named. That is told, but not which it is.
         of_small = each.take(small)
-        (worst,) = rows(column, [WORST_POOLED], of_small.take(of_small.surprise().argmax()[None]), with_small)
+        (worst,) = rows(column, [WORST_POOLED], of_small.take(of_small.surprise().argmax(keepdims=True)), with_small)
         found += [worst] if small.sum() > 1 and worst.differs == "more" else []
     return found
 

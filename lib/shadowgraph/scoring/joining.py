@@ -20,7 +20,7 @@ class Place:
 def joined(whole: Attacked | None, part: Attacked, records: Place, counted: Place) -> Attacked:
     """`whole` is None for the first block. After that its arrays are filled in place."""
     totals = part.quality_totals
-    if whole and totals is not None:
+    if whole and whole.quality_totals is not None and totals is not None:
         totals = totals + whole.quality_totals
     places = {"records": records, "people": counted, "fits": records}
     filled = {

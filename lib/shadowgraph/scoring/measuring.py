@@ -85,7 +85,7 @@ class Measuring:
 
     @property
     def _shadows(self) -> ShadowFits | None:
-        return self.attacked.fits and self.attacked.fits.shadows
+        return self.attacked.fits.shadows if self.attacked.fits else None
 
     @cached_property
     def _resolvable_fpr(self) -> float | None:

@@ -65,7 +65,13 @@ def observe(block: Block, variants: Sequence[Variant], records: int, starmap: St
     tasks, fitted = [each.task for each in variants], [each.fitted for each in variants]
     gathered = gather(block.target, tasks, block.shadows, records, fitted, starmap)
     seen = [
-        replace(each, non_members=block.non_members, file=None if own.is_what_if else block.file, fitted=own.fitted)
+        replace(
+            each,
+            non_members=block.non_members,
+            file=None if own.is_what_if else block.file,
+            fitted=own.fitted,
+            is_what_if=own.is_what_if,
+        )
         for each, own in zip(gathered.variants, variants, strict=True)
     ]
     return replace(gathered, variants=seen)
@@ -77,7 +83,7 @@ def attack(
     found = []
     attacked = run_attacks(gathered.variants, starmap)
     for seen, variant, records in zip(gathered.variants, variants, attacked, strict=True):
-        each = Attacked(records, block.people and block.people.attacked(records, seen.on_pool), seen.on_pool)
+        each = Attacked(records, block.people.attacked(records, seen.on_pool) if block.people else None, seen.on_pool)
         found.append(each if variant.is_what_if else _in_full(each, block, seen, gathered, fpr))
     return found
 
@@ -106,7 +112,8 @@ def _in_full(found: Attacked, block: Block, seen: Observations, gathered: Gather
     found, is_first = replace(found, fits=Fits.of(seen)), "noise" not in seen.fitted
     noise = seen.fitted.once("noise", lambda: noise_of(seen))
     if is_first:
-        first = FirstBlock(noise, files_of(seen), gathered.pool_labels, seen.target, seen.sums and seen.sums.outside)
+        outside = seen.sums.outside if seen.sums else None
+        first = FirstBlock(noise, files_of(seen), gathered.pool_labels, seen.target, outside)
         found = replace(found, first=first)
     if not seen.held_out:
         return found

@@ -121,6 +121,6 @@ def _signals(task: Task, model: Predictions) -> Signals:
 def _read_batch(tasks: Sequence[Task], keep: bool, *readers: Reader) -> _Read:
     def read(reader: Reader) -> _Read:
         own = reader()
-        return _Read([own.digest], _Part.of(tasks, own, keep), own.pool and _Part.of(tasks, own.pool, keep))
+        return _Read([own.digest], _Part.of(tasks, own, keep), _Part.of(tasks, own.pool, keep) if own.pool else None)
 
     return reduce(_Read.plus, map(read, readers))

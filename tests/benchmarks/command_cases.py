@@ -1,12 +1,11 @@
 """The rows of the benchmark of every command. Each writes its files to the working folder, and says what to run."""
 
-import json
-import shutil
+import tempfile
 import time
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import chdir, nullcontext
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import joblib
@@ -134,7 +133,8 @@ def check_torch(data, scale):
     """A network that `fit` trained, with the config that it wrote."""
     _encoded(data, _SMALL * scale).to_csv("all.csv", index=False)
     costs.of_shadowgraph("fit", "all.csv", "--label", "income", "--recipe", "dense", "--epochs", 2, "--out", "model")
-    return Case(f"{_SMALL * scale * 5 // 4:,} rows", "audit model/audit.toml --store shadowgraph-store --out out")
+    command = "audit model/audit.toml --store shadowgraph-store --out out"
+    return Case(f"{_SMALL * scale * 5 // 4:,} rows", command, Read(("all.csv",)))
 
 
 def check_onnx(data, scale):
@@ -220,14 +220,22 @@ def plan(data, scale):
     return replace(audit(data, scale), command="plan audit.toml", python=None)
 
 
+@cache
+def _files_of_a_run(data):
+    """And its id."""
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        costs.of_shadowgraph(*audit(data, 1).command.split(), "--store", "store")
+        (run,) = Path("store/runs").iterdir()
+        return {name: (run / name).read_text() for name in ("summary.json", "report.html")}, run.name
+
+
 def of_past_runs(command, data, scale):
     """A year of weekly runs."""
-    costs.of_shadowgraph(*check_logistic(data, 1).command.split(), "--shadows", 2, "--no-what-if", "--store", "store")
-    (first,) = Path("store/runs").iterdir()
-    for number in range(1, 52 * scale):
-        copy = shutil.copytree(first, f"{first}{number:04d}", ignore=shutil.ignore_patterns("*.parquet"))
-        summary = Path(copy, "summary.json")
-        summary.write_text(json.dumps(json.loads(summary.read_text()) | {"run_id": Path(copy).name}))
+    files, first = _files_of_a_run(data)
+    for number in range(52 * scale):
+        (run := Path("store/runs", f"{first[:-4]}{number:04x}")).mkdir(parents=True)
+        for name, text in files.items():
+            (run / name).write_text(text.replace(first, run.name))
     return Case(f"{52 * scale} runs", command, Read(("store/runs/*/summary.json",)))
 
 
@@ -263,12 +271,13 @@ def train(data, scale):
     _encoded(data, 2000 * scale).to_csv("all.csv", index=False)
     python = "rows = read_csv('all.csv'); shadowgraph.train_shadows('dense', labels=rows.pop('income'), inputs=rows, "
     command = "train all.csv --label income --recipe dense --epochs 2 --shadows 4 --out out"
-    return Case(f"{2500 * scale:,} rows", command, python=python + "epochs=2)")
+    return Case(f"{2500 * scale:,} rows", command, python=python + "epochs=2)" if scale == 1 else None)
 
 
 def invert(data, scale):
     _images(data, 2000, classes=10 * scale)
-    costs.of_shadowgraph("fit", "images.parquet", "--recipe", "two-layer", "--epochs", 1, "--out", "model")
+    by_the_baseline = costs.release(costs.SECOND_RELEASE, "..")  # Both can read what it writes.
+    costs.of_shadowgraph("fit", *_BRIEFLY.split(), "--out", "model", env=by_the_baseline)
     return Case(f"{10 * scale} classes", "invert model --steps 50 --out out")
 
 

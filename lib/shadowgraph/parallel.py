@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Callable, Iterator, Sequence, Sized
 from concurrent.futures import ThreadPoolExecutor
-from multiprocessing.pool import ThreadPool
 from typing import Any, Protocol, TypeVar
 
 from threadpoolctl import threadpool_limits
@@ -14,7 +13,8 @@ Result = TypeVar("Result")
 Column = TypeVar("Column", bound=Sized)
 
 _MOST_THREADS = 8  # More would only queue for Python's lock, each holding a job's arrays.
-_CELLS_WORTH_THREADS = 100_000  # Fewer take about a millisecond, as starting the threads does.
+_CELLS_WORTH_THREADS = 500_000  # Fewer take a few milliseconds, as starting the threads does.
+_BATCHES_OF_COLUMNS = 32  # A job for each of many narrow columns would cost more than its work.
 
 
 class Starmap(Protocol):
@@ -40,5 +40,6 @@ def each_column(function: Callable[[Column], Result], columns: Sequence[Column])
     """For Arrow's kernels, which work on one column at a time, and without Python's lock."""
     if sum(map(len, columns)) < _CELLS_WORTH_THREADS:
         return list(map(function, columns))
-    with ThreadPool(min(usable_cores(), _MOST_THREADS)) as threads:  # It hands out many narrow columns in batches.
-        return threads.map(function, columns)
+    size = -(-len(columns) // _BATCHES_OF_COLUMNS)
+    batches = [(columns[start : start + size],) for start in range(0, len(columns), size)]
+    return list(itertools.chain.from_iterable(on_threads(lambda batch: list(map(function, batch)), batches)))

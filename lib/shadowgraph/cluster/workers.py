@@ -36,7 +36,7 @@ Other = TypeVar("Other")
 # Smaller jobs are done on threads before Ray's workers would have started.
 _OUTPUTS_WORTH_NEW_WORKERS = 5_000_000
 _READING_WORTH_NEW_WORKERS = 5e14  # Bytes of weights times characters: 1.5 MB of text for 80 million weights.
-_BATCHES_WORTH_NEW_WORKERS = 3
+_BATCHES_WORTH_NEW_WORKERS, _BATCHES_WORTH_STARTING_RAY = 3, 15  # A batch takes about half a second.
 _MOST_STARTED_AHEAD = 4  # Each takes a second of a core, which is wasted if the store has every shadow.
 
 
@@ -122,7 +122,8 @@ class Workers(ExitStack):
     def map_batches(
         self, function: Callable[..., Result], batches: Sequence[list[bytes]], *shared: Any
     ) -> Iterator[Result]:
-        if len(batches) < _BATCHES_WORTH_NEW_WORKERS and not joins_a_cluster():
+        fewest = _BATCHES_WORTH_NEW_WORKERS if self._connected else _BATCHES_WORTH_STARTING_RAY
+        if len(batches) < fewest and not joins_a_cluster():
             return on_threads(function, [(*shared, batch) for batch in batches])
         self._connect()
         from shadowgraph.cluster.tasks import starmap

@@ -84,7 +84,7 @@ class Examination:
             read_reference(store, config.reference, model, given), config
         )
         side_tests, self._file = SideTests(config, reference, truth), ReleasedFile.of(config, reference)
-        choice = ShadowChoice.of(config, store, reference, truth, self._file and self._file.for_shadows)
+        choice = ShadowChoice.of(config, store, reference, truth, self._file.for_shadows if self._file else None)
         spec = choice.in_advance(model, given) if choice else None
         has_figures = not target.is_remote or choice or truth or reference.membership()
         if config.gate and config.gate.needs_shadows and not has_figures:

@@ -62,7 +62,8 @@ def forecast(config: AuditConfig) -> Iterator[str]:
         scraping, training = observing.seconds, None
         truth = read_truth(config.score.truth) if config.score.truth else None
         file = ReleasedFile.of(config, reference)
-        if (choice := ShadowChoice.of(config, store, reference, truth, file and file.for_shadows, scratch)) is None:
+        choice = ShadowChoice.of(config, store, reference, truth, file.for_shadows if file else None, scratch)
+        if choice is None:
             training = 0.0
             yield "Shadows: none."
         elif spec := choice.in_advance(model, InMemory()):

@@ -20,67 +20,40 @@ from numpy.typing import NDArray
 
 from shadowgraph.attacks.signals import Signals, Stat
 from shadowgraph.data.examples import Examples
-from shadowgraph.data.labels.classes import check_spelling, coded, number_labels, numbered, positions
-from shadowgraph.data.labels.kinds import Joined, KnownClasses, LabelKind
+from shadowgraph.data.labels.classes import positions
+from shadowgraph.data.labels.kinds import LabelKind
 from shadowgraph.data.outputs.predictions import (
     PredictionTable,
     as_classes,
     as_matrix,
     check_outputs,
-    ids_and_membership,
     stored_class_names,
 )
-from shadowgraph.data.references.source_records import Part
 from shadowgraph.data.subject import Subject
 from shadowgraph.data.tabular import columns
 from shadowgraph.data.tabular.columns import Label
 from shadowgraph.errors import InputError
-from shadowgraph.ids import Ids
 from shadowgraph.metrics.sanity import FEWEST_TO_JUDGE, has_learned
 from shadowgraph.progress import log
 from shadowgraph.records import Flags, Floats, OutputKind, Predictions, Rows, row_blocks
 from shadowgraph.tasks import scorers
 from shadowgraph.tasks.class_signals import leads
 from shadowgraph.tasks.classifiers import class_name, has_a_raw_objective
+from shadowgraph.tasks.multilabel_classes import (
+    Classes,
+    SeveralLabels,
+    by_label,
+    widths_of,
+)
+from shadowgraph.tasks.multilabel_tables import read_table, side_by_side
 from shadowgraph.tasks.output_formats import FULL_PRECISION, WHAT_IFS, OutputFormat, recognise
 from shadowgraph.tasks.task import Task
 
-Classes = dict[str, list[str]]
-"""Each label's, in the order of the outputs."""
-
-_IS = " = "
 _ROUNDING = 1e-5  # Of a probability that was summed in float32.
 _MOST_LABELS_APART = 16  # Each gives the learned attack three more features to fit.
 _LEAST_LOSS = 1e-30  # So that a model that is certain of every label has a finite confidence.
 _CLEARLY = 4  # Standard errors. Many labels are tested, and a weak model must not be refused by chance.
 _LEAST_GAIN_BY_ORDER = 0.05  # In correlation. With many records, class weights alone can make a smaller one clear.
-
-
-class SeveralLabels(LabelKind):
-    task = "multilabel"
-    column_count = None
-
-    def read(self, table: pa.Table, where: str) -> Sequence[Any]:
-        first, *others = table.column_names
-        if not others and columns.holds_rows(table[first]):
-            table = pa.table({str(n): each for n, each in enumerate(zip(*table[first].to_pylist(), strict=True))})
-        return list(zip(*(columns.labels(table, name, where) for name in table.column_names), strict=True))
-
-    def join(self, parts: Sequence[Part], known: KnownClasses) -> Joined:
-        labels_NL, ids = [row for part in parts for row in part.labels], Ids.joined(part.ids for part in parts)
-        if len(counts := {np.size(row) for row in labels_NL}) > 1 or counts == {1}:
-            raise InputError("This model has several labels. Name each one's column, in the order of its outputs.")
-        given, names = list(zip(*labels_NL, strict=True)), list(map(str, parts[0].label_names or ()))
-        names = names if len(names) == len(given) else _unnamed(len(given))
-        if len(set(names)) < len(names) or any(_IS in name for name in names):
-            raise InputError(f"Each label needs a column of its own, with no '{_IS}' in its name.")
-        classes = _by_label(known.listed or []) or dict(zip(names, map(_classes_among, given), strict=True))
-        if list(classes) != names:
-            raise InputError("Each of several labels has the classes that its column holds. Leave `classes` out.")
-        return _numbered(given, classes, ids, parts[0].name), _class_names(classes)
-
-    def in_words(self, class_names: list[str]) -> str:
-        return f"with {len(_by_label(class_names))} labels"
 
 
 @dataclass(frozen=True)
@@ -99,23 +72,12 @@ class Multilabel(Task):
     def recognises(table: pa.Table) -> bool:
         """One that `train` wrote, or whose labels have names. Numbered columns and lists may be one-hot."""
         if "label" in table.column_names:
-            return bool(_by_label(stored_class_names(table) or [])) and columns.holds_rows(table["label"])
+            return bool(by_label(stored_class_names(table) or [])) and columns.holds_rows(table["label"])
         return sum(name.startswith("label_") and not name[-1].isdecimal() for name in table.column_names) > 1
 
     @staticmethod
     def read(table: pa.Table, where: str, classes: list[str] | None, needs_ids: bool = True) -> PredictionTable:
-        ids, membership = ids_and_membership(table, where, needs_ids)
-        wanted = _by_label(classes or [])
-        if classes and not wanted:
-            raise InputError("Each of several labels has the classes that its columns name. Leave `classes` out.")
-        kind: OutputKind = "logits" if any(n.startswith("logits") for n in table.column_names) else "probabilities"
-        read = _from_lists if "label" in table.column_names else _from_columns
-        own, labels_NL, outputs_NC = read(table, "logits" if kind == "logits" else "prediction", wanted, ids, where)
-        model = Multilabel.checked(Predictions(ids, labels_NL, outputs_NC, kind), where)
-        own = own or {name: numbered(model.classes // labels_NL.shape[1]) for name in _unnamed(labels_NL.shape[1])}
-        if len(own) != labels_NL.shape[1] or (labels_NL >= _widths(own)).any():
-            raise InputError(f"{where} does not have the audit's {len(own)} labels, each with its classes.")
-        return PredictionTable(model, classes or _class_names(own), membership)
+        return read_table(table, where, classes, needs_ids, Multilabel.checked)
 
     @staticmethod
     def has_labels_like(examples: Examples) -> bool:
@@ -138,7 +100,7 @@ class Multilabel(Task):
 
     @staticmethod
     def ask(estimator: Any, inputs: Any, class_names: list[str], places: Rows | None) -> tuple[Floats, OutputKind]:
-        classes = _by_label(class_names)
+        classes = by_label(class_names)
         if not (hasattr(estimator, "predict_proba") or hasattr(estimator, "decision_function")):
             raise InputError("Several labels must be classes. Audit a model of several quantities by its losses.")
         if not hasattr(estimator, "predict_proba"):
@@ -151,19 +113,19 @@ class Multilabel(Task):
             found = [_places(own, name, classes[name]) for own, name in zip(known, classes, strict=True)]
         else:
             found = [places[each.astype(np.intp)] for each in known]
-        return _side_by_side(given, found, classes), "probabilities"
+        return side_by_side(given, found, classes), "probabilities"
 
     @staticmethod
     def from_outputs(
         examples: Examples, outputs: Any, classes: Sequence[Label] | None, kind: OutputKind | None
     ) -> Predictions:
         """A score for each label, a row of classes for each, or as in scikit-learn a list of a matrix for each."""
-        own = _by_label(examples.class_names)
+        own = by_label(examples.class_names)
         if isinstance(outputs, list) and np.ndim(outputs[0]) == 2 and len(outputs[0]) == len(examples):
             _check_count(len(outputs), own)
-            outputs = _side_by_side(outputs, [np.arange(each.shape[1]) for each in outputs], own)
+            outputs = side_by_side(outputs, [np.arange(each.shape[1]) for each in outputs], own)
         given: Floats = as_matrix(outputs, len(examples)).astype(np.float64)
-        if given.shape[1] != len(own) * max(_widths(own)):
+        if given.shape[1] != len(own) * max(widths_of(own)):
             given = _one_score_each(given, own)
         if kind == "logits" or given.min() < -_ROUNDING or given.max() > 1 + _ROUNDING:
             return Predictions(examples.ids, examples.labels, given, "logits")
@@ -201,13 +163,13 @@ class Multilabel(Task):
 
     @staticmethod
     def mislabelled(examples: Examples, rows: Rows, rng: np.random.Generator) -> NDArray[Any]:
-        widths = np.array(_widths(_by_label(examples.class_names)))
+        widths = np.array(widths_of(by_label(examples.class_names)))
         return np.asarray((examples.labels[rows] + rng.integers(1, widths, (len(rows), len(widths)))) % widths)
 
     @classmethod
     def of(cls, subject: Subject) -> Self:
-        model, classes = subject.predictions, _by_label(subject.class_names)
-        task = cls(_widths(classes), recognise(_stacked(model)))
+        model, classes = subject.predictions, by_label(subject.class_names)
+        task = cls(widths_of(classes), recognise(_stacked(model)))
         log.info("The target is right on %.1f%% of the labels of %s records.", 100 * task.quality(model), len(model))
         if len(model) >= FEWEST_TO_JUDGE and (fault := _mismatch(model, list(classes))):
             raise InputError(
@@ -250,7 +212,7 @@ class Multilabel(Task):
         return f"gives its labels together {np.exp(-np.exp(-confidence)):.1%}"
 
     def label_columns(self, subject: Subject) -> dict[str, NDArray[Any]]:
-        pairs = zip(_by_label(subject.class_names).items(), subject.predictions.labels.T, strict=True)
+        pairs = zip(by_label(subject.class_names).items(), subject.predictions.labels.T, strict=True)
         return {name: np.array(classes, dtype=object)[labels] for (name, classes), labels in pairs}
 
     def label_in_words(self, subject: Subject, row: int) -> str:
@@ -264,37 +226,6 @@ class Multilabel(Task):
     def _starts(self) -> Rows:
         """Of each label's classes, among the class names."""
         return np.cumsum([0, *self.widths[:-1]])
-
-
-def _class_names(classes: Classes) -> list[str]:
-    return [label + _IS + name for label, names in classes.items() for name in names]
-
-
-def _by_label(class_names: list[str]) -> Classes:
-    """Empty unless they are several labels' class names."""
-    classes: Classes = {}
-    for label, _, name in (each.partition(_IS) for each in class_names if _IS in each):
-        classes.setdefault(label, []).append(name)
-    return classes
-
-
-def _widths(classes: Classes) -> tuple[int, ...]:
-    return tuple(map(len, classes.values()))
-
-
-def _unnamed(count: int) -> list[str]:
-    return [f"label {number}" for number in range(count)]
-
-
-def _classes_among(labels: Sequence[Label]) -> list[str]:
-    """A yes or no has two classes, even if no record has one of them."""
-    check_spelling(names := numbered(2) if set(labels) <= {0, 1} else coded(labels), "The dataset")
-    return names
-
-
-def _numbered(given: Sequence[Sequence[Label]], classes: Classes, ids: Ids, where: str) -> NDArray[np.int64]:
-    pairs = zip(given, classes.items(), strict=True)
-    return np.column_stack([number_labels(each, names, ids, f"{where}, '{label}'") for each, (label, names) in pairs])
 
 
 def _stacked(model: Predictions) -> Predictions:
@@ -327,68 +258,6 @@ def _places(known: NDArray[Any], label: str, names: list[str]) -> Rows:
     if found.min() < 0:
         raise InputError(f"The model's output for '{label}' has a class that this column lacks. Are they in its order?")
     return found
-
-
-def _side_by_side(given: Sequence[Floats], places: Sequence[Rows], classes: Classes, fill: float = 0) -> Floats:
-    outputs_NLK = np.full((len(given[0]), len(classes), max(_widths(classes))), fill, dtype=np.float64)
-    for number, (label, own_NK, own) in enumerate(zip(classes, given, places, strict=True)):
-        if own.max() >= outputs_NLK.shape[2]:
-            raise InputError(f"The model gives {len(own)} outputs for '{label}', which has fewer classes.")
-        outputs_NLK[:, number, own] = own_NK
-    return outputs_NLK.reshape(len(outputs_NLK), -1)
-
-
-def _from_lists(
-    table: pa.Table, output: str, wanted: Classes, ids: Ids, where: str
-) -> tuple[Classes, NDArray[np.int64], Floats]:
-    """`label` holds a position for each label, and the outputs go by position too."""
-    labels_NL = columns.vectors(table, "label", where)
-    if labels_NL.shape[1] < 2 or (labels_NL % 1 != 0).any():
-        raise InputError(f"{where} needs a list of whole numbers in each 'label', or a column label_<name> for each.")
-    own = _by_label(stored_class_names(table) or [])
-    if set(own) == set(wanted) and list(own) != list(wanted):
-        raise InputError(f"{where} has the audit's labels in another order: {', '.join(own)}.")
-    return wanted or own, labels_NL.astype(np.int64), columns.vectors(table, output, where)
-
-
-def _from_columns(
-    table: pa.Table, output: str, wanted: Classes, ids: Ids, where: str
-) -> tuple[Classes, NDArray[np.int64], Floats]:
-    """Each label_<name> has prediction_<name> for its second class, or prediction_<name>_<class> for each."""
-    names = [name.removeprefix("label_") for name in table.column_names if name.startswith("label_")]
-    if len(names) < 2:
-        raise InputError(f"{where} needs a list in each 'label', or a column label_<name> for each of several labels.")
-    if sorted(names) == sorted(in_order := [name.lower() for name in wanted]):
-        names = in_order
-    spelled = {name.lower(): name for name in table.column_names}
-    given = [columns.labels(table, f"label_{name}", where) for name in names]
-    classes, blocks = {}, []
-    for name, labels in zip(names, given, strict=True):
-        start = f"{output}_{name}_"
-        if (single := spelled.get(start[:-1])) and len(own := _classes_among(labels)) == 2:
-            block_NK = as_classes(
-                columns.numbers(table, [single], where), "logits" if output == "logits" else "probabilities"
-            )
-        else:
-            longer = tuple(f"{output}_{other}" for other in names if other.startswith(f"{name}_"))
-            found = {
-                each[len(start) :]: each
-                for key, each in spelled.items()
-                if key.startswith(start) and not key.startswith(longer)
-            }
-            if len(found) < 2:
-                raise InputError(
-                    f"{where} needs {start[:-1]} for a label of two classes, or else {start}<class> for each."
-                )
-            own = coded(found)
-            block_NK = columns.numbers(table, [found[each] for each in own], where)
-        classes[name] = own
-        blocks.append(block_NK)
-    if wanted and _widths(wanted) != _widths(classes):
-        raise InputError(f"{where} does not have the audit's {len(wanted)} labels, each with its classes.")
-    places = [np.arange(width) for width in _widths(classes)]
-    outputs_NC = _side_by_side(blocks, places, classes, -np.inf if output == "logits" else 0)
-    return classes, _numbered(given, classes, ids, where), outputs_NC
 
 
 def _mismatch(model: Predictions, names: list[str]) -> str | None:

@@ -36,7 +36,7 @@ def test_they_are_features_only_if_the_model_takes_them(store, expected, feature
 
 
 def test_one_value_saved_in_several_ways_is_one(store, tmp_path):
-    table = TABLE.assign(site=np.array(["North", "North", " north", "NORTH ", ""])[ROWS % 5])
+    table = TABLE.assign(site=np.array(["North", "North", " north", "NORTH ", "", "North.", "\uff2eorth"])[ROWS % 7])
     table[:200].to_csv(tmp_path / "train.csv", index=False)
     reference = read(store, tmp_path / "train.csv", table[200:].astype({"Who": float}), person="Who", groups=["site"])
     traits = reference.load().examples.traits

@@ -12,6 +12,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from shadowgraph import limits
+from shadowgraph.data.labels.classes import loosely
 from shadowgraph.data.membership import id_spelling
 from shadowgraph.data.tabular.coded import Coded
 from shadowgraph.errors import InputError
@@ -105,10 +106,10 @@ def _groups(cells: Coded, where: str) -> Words:
 
 
 def _one_spelling(words: Coded) -> Words:
-    """Values that differ only in case or spaces are one group, under its commonest spelling."""
+    """Values that differ only as two spellings of a label may are one group, under its commonest spelling."""
     spellings = defaultdict(list)
     for code in np.argsort(-np.bincount(words.codes), kind="stable").tolist():
-        spellings[" ".join(words.values[code].casefold().split())].append(words.values[code])
+        spellings[loosely(words.values[code])].append(words.values[code])
     chosen = {value: alike[0] or EMPTY for alike in spellings.values() for value in alike}
     return words.each(chosen.__getitem__, object)
 

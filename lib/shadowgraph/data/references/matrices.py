@@ -91,6 +91,11 @@ def read_labels(location: str | os.PathLike[str], records: int, reading: Reading
         return found["x"].toarray() if hasattr(found["x"], "toarray") else found["x"]
     data = file.data if table_files.is_parquet(file.data, file.name) else _with_a_header(file, records)
     sheet = Sheet.of_file(data, file.name.removesuffix(".gz"))
+    if len(sheet) != records:
+        raise InputError(
+            f"{file.name} has {len(sheet):,} labels, for {records:,} records. Give one on each line, in the records' "
+            "order, with nothing above them but the column's name."
+        )
     wanted = [sheet.find(name) for name in reading.labels]
     columns = [sheet.typed(name).to_numpy() for name in (wanted if wanted and None not in wanted else sheet.names)]
     return columns[0] if len(columns) == 1 else np.column_stack(columns)

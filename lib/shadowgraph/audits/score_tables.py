@@ -10,6 +10,7 @@ from shadowgraph.data.formats.hugging_face import read_traits
 from shadowgraph.data.membership.copies import answers_of, with_a_members_outputs
 from shadowgraph.data.membership.traits import TraitColumns
 from shadowgraph.data.membership.truth import Truth
+from shadowgraph.data.outputs.prediction_files import give_memory_back
 from shadowgraph.data.outputs.predictions import PredictionTable
 from shadowgraph.data.outputs.views import each_view, with_at_most
 from shadowgraph.data.subject import Subject
@@ -63,6 +64,7 @@ def score_tables(
         )
 
     subject = subject.in_order_of_ids()
+    give_memory_back()
     with Workers() as workers:
         scored = score(
             subject,

@@ -11,6 +11,7 @@ from shadowgraph.storage.locations import File
 def read_file(file: File) -> tuple[pa.Table, str]:
     """With the SHA-256 of its bytes. A Parquet file in a folder is never held whole."""
     name = str(file)
+    give_memory_back()
     with file.open() as stream:
         is_parquet = table_files.check_file(stream, name)
         if is_parquet:
@@ -19,8 +20,13 @@ def read_file(file: File) -> tuple[pa.Table, str]:
             table = table_files.parse_table(stream.read(), name, is_number=_is_an_output)
         stream.seek(0)
         digest = hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]
-    pa.default_memory_pool().release_unused()
+    give_memory_back()
     return table, digest
+
+
+def give_memory_back() -> None:
+    """Arrow keeps what its tables have freed, and numpy can't use that."""
+    pa.default_memory_pool().release_unused()
 
 
 def _is_an_output(column: str) -> bool:

@@ -8,10 +8,13 @@ multiple of the baseline's. `--scales 100` with `check-logistic` audits a millio
 """
 
 import argparse
+import itertools
 import os
 import shlex
 import shutil
+import sys
 import tempfile
+import traceback
 from contextlib import chdir, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -86,12 +89,17 @@ def main():
     names = [name for name in CASES if name.startswith(tuple(given.rows))]
     if not names:
         parser.error(f"The rows are {', '.join(CASES)}.")
+    failed = []
     with tempfile.TemporaryDirectory() as scratch:
-        for name in names:
-            for scale in given.scales:
-                with tempfile.TemporaryDirectory(dir=scratch) as folder, chdir(folder):
+        for name, scale in itertools.product(names, given.scales):
+            with tempfile.TemporaryDirectory(dir=scratch) as folder, chdir(folder):
+                try:
                     if case := CASES[name](given.data, scale):
                         measure(name, case, scratch)
+                except Exception:  # The other rows are still worth their figures.
+                    traceback.print_exc()
+                    failed.append(f"{name} at {scale} times its size")
+    sys.exit(f"These failed: {', '.join(failed)}." if failed else None)
 
 
 if __name__ == "__main__":

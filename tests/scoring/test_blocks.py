@@ -197,7 +197,7 @@ class InTurn(attacking.Crew):
 
 
 def test_rays_tasks_give_the_scores_that_threads_do_even_if_one_is_killed(local_ray, monkeypatch, tmp_path):
-    monkeypatch.setattr(dealing, "_MOST_RECORDS", 200)
+    monkeypatch.setattr(dealing, "_MOST_RECORDS", 150)
     monkeypatch.setattr(attacking, "_MOST_SHADOWS_FOR_ONE_JOB", 4)
     subject, models = made_up(400, shadows=6)
     first, *others = ShadowSet.in_memory([predictions.to_table(*each) for each in models]).tables
@@ -222,7 +222,7 @@ def test_rays_tasks_give_the_scores_that_threads_do_even_if_one_is_killed(local_
 
 
 def test_a_full_disk_is_named_with_its_remedy(monkeypatch):
-    monkeypatch.setattr(dealing, "_MOST_RECORDS", 200)
+    monkeypatch.setattr(dealing, "_MOST_RECORDS", 150)
     monkeypatch.setattr(tempfile, "TemporaryFile", partial(open, "/dev/full", "w+b", buffering=0))
     with pytest.raises(AuditError, match=r"No space left on device\. Set TMPDIR"):
         scored(*made_up(400))

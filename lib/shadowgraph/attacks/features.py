@@ -13,10 +13,9 @@ import numpy as np
 from shadowgraph.attacks.published import lira_online, lira_student, own_variance
 from shadowgraph.attacks.signals import ClassStat, Signals, Stat
 from shadowgraph.attacks.sums import ShadowSums
-from shadowgraph.records import Floats, Rows
+from shadowgraph.records import Floats, Rows, row_blocks
 
 _COMPARED = (ClassStat.MARGIN, ClassStat.HEIGHT, ClassStat.SPREAD, ClassStat.RELATIVE_HEIGHT, ClassStat.RELATIVE_MARGIN)
-_OUTPUTS_IN_THE_CACHE = 50_000
 TRUE_CLASS = (ClassStat.MARGIN, ClassStat.HEIGHT)
 
 
@@ -85,8 +84,7 @@ def _of_wrong_classes(models: Sequence[Signals], usual_NC: Floats) -> Floats:
     labels, size = models[0].classes.labels, _dot(usual_NC, usual_NC)
     toward_one, has_rivals = 0.05 * size.mean() + 1e-9, usual_NC.shape[1] > 2
     found_MFN = np.empty((len(models), 10 if has_rivals else 2, len(labels)), np.float32)
-    step = max(_OUTPUTS_IN_THE_CACHE // usual_NC.shape[1], 1)
-    for rows in (slice(start, start + step) for start in range(0, len(labels), step)):
+    for rows in row_blocks(usual_NC):
         usual = usual_NC[rows]
         usual_rivals = _rivals(usual, labels[rows]) if has_rivals else []
         for model, found_FN in zip(models, found_MFN, strict=True):

@@ -6,7 +6,7 @@ import scipy.stats
 
 from shadowgraph.attacks.signals import Signals, Stat
 from shadowgraph.attacks.sums import Moments, ShadowSums
-from shadowgraph.records import Floats
+from shadowgraph.records import Floats, Rows, row_blocks
 
 # How many shadows' worth of weight the shared variance has against a record's own.
 _SHARED_VARIANCE_WEIGHT = 16
@@ -22,18 +22,22 @@ def loss(target: Signals) -> Floats:
 def modified_entropy(target: Signals) -> Floats:
     """As minus the log of the entropy, which keeps apart records whose entropy would round to 0."""
     assert target.classes and target.classes.log_p_NC is not None
-    log_p_NC = target.classes.log_p_NC.astype(np.float64)
-    rows, top = np.arange(len(log_p_NC)), log_p_NC.argmax(axis=1)
-    # Only a row's largest probability can be too near 1 to subtract; its complement is the sum of the rest.
-    rest_NC = log_p_NC.copy()
-    rest_NC[rows, top] = -np.inf
-    log_complement_NC = np.log1p(-np.exp(rest_NC).clip(max=0.75))
-    log_complement_NC[rows, top] = scipy.special.logsumexp(rest_NC, axis=1).clip(max=0)
+    log_p_NC, labels, phi = target.classes.log_p_NC, target.classes.labels, target[Stat.CONFIDENCE]
+    others = np.concatenate([_entropy_of_others(log_p_NC[rows], labels[rows]) for rows in row_blocks(log_p_NC)])
+    return -np.log(np.maximum(others + scipy.special.expit(-phi) * np.logaddexp(0, -phi), _SMALLEST_PROBABILITY))
 
-    terms_NC = -np.exp(log_p_NC) * log_complement_NC
-    phi = target[Stat.CONFIDENCE]
-    terms_NC[rows, target.classes.labels] = scipy.special.expit(-phi) * np.logaddexp(0, -phi)
-    return -np.log(np.maximum(terms_NC.sum(axis=1), _SMALLEST_PROBABILITY))
+
+def _entropy_of_others(log_p_NC: Floats, labels: Rows) -> Floats:
+    p_NC = np.exp(log_p_NC, dtype=np.float64)
+    rows, top = np.arange(len(p_NC)), log_p_NC.argmax(axis=1)
+    of_top = p_NC[rows, top]
+    p_NC[rows, top] = 0
+    # Only a row's largest probability can be too near 1 to subtract; its complement is the sum of the rest.
+    top_term = -of_top * np.log(p_NC.sum(axis=1).clip(_SMALLEST_PROBABILITY, 1)) * (top != labels)
+    p_NC[rows, labels] = 0
+    # The series is exact to rounding where it is used, and log1p takes five times as long.
+    minus_log_NC = np.where(p_NC < 1e-5, p_NC * (1 + p_NC / 2), -np.log(1 - p_NC.clip(max=0.75)))
+    return np.asarray(top_term + np.einsum("nc,nc->n", p_NC, minus_log_NC))
 
 
 def variance(side: Moments, stat: int) -> Floats:

@@ -99,7 +99,7 @@ class ShadowSums:
         signals, members = shadow.signals, shadow.members
         used = np.ones(len(members), dtype=bool) if left_out is None else ~left_out
         inside, outside = Moments.of(signals, used & members), Moments.of(signals, used & ~members)
-        return cls(1, inside, outside, signals.wrong_NC * used[:, None])
+        return cls(1, inside, outside, signals.wrong_NC if left_out is None else signals.wrong_NC * used[:, None])
 
     @property
     def sides(self) -> tuple[Moments, Moments]:

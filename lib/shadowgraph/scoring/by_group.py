@@ -65,7 +65,7 @@ def by_group(
         found += [pool] if pool.members >= SMALLEST_GROUP or column.name in subject.traits.groups else []
         # A pool's average could hide one group whose members are all named. That is told, but not which it is.
         of_small = each.take(small)
-        (worst,) = rows(column, [WORST_POOLED], of_small.take(of_small.surprise().argmax(keepdims=True)), with_small)
+        (worst,) = rows(column, [WORST_POOLED], of_small.take(of_small.surprise().argmax(0, keepdims=True)), with_small)
         found += [worst] if small.sum() > 1 and worst.differs == "more" else []
     return found
 

@@ -58,7 +58,7 @@ def main():
     import boto3
 
     from tests import nodes
-    from tests.benchmarks import first_release
+    from tests.benchmarks import costs
     from tests.conftest import S3Server
     from tests.support import World, read_columns, wait_until
 
@@ -85,9 +85,9 @@ def main():
                 wait_until(lambda: len(reads(f"{folder}/killed")) > SHADOWS // 2, 1800)
                 cluster.lose_gpu_node()
                 assert driver.wait() == 0
-            env = first_release.unpack(folder)
+            env = costs.release(costs.FIRST_RELEASE, folder)
             few, some = (
-                first_release.timed(
+                costs.of_shadowgraph(
                     "score",
                     "s3://bench/target.parquet",
                     "--shadows",
@@ -95,7 +95,7 @@ def main():
                     "--out",
                     f"{folder}/old",
                     env=env,
-                )[1]
+                ).processor_seconds
                 for count in (FEW, SOME)
             )
         finally:

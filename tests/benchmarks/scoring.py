@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from tests.benchmarks import costs
@@ -21,7 +22,9 @@ GROUPS = 3000
 
 def score(name, folder, scratch, *flags, env=None):
     out = Path(scratch, name.replace(" ", "-"))
-    cost = costs.of_shadowgraph("score", folder / "target.parquet", "--shadows", folder / "shadows", "--out", out, *flags, env=env)
+    cost = costs.of_shadowgraph(
+        "score", folder / "target.parquet", "--shadows", folder / "shadows", "--out", out, *flags, env=env
+    )
     summary = read_summary(out)
     found = summary["attacks"][summary["default_attack"]]
     tprs = ", ".join(f"{point['tpr']['value']:.1%} at {point['fpr']:.1%}" for point in found["tpr_at_fpr"])
@@ -34,7 +37,9 @@ def score(name, folder, scratch, *flags, env=None):
 
 
 def compare(cost, baseline):
-    seconds, processor, memory = (getattr(cost, each) / getattr(baseline, each) for each in ("seconds", "processor_seconds", "gigabytes"))
+    seconds, processor, memory = (
+        getattr(cost, each) / getattr(baseline, each) for each in ("seconds", "processor_seconds", "gigabytes")
+    )
     print(f"  {seconds:.2f} times the baseline's time, {processor:.2f} its processor time, {memory:.2f} its memory")
 
 
@@ -74,7 +79,7 @@ def groups(data, scratch):
         folder = made_up(scratch, records, 2)
         table = pq.read_table(folder / "target.parquet")
         clinics = pa.array(np.random.default_rng(0).integers(GROUPS, size=records)).cast(pa.string())
-        pq.write_table(table.append_column("clinic", pa.compute.utf8_lpad(clinics, 6, "c")), folder / "target.parquet")
+        pq.write_table(table.append_column("clinic", pc.utf8_lpad(clinics, 6, "c")), folder / "target.parquet")
         baseline = score(f"{records:,} rows", folder, scratch)
         compare(score(f"in {GROUPS:,} groups", folder, scratch, "--group", "clinic"), baseline)
 

@@ -141,7 +141,7 @@ def test_small_classes_stay_together(monkeypatch):
     subject, _ = made_up(classes=300, shadows=0)
     dealt = dealing.deal(subject, Counting.of_records(subject))
     assert len(dealt) == 3
-    assert sum(len(np.unique(subject.predictions.labels[rows])) for rows in dealt) < 320
+    assert sum(len(np.unique(subject.predictions.labels[rows])) for rows in dealt) == 300
 
 
 def test_what_ifs_take_the_first_blocks_that_have_enough_of_each_side(monkeypatch):

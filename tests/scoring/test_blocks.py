@@ -177,7 +177,7 @@ def test_a_further_record_costs_only_its_scores(monkeypatch):
     monkeypatch.setattr(attacking, "ENOUGH_TO_LEARN_FROM", 2000)
 
     def peak(records):
-        subject, models = made_up(records, classes=20)
+        subject, models = made_up(records)  # Of two classes, whose blocks all have one size.
         tables = ShadowSet.in_memory([predictions.to_table(*each) for each in models]).tables
         run = attacking.Attacking(subject, Counting.of_records(subject), 0.01, InTurn(), "")
         task = Classification.of(subject)
@@ -188,7 +188,8 @@ def test_a_further_record_costs_only_its_scores(monkeypatch):
         finally:
             tracemalloc.stop()
 
-    # The first few blocks add what is fitted, and a finished block's results. One block of all would take 7,000 each.
+    peak(6000)  # The first run imports modules.
+    # As one block, each record would take 3,000 bytes.
     assert (peak(20_000) - peak(10_000)) / 10_000 < 400
 
 

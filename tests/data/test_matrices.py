@@ -110,6 +110,11 @@ def test_a_pair_of_paths_for_a_regressor(read):
     np.testing.assert_allclose(read(Ridge().fit(X, X[:, 1] / 3), InMemory(*pairs))[1], X[:, 1] / 3)
 
 
+def with_a_title_above_its_labels(name):
+    np.save(name, X[:7])
+    Path("y.csv").write_text("Report\nlabel\n" + "1\n" * 7)
+
+
 def damaged_sparse(name):
     np.savez(name, format="csr", shape=[2, 8], data=[1.0, 2.0], indices=[0, 10**8], indptr=[0, 1, 2])
 
@@ -120,6 +125,7 @@ def damaged_sparse(name):
         ("a.npy", lambda name: np.save(name, X), {}, "has no labels.*--train-labels"),
         ("a.npy", lambda name: np.save(name, X), {"label": "8"}, "has 8 columns"),
         ("a.npy", lambda name: np.save(name, X[:7]), {"train_labels": "y.npy"}, "7 records, but"),
+        ("a.npy", with_a_title_above_its_labels, {"train_labels": "y.csv"}, "y.csv has 8 labels, for 7 records"),
         ("a.npy", lambda name: np.save(name, X[:, :5]), {"train_labels": "y.npy"}, "takes 8 features"),
         ("a.npy", lambda name: Path(name).write_text("1,2"), {}, "not a NumPy file"),
         ("a.npz", lambda name: np.savez(name, x=scipy.sparse.csr_matrix(X), y=Y), {}, "holds Python objects"),

@@ -9,7 +9,7 @@ import scipy.special
 from shadowgraph.attacks.held_out import Scores
 from shadowgraph.attacks.suite import AttackScores
 from shadowgraph.attacks.table import ATTACKS
-from shadowgraph.data.membership.traits import Words
+from shadowgraph.data.membership.traits import Words, numbered_people
 from shadowgraph.metrics.ranks import ranks
 from shadowgraph.records import Flags, Floats, Membership, Rows
 
@@ -24,8 +24,8 @@ class People:
 
     @classmethod
     def of(cls, people: Words) -> Self:
-        names, of_record, records = np.unique(people, return_inverse=True, return_counts=True)
-        return cls(names.tolist(), of_record, records)
+        names, of_record = numbered_people(people)
+        return cls(names, of_record, np.bincount(of_record))
 
     def take(self, rows: Rows) -> Self:
         """Those whose records these are, in the same order."""

@@ -46,6 +46,8 @@ _ROUNDINGS: tuple[Callable[[str], str], ...] = (
 def as_read(id_: str) -> str:
     """Without what saving adds to an id: spaces, quotes, a float's '.0', and a choice of Unicode form."""
     text = unicodedata.normalize("NFC", id_).strip()
+    if not text.endswith(('"', "'", ".0")):  # As for most, which the pattern would only slow.
+        return text
     wrapped = re.fullmatch(r"\"(.+)\"|b?'(.+)'|(-?\d{1,15})\.0", text)
     return wrapped[wrapped.lastindex or 0] if wrapped else text
 

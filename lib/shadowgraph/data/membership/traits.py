@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from shadowgraph import limits
@@ -90,6 +91,15 @@ class Traits:
     @property
     def digest(self) -> str:
         return digest(json.dumps(self.to_columns()).encode())
+
+
+def numbered_people(people: Words) -> tuple[list[str], Rows]:
+    """Their names in order, and each record's place among them. numpy would compare them in Python."""
+    coded = pa.array(people).dictionary_encode()
+    order = pc.sort_indices(coded.dictionary)
+    places = np.empty(len(order), np.intp)
+    places[order] = np.arange(len(order))
+    return coded.dictionary.take(order).to_numpy(zero_copy_only=False).tolist(), places[coded.indices]
 
 
 def _as_word(cell: Any) -> str:

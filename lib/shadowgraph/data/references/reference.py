@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from shadowgraph.data.examples import Examples
 from shadowgraph.data.membership.people_columns import PeopleColumns
-from shadowgraph.data.membership.traits import Traits
+from shadowgraph.data.membership.traits import Traits, numbered_people
 from shadowgraph.data.tabular import columns
 from shadowgraph.errors import InputError
 from shadowgraph.ids import Ids
@@ -44,7 +44,7 @@ class HashedExamples:
             return self.distinct
         from scipy.sparse import coo_array, csgraph
 
-        person, inputs = np.unique(people, return_inverse=True)[1], self.distinct + len(people)
+        person, inputs = numbered_people(people)[1], self.distinct + len(people)
         links = coo_array((np.ones(len(person)), (person, inputs)), shape=(2 * len(person),) * 2)
         joined = np.unique(csgraph.connected_components(links, directed=False)[1][person], return_inverse=True)[1]
         # Where many people share an input, such as "thanks", chains of copies would leave little to split.

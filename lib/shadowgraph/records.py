@@ -143,6 +143,13 @@ def rows_that_differ(labels: NDArray[Any], others: NDArray[Any]) -> Rows:
     return np.flatnonzero(~np.isclose(labels, others, 1e-6, 0).reshape(len(labels), -1).all(axis=1))
 
 
+def rows_by_label(labels: NDArray[np.integer]) -> dict[int, Rows]:
+    """The rows that have each position, in order. Flags would take a byte for every record and class."""
+    counts = np.bincount(labels)
+    order = np.argsort(labels.astype(np.min_scalar_type(len(counts))), kind="stable")  # Quick for narrow integers.
+    return {label: rows for label, rows in enumerate(np.split(order, counts.cumsum()[:-1])) if len(rows)}
+
+
 def each_label(labels: NDArray[Any]) -> NDArray[Any]:
     """A row for each label that the records have, be it one or several."""
     return labels.reshape(len(labels), -1).T

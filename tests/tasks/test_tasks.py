@@ -104,7 +104,7 @@ def test_it_describes_its_model_and_its_records(name):
     assert task.fit_in_words(task.signals(model)[Stat.CONFIDENCE][0])
     assert bool(task.label_columns(subject)) == bool(task.label_in_words(subject, 0)) == (name in WITH_LABELS)
     assert all(len(each) == RECORDS for each in task.label_columns(subject).values())
-    assert all(place < len(subject.class_names) and each.any() for place, each in task.classes(model.labels).items())
+    assert all(place < len(subject.class_names) and len(each) for place, each in task.classes(model.labels).items())
 
 
 @pytest.mark.parametrize("name", WITH_LABELS)

@@ -17,7 +17,7 @@ from shadowgraph.audits.results import summarise
 from shadowgraph.data.outputs.file_scores import FileScores
 from shadowgraph.metrics.intervals import Estimate
 from shadowgraph.metrics.roc import Roc
-from shadowgraph.records import Flags, Rows, has_both_sides
+from shadowgraph.records import Rows, has_both_sides
 from shadowgraph.verdict.checks import percent
 from shadowgraph.verdict.settings import GateSettings
 from shadowgraph.verdict.summary import RunSummary
@@ -44,19 +44,19 @@ def by_its_loss(candidate: Candidate, ceiling: float) -> Candidate:
 
 
 def by_its_leaves(
-    candidate: Candidate, shadow: pa.Table, bundles: Rows, classes: Iterable[Flags], fpr: float, ceiling: float
+    candidate: Candidate, shadow: pa.Table, bundles: Rows, classes: Iterable[Rows], fpr: float, ceiling: float
 ) -> Candidate:
     """`bundles` is -1 for a record that no shadow may train on. One record stands for each person."""
     if (scores := FileScores.in_table(shadow)) is None:
         return candidate
     members = shadow["member"].to_numpy()
 
-    def named(among: Flags) -> Estimate | None:
-        rows = np.flatnonzero(among & (bundles >= 0))
+    def named(among: Rows) -> Estimate | None:
+        rows = among[bundles[among] >= 0]
         rows = rows[np.unique(bundles[rows], return_index=True)[1]]
         return Roc.of(scores.log_ratios[rows], members[rows]).at(fpr).figure if has_both_sides(members[rows]) else None
 
-    overall = named(bundles >= 0)
+    overall = named(np.arange(len(bundles)))
     if not overall or (worst := max(each.low for each in (overall, *map(named, classes)) if each)) <= ceiling:
         return candidate
     whose = "its members" if overall.low > ceiling else "its members of one class"

@@ -203,7 +203,7 @@ class Trials:
         truth, seed = self._truth, self.base.settings.seed
         members = splits.fresh_members(self._bundles, seed, draw, float(truth.member[truth.known].mean())) & truth.known
         for records in self.current.scored.task.classes(self._examples.labels).values():
-            members &= ~records | truth.member[records].any()
+            members[records] &= truth.member[records].any()
         return Membership(members, truth.known)
 
     def _reference(self, variant: Variant, truth: Membership) -> Reference:

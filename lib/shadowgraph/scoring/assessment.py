@@ -80,12 +80,12 @@ def by_class(
     known: KnownScores,
     attack: str,
     names: list[str],
-    classes: dict[int, Flags],
-    measured: dict[int, Flags],
+    classes: dict[int, Rows],
+    measured: dict[int, Rows],
     flagged: Flags | None,
     fpr: float,
 ) -> list[ClassLeakage]:
-    """`classes` marks the target's records, and `measured` those that the scores are of, which may be a pool's."""
+    """`classes` has the target's records, and `measured` those that the scores are of, which may be a pool's."""
     places = [known.among(measured[label]) if label in measured else np.arange(0) for label in classes]
     # A class has few records, so a low rate is seldom resolvable.
     if fpr * np.median([(~known.members[rows]).sum() for rows in places]) < 1:
@@ -96,7 +96,7 @@ def by_class(
         if attack in known.scores and has_both_sides(known.members[rows]):
             leakage = Leakage.of(Roc.of(known.scores[attack][rows], known.members[rows]), [fpr])
         flags = None if flagged is None else int(flagged[own].sum())
-        found.append(ClassLeakage(label, names[label], int(own.sum()), flags, leakage))
+        found.append(ClassLeakage(label, names[label], len(own), flags, leakage))
     return found
 
 

@@ -11,7 +11,7 @@ from shadowgraph.verdict.exposure import SMALLEST_GROUP, ClassExposure
 
 
 def class_exposure(
-    classes: dict[str, Flags],
+    classes: dict[str, Rows],
     known: KnownScores,
     counted: Flags,
     shadows: AttackScores | None,

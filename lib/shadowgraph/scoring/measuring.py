@@ -13,7 +13,7 @@ from shadowgraph.metrics.intervals import Estimate, proportion
 from shadowgraph.metrics.leakage import Leakage, precision_at_prior
 from shadowgraph.metrics.replicas import Replication
 from shadowgraph.metrics.roc import Roc
-from shadowgraph.records import Flags, has_both_sides
+from shadowgraph.records import Flags, Rows, has_both_sides
 from shadowgraph.scoring import assessment
 from shadowgraph.scoring.assessment import KnownScores
 from shadowgraph.scoring.by_class import class_exposure
@@ -133,7 +133,7 @@ class Measuring:
         return proportion(copies, (~members).sum()) if copies else None
 
     @cached_property
-    def _named_classes(self) -> dict[str, Flags]:
+    def _named_classes(self) -> dict[str, Rows]:
         names = self.subject.class_names
         return {names[label]: records for label, records in self._classes.items()} if len(names) > 1 else {}
 
@@ -151,7 +151,7 @@ class Measuring:
         return {name: in_bands(each) if each.dtype.kind == "f" else each for name, each in columns.items()}
 
     @cached_property
-    def _classes(self) -> dict[int, Flags]:
+    def _classes(self) -> dict[int, Rows]:
         return self.task.classes(self.subject.predictions.labels)
 
     def _of_every_attack(self) -> Findings:

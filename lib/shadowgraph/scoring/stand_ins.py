@@ -93,7 +93,7 @@ class StandInScores:
         found = self._matched([*map(measure, self.readings)], attrgetter("column", "value"))
         return [self._pick(rows, attrgetter("tpr.value")) for rows in found]
 
-    def classes(self, classes: dict[str, Flags], attack: str, settings: ScoreSettings) -> list[ClassExposure]:
+    def classes(self, classes: dict[str, Rows], attack: str, settings: ScoreSettings) -> list[ClassExposure]:
         """The held-out shadows lend each class all their non-members."""
         everyone = np.ones(int(self.known.members.sum()), dtype=bool)
         as_members = (

@@ -18,7 +18,7 @@ from shadowgraph.data.subject import Subject
 from shadowgraph.errors import InputError
 from shadowgraph.metrics.sanity import Accuracy, check_accuracy, has_learned
 from shadowgraph.progress import log
-from shadowgraph.records import Flags, Predictions, Rows
+from shadowgraph.records import Flags, Predictions, Rows, rows_by_label
 from shadowgraph.tasks import classifiers, scorers
 from shadowgraph.tasks.class_signals import class_signals
 from shadowgraph.tasks.output_formats import FULL_PRECISION, WHAT_IFS, OutputFormat, recognise
@@ -121,8 +121,8 @@ class Classification(Task):
     def label_in_words(self, subject: Subject, row: int) -> str | None:
         return f"class {subject.class_names[subject.predictions.labels[row]]}" if self.labelled else None
 
-    def classes(self, labels: NDArray[Any]) -> dict[int, Flags]:
-        return {label: labels == label for label in np.unique(labels).tolist()} if self.labelled else {}
+    def classes(self, labels: NDArray[Any]) -> dict[int, Rows]:
+        return rows_by_label(labels) if self.labelled else {}
 
     def fit_in_words(self, confidence: float) -> str:
         share = scipy.special.expit(confidence)

@@ -35,7 +35,7 @@ from shadowgraph.data.tabular.columns import Label
 from shadowgraph.errors import InputError
 from shadowgraph.metrics.sanity import FEWEST_TO_JUDGE, has_learned
 from shadowgraph.progress import log
-from shadowgraph.records import Flags, Floats, OutputKind, Predictions, Rows, row_blocks
+from shadowgraph.records import Flags, Floats, OutputKind, Predictions, Rows, row_blocks, rows_by_label
 from shadowgraph.tasks import scorers
 from shadowgraph.tasks.class_signals import leads
 from shadowgraph.tasks.classifiers import class_name, has_a_raw_objective
@@ -218,9 +218,9 @@ class Multilabel(Task):
     def label_in_words(self, subject: Subject, row: int) -> str:
         return ", ".join(subject.class_names[place] for place in self._starts + subject.predictions.labels[row])
 
-    def classes(self, labels: NDArray[Any]) -> dict[int, Flags]:
+    def classes(self, labels: NDArray[Any]) -> dict[int, Rows]:
         pairs = zip(self._starts.tolist(), labels.T, strict=True)
-        return {start + label: each == label for start, each in pairs for label in np.unique(each).tolist()}
+        return {start + label: rows for start, each in pairs for label, rows in rows_by_label(each).items()}
 
     @property
     def _starts(self) -> Rows:

@@ -255,7 +255,7 @@ class Task(Protocol):
     def label_in_words(self, subject: Subject, row: int) -> str | None:
         return None
 
-    def classes(self, labels: NDArray[Any]) -> dict[int, Flags]:
+    def classes(self, labels: NDArray[Any]) -> dict[int, Rows]:
         """The records of each class that has any, by its place among the class names. A ceiling covers each."""
         return {}
 

@@ -37,7 +37,7 @@ def plain_features(model: Signals, references: ShadowSums, with_spreads: bool) -
     if with_spreads:
         columns += [np.log(own_variance(side, stat)) for side in (inside, outside)]
         columns.append(np.arcsinh(lira_student(model, references)))
-    return np.stack(columns, axis=1, dtype=np.float32)
+    return np.stack(columns, dtype=np.float32).T
 
 
 @dataclass(frozen=True)

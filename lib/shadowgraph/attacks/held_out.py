@@ -123,10 +123,15 @@ def fit_to_halves(
 
     def of_half(side: int) -> Scorer:
         chosen = [(*block, halves(block[1].shape[1])[side]) for block in blocks]
-        features = np.vstack([matrix[half] for matrices, _, half in chosen for matrix in matrices])
+        features = np.vstack([_rows(matrix, half) for matrices, _, half in chosen for matrix in matrices])
         return fit(features, np.concatenate([members_HN[:, half].ravel() for _, members_HN, half in chosen]), side)
 
     return [of_half(0), of_half(1)]
+
+
+def _rows(matrix: Floats, chosen: Flags) -> Floats:
+    """In its own layout, which is several times as quick as the other."""
+    return matrix.T.compress(chosen, axis=1).T if matrix.flags.f_contiguous else matrix.compress(chosen, axis=0)
 
 
 def cross_fit(
@@ -142,5 +147,5 @@ def cross_score(features: Sequence[Floats], scorers: Sequence[Scorer]) -> Floats
     held_out_HN = np.zeros((len(features), len(features[0])))
     for scorer, half in zip(scorers, halves(held_out_HN.shape[1]), strict=True):
         if not half.all():
-            held_out_HN[:, ~half] = [scorer(matrix[~half]) for matrix in features]
+            held_out_HN[:, ~half] = [scorer(_rows(matrix, ~half)) for matrix in features]
     return held_out_HN

@@ -69,7 +69,7 @@ class Neighbours:
                 self._implied(model.wrong_NC),
                 self._implied(unusual_NC),
             ]
-        return np.column_stack(columns).astype(np.float32)
+        return np.vstack([each.T for each in columns], dtype=np.float32).T  # By column, as the parts are laid out.
 
     def _difficulty(self, references: ShadowSums) -> list[Floats]:
         if self._roots is None:

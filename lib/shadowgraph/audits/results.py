@@ -114,7 +114,7 @@ def _charts(scored: RunScores) -> dict[str, str]:
         return {}
     target = scored.counted.scores if known.basis == "held_out_shadows" else None
     return {
-        "roc": figures.roc_chart({name: known.roc(name) for name in known.scores}, scored.findings.headline_attack),
+        "roc": figures.roc_chart(list(known.scores), known.roc, scored.findings.headline_attack),
         "scores": figures.score_chart(known.scores[default], known.members, target),
     } | ({"risk": figures.risk_chart(spread)} if (spread := scored.findings.risk) else {})
 

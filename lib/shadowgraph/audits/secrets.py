@@ -1,10 +1,10 @@
 """The test of a language model's secrets, as a step of an audit."""
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from shadowgraph.audits.config import AuditConfig
 from shadowgraph.data.membership.truth import Truth
 from shadowgraph.data.references.reference import Reference
 from shadowgraph.errors import InputError
@@ -21,15 +21,18 @@ from shadowgraph.scoring.secrets import TriedSecrets, recited_passages
 from shadowgraph.tasks import TASKS
 from shadowgraph.verdict.findings import Findings
 
+if TYPE_CHECKING:  # `score` needs this module, and the config would bring in every kind of target.
+    from shadowgraph.audits.config import AuditConfig
 
-def check_for_secrets(config: AuditConfig, reference: Reference, model: TrainedModel | None) -> None:
+
+def check_for_secrets(config: "AuditConfig", reference: Reference, model: TrainedModel | None) -> None:
     is_asked_for = config.score.secrets or (config.gate and config.gate.max_secrets is not None)
     if is_asked_for and not (model and TASKS[reference.task].labels.of_passages):
         raise InputError("Only a language model's folder or server can be tested for secrets. Leave those options out.")
 
 
 def try_every_secret(
-    config: AuditConfig, reference: Reference, truth: Truth | None, reciters: Reciters
+    config: "AuditConfig", reference: Reference, truth: Truth | None, reciters: Reciters
 ) -> TriedSecrets:
     records, patterns = reference.load().examples, config.score.secrets
     texts = [records.inputs[row] for row in range(len(records))]
@@ -41,7 +44,7 @@ def try_every_secret(
     return TriedSecrets(try_secrets(secrets, reciters, samples), records.ids, samples, mask, is_of_a_sample)
 
 
-def may_have_trained(config: AuditConfig, reference: Reference, ids: Ids, truth: Truth | None) -> Flags:
+def may_have_trained(config: "AuditConfig", reference: Reference, ids: Ids, truth: Truth | None) -> Flags:
     """A record of unknown membership counts, unless it is from outside the training file, as a near copy is."""
     known = truth.join(ids, ids)[0] if truth else reference.membership()
     if known is None:

@@ -3,7 +3,7 @@
 import base64
 import io
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import matplotlib
@@ -42,24 +42,26 @@ def _data_uri(figure: Figure) -> str:
     return f"data:image/svg+xml;base64,{base64.b64encode(buffer.getvalue()).decode()}"
 
 
-def roc_chart(curves: Mapping[str, Roc], leading: str) -> str:
+def roc_chart(attacks: Sequence[str], curve_of: Callable[[str], Roc], leading: str) -> str:
+    """It asks for one curve at a time, as each is larger than its scores."""
+    best = curve_of(leading)
     figure, axes = _axes("Other records wrongly named (FPR)", "Training records named (TPR)", 4.8)
-    lowest = max(1 / curves[leading].non_members, 1e-4)
+    lowest = max(1 / best.non_members, 1e-4)
     rates = np.geomspace(min(lowest, 0.5), 1, 200)
     others = itertools.cycle(itertools.product(("-", "--", "-."), _OTHERS))
-    for name, roc in curves.items():
+    for name in attacks:
         main = name == leading
         style, colour = ("-", _RED) if main else next(others)
         axes.plot(
             rates,
-            roc.tpr_splitting_ties(rates),
+            (best if main else curve_of(name)).tpr_splitting_ties(rates),
             color=colour,
             linestyle=style,
             linewidth=2.4 if main else 1,
             label=title_of(name),
             zorder=3 if main else 2,
         )
-    band = [(rate, tpr) for rate in np.geomspace(lowest, 1, 40) if (tpr := curves[leading].at(rate).figure)]
+    band = [(rate, tpr) for rate in np.geomspace(lowest, 1, 40) if (tpr := best.at(rate).figure)]
     lows, highs = [tpr.low for _, tpr in band], [tpr.high for _, tpr in band]
     axes.fill_between([rate for rate, _ in band], lows, highs, color=_RED, alpha=0.15, linewidth=0)
     axes.plot(rates, rates, color=_GREY, linestyle=":", label="Guessing")

@@ -53,7 +53,7 @@ def name_outputs(
         check_spelling(every, where)
     found = number_labels(labels, every, ids, where)
     # A model has an output for each class that it trained on, as in scikit-learn.
-    for places in (np.arange(len(every)), np.unique(found[member]), np.unique(found)):
+    for places in (np.arange(len(every)), *(np.flatnonzero(np.bincount(each)) for each in (found[member], found))):
         if len(places) == count:
             names = [every[place] for place in places]
             if whole and not classes and _fit_better_as_positions(outputs_NC, labels, names):
@@ -73,13 +73,13 @@ def name_outputs(
 
 def with_unseen(names: list[str], labels: Sequence[Label], member: Flags, where: str) -> list[str]:
     """Adds the classes that the model never saw, unless those labels look more like a mistake."""
+    if not (others := coded(_unknown(labels, names))):
+        return names
     found = positions(labels, names)
     unseen = found < 0
-    others = coded(_unknown(labels, names))
     some_output_is_unused = len(np.unique(found[~unseen])) < len(names)
     if (
-        not others
-        or member[unseen].any()
+        member[unseen].any()
         or (some_output_is_unused and unseen.mean() > _RARE_SHARE)
         or start_at_one(labels, len(names))
         or (are_numbers(others) and int(others[0]) < 0)  # It marks a missing label.

@@ -12,10 +12,11 @@ from typing import TypeVar
 import numpy as np
 
 from shadowgraph.attacks.features import Comparison, plain_features
-from shadowgraph.attacks.held_out import Observations, Scores, cross_score, fit_to_halves
+from shadowgraph.attacks.held_out import HeldOut, Observations, Scores, cross_score, fit_to_halves
 from shadowgraph.attacks.learned_tokens import learned_on_tokens
 from shadowgraph.attacks.neighbours import Neighbours
 from shadowgraph.attacks.network import Scorer, fit_network
+from shadowgraph.attacks.noise import noise_of
 from shadowgraph.attacks.published import rmia_online
 from shadowgraph.attacks.scale import on_one_scale, posterior
 from shadowgraph.attacks.signals import Signals, Stat
@@ -25,6 +26,9 @@ from shadowgraph.records import Flags, Floats
 Each = TypeVar("Each")
 
 _WEIGHT_OF_RMIA = 0.5
+# Of the target's distance from the references to a shadow's. Pairs won in each trial from 1.48, and lost up to 1.35.
+_STRAYS_FROM = 1.4
+_TWO_PAIRS = 4
 _ROWS_SEEN = 1_000_000
 _ROWS_SEEN_FOR_A_WHAT_IF = 400_000  # Outputs that are cut down teach less: more gains about half a point.
 
@@ -93,12 +97,33 @@ def _folds(seen: Observations) -> list[_Fold]:
     assert held_out and seen.sums
     if not held_out.leaves_references:
         return _of_one_pair(target, [each.signals for each in held_out.models], held_out.shadows.sums)
+    if seen.fitted.once("by_pairs", lambda: _needs_few_references(seen)):
+        return _by_pairs(target, held_out)
     folds = [_Fold(rest, [each.signals for each in group], target) for group, rest in held_out.folds]
     if not seen.on_pool:
         return folds
     # No shadow trained on the target's records. The fit, on others, ignores its IN references too.
     folds = [*(replace(fold, target=None) for fold in folds), _Fold(seen.sums, (), target)]
     return [replace(fold, references=replace(fold.references, inside=fold.references.outside)) for fold in folds]
+
+
+def _needs_few_references(seen: Observations) -> bool:
+    """Many references foretell a shadow so well that the network trusts them too far for a target unlike them."""
+    held_out = seen.held_out
+    assert held_out
+    if held_out.shadows.sums.models <= _TWO_PAIRS or len(held_out.groups) < 2 or len(held_out.groups[0]) < 2:
+        return False
+    noise = seen.fitted.once("noise", lambda: noise_of(seen))
+    return noise is not None and noise.record_ratio > _STRAYS_FROM
+
+
+def _by_pairs(target: Signals, held_out: HeldOut) -> list[_Fold]:
+    """Each pair has only the pair before it as references. The target also meets the shadows that were not kept."""
+    groups, later = held_out.groups, held_out.shadows.later
+    sums = [ShadowSums.of(first).plus(ShadowSums.of(second)) for first, second in groups] + ([later] if later else [])
+    sums = [held_out.fitted.settled(f"pair {number}", each) for number, each in enumerate(sums)]
+    folds = [_Fold(sums[(at - 1) % len(groups)], [s.signals for s in group], target) for at, group in enumerate(groups)]
+    return folds + [_Fold(each, (), target) for each in sums[len(groups) :]]
 
 
 def _of_one_pair(target: Signals, shadows: Sequence[Signals], both: ShadowSums) -> list[_Fold]:

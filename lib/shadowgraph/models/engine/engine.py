@@ -43,6 +43,7 @@ class Engine:
         *,
         head: Head = CLASSES,
         stop_after_epochs: int | None = None,
+        average_weights: bool = False,
         precision: Precision = "auto",
         device: torch.device | None = None,
     ) -> None:
@@ -61,6 +62,7 @@ class Engine:
             compute_dtype(device, "fp32" if recipe.train or (as_written and precision == "auto") else precision),
             torch.contiguous_format if as_written else torch.channels_last,
             head,
+            averages_weights=average_weights,
         )
         head.check(work.labels, outputs)
         self.work = fastest_that_runs(work)

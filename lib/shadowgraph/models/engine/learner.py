@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 
+from shadowgraph.models.engine.averaging import WeightAverage
 from shadowgraph.models.engine.heads import CLASSES, Head
 from shadowgraph.models.engine.updates import ask_for_fast_kernels
 from shadowgraph.models.engine.winograd import use_winograd
@@ -41,6 +42,7 @@ class Workload:
     memory_format: torch.memory_format
     head: Head = CLASSES
     gives_probabilities: bool = False
+    averages_weights: bool = False
 
     @property
     def device(self) -> torch.device:
@@ -123,6 +125,7 @@ class Learner:
         self._loss_sum = torch.zeros((), device=work.device) if isinstance(self._schedule, ReduceLROnPlateau) else None
         self._loss = _own(recipe.loss, work.device)
         self._augment = _own(recipe.augment, work.device) if recipe.augment else None
+        self._average = WeightAverage(self.model) if work.averages_weights else None
         ask_for_fast_kernels(self.optimizer, work.device)
 
     def _leaves_out_last_record(self) -> bool:
@@ -131,13 +134,15 @@ class Learner:
         return has_batch_norm and len(self._rows) % self.work.recipe.batch_size == 1
 
     def batches(self) -> Iterator[Tensor]:
-        """The rows of each step, on the device. The schedule advances between them."""
+        """The rows of each step, on the device. The schedule and the average advance between them."""
         recipe = self.work.recipe
         for epoch in range(self.work.epochs):
             order = torch.from_numpy(self._shuffler.permutation(self._rows)[: self._rows_per_epoch])
             if self.work.device.type == "cuda":  # From pinned memory, the host need not wait for the stream.
                 order = order.pin_memory().to(self.work.device, non_blocking=True)
             for rows in order.split(recipe.batch_size):
+                if self._average:
+                    self._average.update(self.steps_done)
                 self.steps_done += 1
                 yield rows
                 if recipe.schedule_every == "step":
@@ -168,6 +173,8 @@ class Learner:
         for owner, part in (("loss", self._loss), ("augment", self._augment)):
             if isinstance(part, nn.Module):
                 found |= {f"{owner}/{name}": tensor for name, tensor in part.named_buffers()}
+        if self._average:
+            found |= {f"average/{name}": tensor for name, tensor in self._average.means.items()}
         return found if self._loss_sum is None else found | {"loss/sum": self._loss_sum}
 
     def has_diverged(self) -> bool:
@@ -189,6 +196,8 @@ class Learner:
 
     def finish(self) -> NDArray[np.float32]:
         """Ends training, and gives the outputs of every record."""
+        if self._average and self.steps_done:
+            self._average.finish(self.steps_done)
         # A GPU can afford the outputs' full precision. On a CPU with bf16 it would add a tenth to the cost.
         if self.work.device.type == "cuda":
             return self.work.predict(self.model)

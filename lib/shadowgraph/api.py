@@ -219,14 +219,15 @@ def _as_config(model: object, train: object, test: object, chosen: Chosen) -> It
 
 
 @takes(
-    options_of(ReferenceSettings, "classes", "task") | options_of(ShadowSettings, "fraction", "epochs", "views", "seed")
+    options_of(ReferenceSettings, "classes", "task")
+    | options_of(ShadowSettings, "fraction", "epochs", "views", "seed", "quick", "minutes")
 )
 def train_shadows(
     recipe: object,
     inputs: object,
     labels: ArrayLike | None = None,
     *,
-    count: int = 4,
+    count: int | None = None,
     ids: ArrayLike | None = None,
     people: ArrayLike | None = None,
     chosen: Chosen,
@@ -234,6 +235,7 @@ def train_shadows(
     """Trains shadows side by side, and returns their prediction tables for `score`. Nothing is kept.
 
     `recipe` is a Recipe, a scikit-learn estimator, or a name as on the command line. A LossRecipe takes no `labels`.
+    There are 4, unless `count` or `minutes` says otherwise.
     """
     # Here, because torch is slow to import and `score` does not need it.
     from shadowgraph.cluster.workers import Workers
@@ -241,11 +243,15 @@ def train_shadows(
     from shadowgraph.models.loss_functions import LossRecipe, ModelWithLoss
     from shadowgraph.provenance.source import LiveRecipe
     from shadowgraph.shadows import training as shadows
+    from shadowgraph.shadows.quick import made_quick
+    from shadowgraph.shadows.settings import QUICK_COUNT
     from shadowgraph.shadows.spec import specify_shadows
     from shadowgraph.storage.artifacts import Key
 
     name, live = (recipe, None) if isinstance(recipe, str) else (type(recipe).__name__, LiveRecipe(recipe))
     settings = chosen.settings(ShadowSettings, recipe=name, count=count)
+    if count is None and not settings.minutes:
+        settings = chosen.settings(ShadowSettings, recipe=name, count=QUICK_COUNT)
     own_task = ModelWithLoss.task if isinstance(recipe, LossRecipe) else None
     reading = with_task(chosen.settings(ReferenceSettings, dataset=_IN_MEMORY), own_task)
     label_kind = TASKS[reading.task].labels
@@ -256,7 +262,8 @@ def train_shadows(
     with temporary_folder() as scratch, Workers() as workers:
         store = open_store(scratch)
         reference = keep(store, Key("datasets", {}), examples, label_kind=label_kind)
-        trained = shadows.train_shadows(store, specify_shadows(store, reference, settings, None, live), workers.train)
+        spec = made_quick(store, specify_shadows(store, reference, settings, None, live), workers.time_shadows)
+        trained = shadows.train_shadows(store, spec, workers.train)
         return [shadows.read_shadow(each, examples.class_names) for each in trained.artifacts]
 
 

@@ -1,4 +1,4 @@
-"""Views of a record, and quick shadows."""
+"""Views of a record."""
 
 import numpy as np
 import pyarrow as pa
@@ -12,9 +12,7 @@ from shadowgraph.data.outputs import predictions, views
 from shadowgraph.data.references.writing import keep
 from shadowgraph.errors import InputError
 from shadowgraph.models.jobs import Job
-from shadowgraph.models.recipe import Recipe
-from shadowgraph.models.recipes import small_resnet, two_layer
-from shadowgraph.provenance.source import LiveRecipe
+from shadowgraph.models.recipes import small_resnet
 from shadowgraph.shadows.settings import ShadowSettings
 from shadowgraph.shadows.spec import specify_shadows
 from shadowgraph.storage.artifacts import Key
@@ -132,17 +130,3 @@ def test_a_ceiling_that_the_shadows_views_would_cross_does_not_pass_without_them
     near = gate(both.drop_columns("view_1"), 0.71)
     assert (near.code, "views of each record could cross it" in near.out + near.err) == (1, True)
     assert gate(both.drop_columns("view_1"), 0.85).code == 0
-
-
-@pytest.mark.parametrize(
-    ("build", "epochs", "chosen"),
-    [
-        (two_layer.build, 500, (100, 16)),
-        (lambda shape, classes: two_layer.build((3, 32, 32), classes), 500, (100, None)),
-        (two_layer.build, 40, (None, None)),
-    ],
-)
-def test_quick_shadows_are_brief_and_small_where_that_runs_and_is_worth_it(store, build, epochs, chosen):
-    recipe = LiveRecipe(Recipe(build, batch_size=1, epochs=epochs))
-    settings = specify_shadows(store, reference_of(store, 40, 32), ShadowSettings(quick=True), None, recipe).settings
-    assert (settings.count, settings.epochs, settings.image_size) == (4, *chosen)

@@ -25,6 +25,7 @@ from shadowgraph.scoring.score import score
 from shadowgraph.scoring.scored import RunScores
 from shadowgraph.scoring.settings import ScoreSettings
 from shadowgraph.shadows.count import with_count
+from shadowgraph.shadows.quick import made_quick
 from shadowgraph.shadows.replicas import with_replicas
 from shadowgraph.shadows.settings import AUTO
 from shadowgraph.shadows.shadow_set import ShadowSet
@@ -95,14 +96,16 @@ class Examination:
             )
         if to_retrain and spec:
             to_retrain(spec)
+        whole = spec  # What is found of a briefer recipe would not hold for the target's.
+        spec = made_quick(store, spec, workers.time_shadows) if spec and not to_retrain else spec
 
         observe = partial(_observe, target, reference, truth)
         (observed, task), self._early = _observe_and_train(observe, target.is_remote, store, spec, workers)
         if isinstance(label := config.reference.label, str):
             observed = replace(observed, subject=replace(observed.subject, label_name=label))
         if choice and not spec:
-            spec = choice.from_answers(observed.subject, task)
-        self._side = side_tests.run(target, observed, task, store, spec, workers)
+            spec = whole = choice.from_answers(observed.subject, task)
+        self._side = side_tests.run(target, observed, task, store, whole, workers)
         self._context = replace(_context(config, reference, spec, observed), claim=self._side.claim)
         self._config, self._store, self._workers = config, store, workers
         self._target, self._observed, self._task, self._spec = target, observed, task, spec

@@ -28,7 +28,7 @@ _OF_A_MODEL = (
 SWEEP = _OF_A_MODEL | options_of(SweepSettings, "scorer", "strip", "audit_all")
 CHECK = (
     _OF_A_MODEL
-    | options_of(ShadowSettings, "quick")
+    | options_of(ShadowSettings, "quick", "minutes")
     | options_of(GateSettings, "max_secrets", "max_rise", "epsilon", "delta", "canaries")
     | options_of(RunSettings, "log_to_mlflow")
 )

@@ -19,9 +19,10 @@ from shadowgraph.models.training import check_recipe
 from shadowgraph.progress import duration
 from shadowgraph.provenance import dependencies
 from shadowgraph.provenance.dependencies import IN_KEY
-from shadowgraph.records import sampled
+from shadowgraph.shadows.quick import made_quick
 from shadowgraph.shadows.settings import AUTO
 from shadowgraph.shadows.spec import ShadowSpec
+from shadowgraph.shadows.timing import Pace, pace_here
 from shadowgraph.shadows.training import find_shadows, missing_shadows
 from shadowgraph.storage import artifacts
 from shadowgraph.storage.artifacts import Artifact, CorruptError, Key
@@ -34,7 +35,6 @@ from shadowgraph.verdict.summary import audit_name
 _Lines = Generator[str, None, float | None]
 """Yields lines, and returns the seconds that the work would take, if they can be known."""
 
-_RECORDS_IN_A_TRIAL = 512
 _IN_WORDS = {
     "dataset": "the dataset's content",
     "recipe": "the recipe's code",
@@ -67,7 +67,7 @@ def forecast(config: AuditConfig) -> Iterator[str]:
             training = 0.0
             yield "Shadows: none."
         elif spec := choice.in_advance(model, InMemory()):
-            training = yield from _shadows(store, spec)
+            training = yield from _shadows(store, made_quick(store, spec, _pace_here, read_only=True))
         else:
             yield "Shadows: of the stock learner that proves most like the target, once its answers are in."
     if config.score.sensitive:
@@ -87,14 +87,14 @@ def _shadows(store: Store, spec: ShadowSpec) -> _Lines:
     if not missing:
         return 0.0
     yield f"  Why: {'the store has no more whole ones of these settings' if found else _why_none(store, spec)}."
-    each, basis = _seconds_each(spec, list(found.values()))
+    each, basis = _seconds_each(store, spec, list(found.values()))
     if each is None:
         yield "  This kind of model can't be timed before one has trained."
         return None
-    workers = min(settings.workers or local_trainers(spec.training.can_use_gpu), missing)
-    seconds = min(
-        each * math.ceil(missing / workers), max(60 * settings.minutes, each) if settings.minutes else math.inf
-    )
+    workers = min(_trainers(spec), missing)
+    least = each * max(math.ceil((settings.assured - len(found)) / workers), 1)
+    budget = max(60 * settings.minutes, least) if settings.minutes else math.inf
+    seconds = min(each * math.ceil(missing / workers), budget)
     trainers = f"{workers} trainers{'' if settings.workers else ', as on this machine'}"
     yield f"  Estimate: {duration(each)} each ({basis}), {duration(seconds)} in all with {trainers}."
     return seconds
@@ -128,17 +128,23 @@ def _why_none(store: Store, spec: ShadowSpec) -> str:
     return f"the nearest in the store differ in {', '.join(nearest)}" if nearest else "those in the store are damaged"
 
 
-def _seconds_each(spec: ShadowSpec, alike: list[Artifact]) -> tuple[float | None, str]:
+def _seconds_each(store: Store, spec: ShadowSpec, alike: list[Artifact]) -> tuple[float | None, str]:
     if alike:
         return statistics.median(
             each.facts["seconds"] for each in alike
         ), f"as those took, on {alike[-1].facts['device']}"
-    examples, bundles = spec.records()
-    trial, threads = examples.take(sampled(len(examples), _RECORDS_IN_A_TRIAL)), torch.get_num_threads()
+    pace = _pace_here(store, spec)
+    return pace.seconds_each, f"from a short trial here, on {pace.device}"
+
+
+def _pace_here(store: Store, spec: ShadowSpec) -> Pace:
+    threads = torch.get_num_threads()
     torch.set_num_threads(1)  # As a trainer has.
     try:
-        trainer = spec.training.trainer(trial, threads=1, cache=False)
-        seconds = trainer.estimate_seconds(round(spec.settings.fraction * len(bundles)), len(examples))
+        return pace_here(spec, 1, _trainers(spec))
     finally:
         torch.set_num_threads(threads)
-    return seconds, f"from a short trial here, on {trainer.description}"
+
+
+def _trainers(spec: ShadowSpec) -> int:
+    return spec.settings.workers or local_trainers(spec.training.can_use_gpu)

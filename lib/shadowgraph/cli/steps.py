@@ -110,6 +110,7 @@ def train(dataset: Dataset, out: OutFolder, store: OwnStore = None, *, chosen: C
     from shadowgraph.data.formats.input_paths import places_among
     from shadowgraph.models.training import check_recipe
     from shadowgraph.shadows.export import ShadowFolder
+    from shadowgraph.shadows.quick import made_quick
     from shadowgraph.shadows.spec import specify_shadows
     from shadowgraph.shadows.training import train_shadows
     from shadowgraph.storage.outputs import refuse_among_input_tables
@@ -126,8 +127,9 @@ def train(dataset: Dataset, out: OutFolder, store: OwnStore = None, *, chosen: C
     check_writable(folder, commits=False)
     check_writable(kept)
     spec = specify_shadows(kept, ingested(kept, reading), settings, reading)
-    tables = ShadowFolder(folder, spec, inputs)
     with Workers() as ray:
+        spec = made_quick(kept, spec, ray.time_shadows)
+        tables = ShadowFolder(folder, spec, inputs)
         done = train_shadows(kept, spec, ray.train, on_ready=tables.add)
     tables.finish()
     print(f"{len(done.artifacts)} shadows are in {folder.uri()}: {done.trained} trained now.")

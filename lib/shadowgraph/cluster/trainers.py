@@ -2,6 +2,7 @@
 
 import pickle
 from collections.abc import Generator, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,7 @@ from shadowgraph.cluster.placement import Placement, place
 from shadowgraph.environment import reenter_job_folder, usable_cores
 from shadowgraph.progress import log_to_stderr
 from shadowgraph.shadows.spec import ShadowSpec, shadow_name
+from shadowgraph.shadows.timing import Pace, pace_here
 from shadowgraph.shadows.worker import ShadowWorker
 from shadowgraph.storage.store import Store
 
@@ -19,6 +21,19 @@ if TYPE_CHECKING:
 
 
 def start_trainer(store: Store, spec: ShadowSpec, placement: Placement) -> ShadowWorker:
+    return ShadowWorker(store, spec, _prepare_process(spec, placement))
+
+
+def time_as_a_trainer(spec: ShadowSpec, placement: Placement) -> Pace:
+    """Only for a kind of model that runs on torch."""
+    from shadowgraph.models.engine.hardware import dedicate_process
+
+    dedicate_process(threads := _prepare_process(spec, placement))
+    return pace_here(replace(spec, training=spec.training.on_this_worker()), threads, placement.workers)
+
+
+def _prepare_process(spec: ShadowSpec, placement: Placement) -> int:
+    """Returns how many threads it may use."""
     log_to_stderr()
     reenter_job_folder()
     threads = placement.threads
@@ -26,7 +41,7 @@ def start_trainer(store: Store, spec: ShadowSpec, placement: Placement) -> Shado
         from shadowgraph.models.engine.hardware import claim_device  # Here, as it imports torch.
 
         threads = threads if claim_device(placement.gpus) else 1  # It has reserved no core.
-    return ShadowWorker(store, spec, threads)
+    return threads
 
 
 def train_in_children(

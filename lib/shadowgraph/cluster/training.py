@@ -4,6 +4,7 @@ Ray is not asked to restart them. An actor whose node is gone would wait for a n
 meanwhile. Here they go back in the queue, for any trainer to resume from their checkpoints.
 """
 
+import math
 import threading
 import time
 from collections import Counter
@@ -55,7 +56,7 @@ class _WorkerPool:
     def __init__(self, order: TrainingOrder) -> None:
         self._order = order
         self._placement = place_trainers(order.store, order.spec, len(order.shadows))
-        self.queue = ShadowQueue(order.shadows, self._placement.workers, order.deadline)
+        self.queue = ShadowQueue(order.shadows, self._placement.workers, order.deadline, order.spec.settings.assured)
         self.workers: list[_Worker] = []
         self._crashes: Counter[int | None] = Counter()
         self._busy_seconds = self._held_seconds = 0.0
@@ -105,10 +106,16 @@ class _WorkerPool:
 
     def _assign_shadows(self, worker: _Worker) -> None:
         while worker.node and len(worker.calls) < 1 + self.queue.can_spare(worker.at_once):
-            if not (shadows := self.queue.take(worker.at_once)):
+            if not (shadows := self.queue.take(worker.at_once, self._another_is_free_in(worker))):
                 return
             worker.calls[worker.actor.train.remote(shadows)] = shadows
             worker.last_given = time.monotonic()
+
+    def _another_is_free_in(self, worker: _Worker) -> float:
+        each, now = self.queue.seconds_each or 0.0, time.monotonic()
+        others = [other for other in self.workers if other is not worker and other.node]
+        ends = (other.last_given + each * sum(map(len, other.calls.values())) for other in others)
+        return max(min(ends, default=math.inf) - now, 0)
 
     def _replace(self, worker: _Worker, loss: RayError) -> None:
         self.stop(worker)

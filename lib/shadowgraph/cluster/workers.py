@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from shadowgraph.remote.jobs import ScrapeFacts, ScrapeJob
     from shadowgraph.remote.snapshots import Snapshot
     from shadowgraph.shadows.spec import ShadowSpec
+    from shadowgraph.shadows.timing import Pace
     from shadowgraph.shadows.training import TrainingOrder
 
 Result = TypeVar("Result")
@@ -166,6 +167,12 @@ class Workers(ExitStack):
         from shadowgraph.cluster.preflight import place_trainers
 
         place_trainers(store, spec, shadows)
+
+    def time_shadows(self, store: Store, spec: "ShadowSpec") -> "Pace":
+        self._connect()
+        from shadowgraph.cluster.model_tasks import time_shadows
+
+        return time_shadows(store, spec)
 
     def train(self, order: "TrainingOrder") -> Generator[int, None, None]:
         if self._needs_no_trainers(order):

@@ -16,7 +16,7 @@ from shadowgraph.errors import InputError
 from shadowgraph.inputs import Inputs
 from shadowgraph.models import estimator_settings
 from shadowgraph.models.jobs import Checkpoints, Job, State, Trained
-from shadowgraph.models.protocols import Identity, Inherited
+from shadowgraph.models.protocols import Identity, Inherited, Shortcut
 from shadowgraph.models.remedies import Tunable
 from shadowgraph.models.settings import TrainingSettings
 from shadowgraph.records import Flags, Rows, each_label
@@ -192,7 +192,7 @@ class EstimatorKind:
     def usual_views(self, reference: Reference) -> int:
         return 1
 
-    def shortcuts(self, reference: Reference, members: int) -> list[dict[str, Any]]:
+    def shortcuts(self, reference: Reference, members: int) -> list[Shortcut]:
         return []
 
     def trainer(

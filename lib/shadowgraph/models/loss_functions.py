@@ -15,7 +15,7 @@ from shadowgraph.data.outputs.predictions import as_matrix, finite_numbers
 from shadowgraph.data.references.reference import Reference
 from shadowgraph.errors import InputError
 from shadowgraph.models.jobs import Checkpoints, Job, State, Trained
-from shadowgraph.models.protocols import Identity
+from shadowgraph.models.protocols import Identity, Shortcut
 from shadowgraph.models.remedies import Tunable
 from shadowgraph.models.settings import TrainingSettings
 from shadowgraph.models.trained.model import Contents
@@ -127,7 +127,7 @@ class LossKind:
     def usual_views(self, reference: Reference) -> int:
         return 1
 
-    def shortcuts(self, reference: Reference, members: int) -> list[dict[str, Any]]:
+    def shortcuts(self, reference: Reference, members: int) -> list[Shortcut]:
         return []
 
     def trainer(self, reference: Reference, examples: Examples, threads: int, identity: Identity | None) -> LossTrainer:

@@ -70,6 +70,21 @@ class MayInherit(Protocol):
         """It is asked after `try_out`."""
 
 
+@dataclass(frozen=True)
+class Shortcut:
+    """A way to train shadows for less."""
+
+    settings: dict[str, Any]
+    """Those that it changes."""
+    worth_it_from: int
+    """How many such shadows it takes to beat the cheaper kinds that would fit in the same time."""
+
+    def __str__(self) -> str:
+        named = {name: value for name, value in self.settings.items() if name != "changes"}
+        said = (f"{name} = {value}" for name, value in (named | self.settings.get("changes", {})).items())
+        return ", ".join(said) or "the whole recipe"
+
+
 class ModelKind(Protocol):
     """A loaded recipe, with its settings. A method raises InputError for what its kind of model can't do."""
 
@@ -98,8 +113,8 @@ class ModelKind(Protocol):
     def usual_views(self, reference: Reference) -> int:
         """How many views of each record are worth asking about, where asking is free."""
 
-    def shortcuts(self, reference: Reference, members: int) -> list[dict[str, Any]]:
-        """Changes to the settings that give the most attack for the time, the best first. Some may not run."""
+    def shortcuts(self, reference: Reference, members: int) -> list[Shortcut]:
+        """From the cheapest to the recipe as it is, or none if nothing would be saved. Some may not run."""
 
     def trainer(self, reference: Reference, examples: Examples, threads: int, identity: Identity | None) -> Trainer:
         """Without an `identity`, it writes nothing to the store."""

@@ -31,6 +31,7 @@ class TrainingSettings(Settings):
     )
     epochs: PositiveInt | None = option(None, "How many epochs a network trains for. Default: the recipe's.")
     stop_after_epochs: PositiveInt | None = option(None, "Stop early, on the whole recipe's learning-rate schedule.")
+    average_weights: bool = option(False, "A torch recipe ends with the mean of its recent weights, not the last.")
     views: int | None = option(
         None, "How many flips and shifts of each image to ask about. Default: as the target.", ge=1, le=MOST_VIEWS
     )

@@ -12,7 +12,16 @@ from shadowgraph.environment import usable_cores
 from shadowgraph.errors import AuditError, InputError
 from shadowgraph.models.jobs import State
 from shadowgraph.models.kinds import kind_of
-from shadowgraph.models.protocols import Identity, Inherited, MayInherit, ModelKind, Predictor, Trainer, WeighsRecords
+from shadowgraph.models.protocols import (
+    Identity,
+    Inherited,
+    MayInherit,
+    ModelKind,
+    Predictor,
+    Shortcut,
+    Trainer,
+    WeighsRecords,
+)
 from shadowgraph.models.remedies import Tunable
 from shadowgraph.models.settings import RecipeOptions as RecipeOptions
 from shadowgraph.models.settings import TrainingSettings as TrainingSettings
@@ -59,7 +68,7 @@ class TrainingSpec:
     def tunable(self) -> Tunable:
         return self._load().tunable()
 
-    def shortcuts(self, members: int) -> list[dict[str, Any]]:
+    def shortcuts(self, members: int) -> list[Shortcut]:
         return self._load().shortcuts(self.reference, members)
 
     def under(self, key: Key) -> Self:
@@ -111,6 +120,8 @@ def specify_training(reference: Reference, settings: TrainingSettings, live: Liv
             raise InputError("The dataset has only one class, so there is nothing to train.")
         if (settings.views or 1) > 1 and not kind.takes_weights:
             raise InputError("Views need a torch recipe. Leave `views` out.")
+        if settings.average_weights and not kind.takes_weights:
+            raise InputError("Only a torch recipe's weights can be averaged. Leave `average_weights` out.")
         if reference.weights_digest and not (isinstance(kind, WeighsRecords) and kind.takes_sample_weights()):
             raise InputError(
                 f"The records have weights, and the shadows' recipe ({settings.recipe}) can't take them. If the model "

@@ -11,11 +11,11 @@ from shadowgraph.settings import option
 AUTO = "auto"
 MOST_SHADOWS = 4096
 MOST_IN_A_BUDGET = 256
+QUICK_COUNT = 4  # With fewer, a held-out pair has no references, and the attack loses several points.
 
 # An estimator's default number of shadows, between these limits, holds about this many records in all.
 _RECORDS_IN_ALL, _FEWEST_ESTIMATORS, _MOST_ESTIMATORS = 200_000, 8, 40
 _MOST_FOLDS = 5
-_QUICK_COUNT = 4
 
 
 class ShadowSettings(TrainingSettings):
@@ -29,7 +29,7 @@ class ShadowSettings(TrainingSettings):
         None, "How many shadows. Pairs need an even number. Default: 4 to 40, by the records.", ge=0, le=MOST_SHADOWS
     )
     minutes: PositiveFloat | None = option(None, "A time budget: train as many pairs as fit, up to the count or 256.")
-    quick: bool = option(False, "Four brief shadows: the most attack for the time, but unlike the target.")
+    quick: bool = option(False, "Brief shadows: the most attack for the time, or for `minutes`. At least 4.")
     fraction: float = option(0.5, "The share of the records that each shadow trains on.", gt=0, lt=1)
     folds: int | None = option(
         None, "Train in rounds of this many, each of which leaves every record out equally often.", ge=2, le=10
@@ -63,6 +63,11 @@ class ShadowSettings(TrainingSettings):
         """The most that may be trained."""
         return range(MOST_IN_A_BUDGET if self.count is None else self.count)
 
+    @property
+    def assured(self) -> int:
+        """How many are trained even if time runs out, so that no budget gives less than `quick` alone does."""
+        return QUICK_COUNT if self.quick else 0
+
     def usual_count(self, records: int, is_network: bool) -> int:
         """It follows from the work's size, and never from a clock, so a busy machine gives the same audit.
 
@@ -95,7 +100,7 @@ class ShadowSettings(TrainingSettings):
         if isinstance(given, dict) and not (given.get("minutes") or given.get("count") is not None):
             with suppress(ValidationError):  # The field's own check will say so.
                 return (
-                    given | {"count": _QUICK_COUNT}
+                    given | {"count": QUICK_COUNT}
                     if TypeAdapter(bool).validate_python(given.get("quick", False))
                     else given
                 )

@@ -1,6 +1,5 @@
 """From the settings to a checked spec for the shadows."""
 
-from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
@@ -15,7 +14,6 @@ from shadowgraph.errors import InputError
 from shadowgraph.ids import Ids
 from shadowgraph.models.jobs import FileAttack, Job
 from shadowgraph.models.training import TrainingSpec, specify_training
-from shadowgraph.progress import log
 from shadowgraph.provenance.dependencies import current_key
 from shadowgraph.provenance.source import LiveRecipe
 from shadowgraph.records import POOL_PREFIX, Rows
@@ -66,9 +64,15 @@ class ShadowSpec:
 
     def changed(self, store: Store, **update: Any) -> "ShadowSpec":
         """The same recipe, on the reference, under other settings."""
-        source, settings = self.training.source, self.settings.model_copy(update=update | {"pool": None})
+        return ShadowSpec(self.training, self.settings).trained_otherwise(store, update | {"pool": None})
+
+    def trained_otherwise(self, store: Store, update: dict[str, Any], read_only: bool = False) -> "ShadowSpec":
+        """The same records and recipe, under other settings."""
+        source, settings = self.training.source, self.settings.model_copy(update=update)
         live = source if isinstance(source, LiveRecipe) else None
-        return specify_shadows(store, self.training.reference, settings, None, live)
+        training = specify_training(self.training.reference, settings, live)
+        settled = _settled(store, ShadowSpec(training, settings, self.pool), read_only)
+        return replace(settled, file_attack=self.file_attack)
 
     def records(self) -> tuple[Examples, Rows]:
         """Every record to predict, and the bundles of the first ones, which are those to train on."""
@@ -105,19 +109,6 @@ def shadow_name(shadow: int) -> str:
     return f"shadow-{shadow:03d}" if shadow >= 0 else f"replica-{-shadow}"
 
 
-def _as_brief_as_asked(
-    reference: Reference, settings: ShadowSettings, live: LiveRecipe | None
-) -> tuple[TrainingSpec, ShadowSettings]:
-    whole = specify_training(reference, settings, live)
-    for shortcut in whole.shortcuts(round(settings.fraction * reference.trainable_records)) if settings.quick else ():
-        brief = settings.model_copy(update=shortcut | {"quick": False})
-        with suppress(InputError):  # A network may take only one size of image.
-            training = specify_training(reference, brief, live)
-            log.info("Quick shadows: %s.", ", ".join(f"{name} = {value}" for name, value in shortcut.items()))
-            return training, brief
-    return whole, settings
-
-
 def specify_shadows(
     store: Store,
     reference: Reference,
@@ -134,7 +125,10 @@ def specify_shadows(
         )
         changes |= {f"{side}_labels": None for side in reading.label_files}
         pool = ingest(store, reading.model_copy(update=changes), scratch, label_kind=TASKS[reference.task].labels)
-    spec = ShadowSpec(*_as_brief_as_asked(reference, settings, live), pool)
+    return _settled(store, ShadowSpec(specify_training(reference, settings, live), settings, pool), scratch is not None)
+
+
+def _settled(store: Store, spec: ShadowSpec, read_only: bool) -> ShadowSpec:
     # The first shadow's key stands for them all.
-    key = current_key(store, spec.key(0), spec.training.files, read_only=scratch is not None)
+    key = current_key(store, spec.key(0), spec.training.files, read_only=read_only)
     return replace(spec, training=spec.training.under(key).for_workers())

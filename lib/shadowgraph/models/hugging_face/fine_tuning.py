@@ -23,7 +23,7 @@ from shadowgraph.models.hugging_face.hyperparameters import Hyperparameters
 from shadowgraph.models.hugging_face.library import load_classifier, load_config, loading, transformers
 from shadowgraph.models.hugging_face.preprocessing import Preprocessor, ask
 from shadowgraph.models.jobs import Checkpoints, Job, Precision, State, Trained
-from shadowgraph.models.protocols import Identity, Inherited
+from shadowgraph.models.protocols import Identity, Inherited, Shortcut
 from shadowgraph.models.remedies import Tunable
 from shadowgraph.models.settings import TrainingSettings
 from shadowgraph.progress import log
@@ -171,7 +171,7 @@ class PretrainedKind:
     def usual_views(self, reference: Reference) -> int:
         return 1
 
-    def shortcuts(self, reference: Reference, members: int) -> list[dict[str, Any]]:
+    def shortcuts(self, reference: Reference, members: int) -> list[Shortcut]:
         return []
 
     def trainer(self, reference: Reference, examples: Examples, threads: int, identity: Identity | None) -> Tuner:

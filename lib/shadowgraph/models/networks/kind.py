@@ -1,6 +1,5 @@
 """A torch network as a recipe. The engine trains it, with its own loop or with the recipe's."""
 
-import math
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -24,8 +23,9 @@ from shadowgraph.models.engine.probabilities import gives_probabilities
 from shadowgraph.models.engine.state_dicts import with_weights
 from shadowgraph.models.jobs import State
 from shadowgraph.models.networks import frozen, recipe_changes
+from shadowgraph.models.networks.shortcuts import shortcuts
 from shadowgraph.models.networks.viewing import ViewingEngine
-from shadowgraph.models.protocols import SAME_WEIGHTS, Identity, Inherited, Trainer
+from shadowgraph.models.protocols import SAME_WEIGHTS, Identity, Inherited, Shortcut, Trainer
 from shadowgraph.models.recipe import STANDARD, Recipe
 from shadowgraph.models.remedies import Tunable
 from shadowgraph.models.settings import TrainingSettings
@@ -36,8 +36,6 @@ from shadowgraph.tasks import TASKS
 if TYPE_CHECKING:  # It imports scikit-learn and pandas, which are slow, and which most recipes don't need.
     from shadowgraph.models.networks.preprocessing import Preprocessing
 
-# Brief shadows on smaller images give most of the attack for a small part of the time.
-_QUICKER_BY, _FEWEST_QUICK_STEPS, _SMALLEST_TO_HALVE = 5, 1000, 28
 _RECORDS_MADE_UP = 4  # Only to take one step, which batch norm refuses on a single record.
 
 
@@ -83,7 +81,7 @@ class _Network:
 
     def engine(self, data: NDArray[Any], labels: NDArray[Any]) -> ViewingEngine:
         settings, outputs = self.settings, self.head.outputs(len(self.reference.class_names))
-        how: dict[str, Any] = {"stop_after_epochs": settings.stop_after_epochs, "precision": settings.precision}
+        how = settings.model_dump(include={"stop_after_epochs", "average_weights", "precision"})
         return ViewingEngine(
             Engine(self.recipe, data, labels, outputs, head=self.head, device=self.device, **how), settings
         )
@@ -122,6 +120,8 @@ class NetworkKind:
         stop, epochs = settings.stop_after_epochs, self._recipe.epochs
         if stop and stop > epochs:
             raise InputError(f"stop_after_epochs is {stop}, but there are only {epochs}.")
+        if settings.average_weights and self._recipe.train:
+            raise InputError("This recipe has its own training loop, so the engine can't average its weights.")
 
     def key_fields(self) -> dict[str, Any]:
         return {
@@ -129,6 +129,7 @@ class NetworkKind:
             "epochs": self._recipe.epochs,
             "epochs_trained": self._settings.stop_after_epochs or self._recipe.epochs,
             "precision": self._settings.precision,
+            **({"average_weights": True} if self._settings.average_weights else {}),
             **({"outputs": "probabilities"} if self._gives_probabilities else {}),
         }
 
@@ -183,15 +184,9 @@ class NetworkKind:
         """A model that trained on several views of a record shows it best on several."""
         return USUAL_VIEWS if self._recipe.augment and not self._obstacle_to_views(reference) else 1
 
-    def shortcuts(self, reference: Reference, members: int) -> list[dict[str, Any]]:
-        """Brief shadows judge a record's difficulty as well as whole ones, even from smaller images."""
-        recipe, settings = self._recipe, self._settings
-        enough = math.ceil(_FEWEST_QUICK_STEPS * recipe.batch_size / max(members, 1))
-        if settings.stop_after_epochs or (epochs := max(round(recipe.epochs / _QUICKER_BY), enough)) >= recipe.epochs:
-            return []
-        height, width = reference.shape(settings.image_size)[:2] if reference.input_kind.has_pixels else (0, 0)
-        halves = height == width >= _SMALLEST_TO_HALVE and not recipe.frozen
-        return [*[{"epochs": epochs, "image_size": height // 2}] * halves, {"epochs": epochs}]
+    def shortcuts(self, reference: Reference, members: int) -> list[Shortcut]:
+        height, width = reference.shape(self._settings.image_size)[:2] if reference.input_kind.has_pixels else (0, 0)
+        return shortcuts(self._recipe, self._settings, members, height if height == width > 0 else None)
 
     def trainer(self, reference: Reference, examples: Examples, threads: int, identity: Identity | None) -> Trainer:
         """torch's threads belong to the whole process, so `dedicate_process` sets them."""

@@ -111,6 +111,20 @@ def test_blocks_give_what_the_whole_gives(monkeypatch, case):
         assert after.resemblance.shadow_member_accuracy == pytest.approx(before.resemblance.shadow_member_accuracy)
 
 
+def test_a_task_suited_to_a_model_gives_a_block_the_signals_that_it_has_among_all():
+    subject, _ = made_up(2000, classes=12, shadows=0)
+    model, rows = subject.predictions, np.flatnonzero(subject.predictions.labels < 2)
+    for task in (Classification.of(subject), *Classification.of(subject).what_ifs()):
+        whole, suited, alone = (
+            task.signals(model),
+            task.suited_to(model).signals(model.take(rows)),
+            task.signals(model.take(rows)),
+        )
+        np.testing.assert_allclose(suited.stats_NS, whole.stats_NS[rows], atol=1e-5)
+        np.testing.assert_allclose(suited.wrong_NC, whole.wrong_NC[rows], atol=1e-5)
+        assert not np.allclose(alone.wrong_NC, whole.wrong_NC[rows], atol=1e-2)
+
+
 def test_tied_scores_are_flagged_no_more_often_for_being_rounded(monkeypatch):
     subject, models = made_up()
 
@@ -130,7 +144,7 @@ def test_blocks_keep_people_whole_and_share_out_a_rare_class(monkeypatch):
     subject, _ = made_up(shadows=0, people=3)
     labels = (np.arange(RECORDS) < 27).astype(np.int64)
     subject = replace(subject, predictions=replace(subject.predictions, labels=labels))
-    dealt = dealing.deal(subject, Counting.of(subject, NO_WHAT_IF))
+    dealt = dealing.deal(subject, Counting.of(subject, NO_WHAT_IF)).blocks
     assert np.array_equal(np.sort(np.concatenate(dealt)), np.arange(RECORDS))
     assert {(len(rows), labels[rows].sum()) for rows in dealt} == {(999, 3), (1002, 3)}
     assert all(set(Counter(rows // 3).values()) == {3} for rows in dealt)
@@ -139,16 +153,65 @@ def test_blocks_keep_people_whole_and_share_out_a_rare_class(monkeypatch):
 def test_small_classes_stay_together(monkeypatch):
     monkeypatch.setattr(dealing, "_MOST_OUTPUTS", 3000 * 300)
     subject, _ = made_up(classes=300, shadows=0)
-    dealt = dealing.deal(subject, Counting.of_records(subject))
+    dealt = dealing.deal(subject, Counting.of_records(subject)).blocks
     assert len(dealt) == 3
     assert sum(len(np.unique(subject.predictions.labels[rows])) for rows in dealt) == 300
+
+
+def test_the_blocks_that_are_learned_from_have_every_class(monkeypatch):
+    monkeypatch.setattr(dealing, "_MOST_RECORDS", 1000)
+    monkeypatch.setattr(dealing, "ENOUGH_TO_LEARN_FROM", 2000)
+    subject, _ = made_up(30_000, classes=50, shadows=0)
+    dealt = dealing.deal(subject, Counting.of_records(subject))
+    assert (len(dealt.blocks), dealt.to_learn_from) == (30, 2)
+    assert len(np.unique(subject.predictions.labels[np.concatenate(dealt.blocks[:2])])) == 50
+
+
+def leaking_in(world, records):
+    world._leak = 5.0 * records
+    members, names = world.half(), [f"{each}" for each in range(world.labels.max() + 1)]
+    subject = Subject(world.model(members), names, world.ids, Membership(members, np.ones_like(members)))
+    return subject, list(world.shadows(4))
+
+
+def test_a_leak_in_classes_that_the_first_block_lacks_is_found_as_well(monkeypatch):
+    world = World(6000, classes=30)
+    with monkeypatch.context() as patch:
+        patch.setattr(dealing, "_MOST_RECORDS", 1000)
+        subject, _ = leaking_in(world, np.zeros(6000))
+        first = dealing.deal(subject, Counting.of_records(subject)).blocks[0]
+        leaks = np.isin(world.labels, np.setdiff1d(np.arange(30), world.labels[first])[:5])
+        given = leaking_in(world, leaks)
+        in_blocks = scored(*given)
+    whole = scored(*given)
+    assert in_blocks.findings.default_attack == whole.findings.default_attack == "learned"
+    assert in_blocks.findings.flagged == pytest.approx(whole.findings.flagged, rel=0.1)
+    assert in_blocks.records.risk[leaks].mean() == pytest.approx(whole.records.risk[leaks].mean(), abs=0.1)
+
+
+def test_a_leak_in_records_that_the_sample_lacks_still_chooses_the_attack(monkeypatch):
+    monkeypatch.setattr(dealing, "_MOST_RECORDS", 1000)
+    monkeypatch.setattr(dealing, "ENOUGH_TO_LEARN_FROM", 1000)
+    world = World(6000, classes=2)
+    subject, _ = leaking_in(world, np.zeros(6000))
+    leaks = np.isin(np.arange(6000), dealing.deal(subject, Counting.of_records(subject)).blocks[-1][:300])
+    found = scored(*leaking_in(world, leaks))
+    assert found.findings.default_attack != "loss"
+    assert found.records.flagged[leaks & found.subject.truth.member].mean() > 0.5
+    assert found.records.risk is None  # The sample would have put it near 0.
+
+
+def test_the_risk_is_fitted_to_enough_records_for_a_low_rate(monkeypatch):
+    monkeypatch.setattr(dealing, "_MOST_RECORDS", 900)
+    monkeypatch.setattr(dealing, "ENOUGH_TO_LEARN_FROM", 900)
+    assert scored(*made_up(4500, people=3), ScoreSettings(what_if=False, fpr=0.001)).counted.risk is not None
 
 
 def test_what_ifs_take_the_first_blocks_that_have_enough_of_each_side(monkeypatch):
     subject, models = made_up(4000, shadows=2)
     whole = scored(subject, models, ScoreSettings()).findings.what_if
     monkeypatch.setattr(dealing, "_MOST_RECORDS", 1000)
-    monkeypatch.setattr(attacking, "ENOUGH_TO_LEARN_FROM", 1000)
+    monkeypatch.setattr(dealing, "ENOUGH_TO_LEARN_FROM", 1000)
     monkeypatch.setattr(attacking, "_FEWEST_OF_A_SIDE", 700)
     found = scored(subject, models, ScoreSettings()).findings
     assert found.leading.members + found.leading.non_members == 4000
@@ -174,7 +237,7 @@ def test_each_shadow_is_read_once_and_a_copy_is_left_out(monkeypatch):
 
 def test_a_further_record_costs_only_its_scores(monkeypatch):
     monkeypatch.setattr(dealing, "_MOST_RECORDS", 2000)
-    monkeypatch.setattr(attacking, "ENOUGH_TO_LEARN_FROM", 2000)
+    monkeypatch.setattr(dealing, "ENOUGH_TO_LEARN_FROM", 2000)
 
     def peak(records):
         subject, models = made_up(records)  # Of two classes, whose blocks all have one size.

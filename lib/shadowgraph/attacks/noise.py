@@ -36,6 +36,20 @@ class Noise:
 
 
 def noise_of(seen: Observations) -> Noise | None:
+    return noise_from(distances_of(seen))
+
+
+def noise_from(distances_M2: Floats | None) -> Noise | None:
+    if distances_M2 is None or not distances_M2[1:, 0].min():
+        return None
+    own, theirs_H2 = distances_M2[0], distances_M2[1:]
+    usual = theirs_H2.mean(axis=0)
+    ratio, record_ratio = np.sqrt(np.divide(own, usual, out=np.ones(2), where=usual > 0))
+    return Noise(float(ratio), float(record_ratio), bool(own[1] < theirs_H2[:, 1].min()))
+
+
+def distances_of(seen: Observations) -> Floats | None:
+    """The target's two, and then each held-out shadow's. Those of several blocks of records can be added."""
     target, held_out = seen.target.classes, seen.held_out
     if not target or target.wrong_NC.shape[1] < _FEWEST_CLASSES:
         return None
@@ -46,11 +60,7 @@ def noise_of(seen: Observations) -> Noise | None:
         usual_NC = references.mean_wrong_NC
         own.append(_distances(target.wrong_NC, usual_NC, target.labels))
         theirs += [_distances(each.signals.wrong_NC, usual_NC, target.labels) for each in group]
-    if not min(whole for whole, _ in theirs):
-        return None
-    mean_own, mean_theirs = np.mean(own, axis=0), np.mean(theirs, axis=0)
-    ratio, record_ratio = np.sqrt(np.divide(mean_own, mean_theirs, out=np.ones(2), where=mean_theirs > 0))
-    return Noise(float(ratio), float(record_ratio), bool(mean_own[1] < min(rest for _, rest in theirs)))
+    return np.array([np.mean(own, axis=0), *theirs])
 
 
 def _distances(wrong_NC: Floats, usual_NC: Floats, labels: Rows) -> tuple[float, float]:

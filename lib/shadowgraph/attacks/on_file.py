@@ -1,5 +1,6 @@
 """The attack on a model's file: what its leaves and its seen columns say of each record, joined with its answers."""
 
+from collections.abc import Iterable
 from itertools import takewhile
 
 import numpy as np
@@ -10,11 +11,12 @@ from shadowgraph.attacks.held_out import Observations, Scores, cross_fit
 from shadowgraph.attacks.network import Scorer, fit_network
 from shadowgraph.attacks.scale import posterior
 from shadowgraph.attacks.sums import Shadow
+from shadowgraph.data.outputs.file_scores import FileScores
 from shadowgraph.records import Flags, Floats, has_both_sides
 
 # A file whose sums fit the records this much worse than the shadows' do was fitted to others, at least in part.
 # Models of one recipe differ by under 0.1, and a file of other records by more than 0.4.
-MOST_EXTRA_MISFIT = 0.25
+_MOST_EXTRA_MISFIT = 0.25
 # The shadows' non-members count as this share of a model's records. They decide only if it seems to have few itself.
 _WEIGHT_OF_SHADOWS = 0.02
 # The solver's log-ratios run into the thousands, where only their sign still matters.
@@ -26,9 +28,8 @@ def shadows_with_files(seen: Observations) -> list[Shadow]:
     return list(takewhile(lambda shadow: shadow.file, seen.held_out.models)) if seen.held_out else []
 
 
-def extra_misfit(seen: Observations) -> float:
-    assert seen.file
-    return seen.file.misfit - max((each.file.misfit for each in shadows_with_files(seen) if each.file), default=0)
+def fits_other_records(own: FileScores, of_shadows: Iterable[FileScores | None]) -> bool:
+    return own.misfit - max((each.misfit for each in of_shadows if each), default=0) > _MOST_EXTRA_MISFIT
 
 
 def leaves(seen: Observations) -> Scores:
@@ -46,7 +47,7 @@ def leaves(seen: Observations) -> Scores:
 def leaves_and_answers(seen: Observations) -> Scores:
     """A network learns on the held-out shadows how far to trust each."""
     alone, answers, shadows = leaves(seen), seen.answers, shadows_with_files(seen)
-    assert answers
+    assert answers and seen.file
     members_HN = np.array([each.members for each in shadows])
     if alone.held_out_HN is None or answers.held_out_HN is None or not has_both_sides(members_HN):
         ranks = scipy.stats.rankdata(answers.target) / (len(answers.target) + 1)
@@ -65,7 +66,7 @@ def leaves_and_answers(seen: Observations) -> Scores:
     own, held_out_HN = own + 0.01 * alone.target, held_out_HN + 0.01 * alone.held_out_HN
     strangers = np.sort(held_out_HN[~members_HN])
     rarities_HN = np.stack([_rarity(each, strangers) for each in held_out_HN])
-    if extra_misfit(seen) <= MOST_EXTRA_MISFIT:
+    if not fits_other_records(seen.file, (each.file for each in shadows)):
         return Scores(_rarity(own, strangers), rarities_HN)
     # The file is of other records, so only the order holds, and they are all scored as the shadows' non-members are.
     places = scipy.stats.rankdata(own) / (len(own) + 1)

@@ -10,13 +10,13 @@ import numpy as np
 import scipy.special
 
 from shadowgraph.attacks.calibration import threshold_for
-from shadowgraph.attacks.held_out import Fitted, Observations
+from shadowgraph.attacks.held_out import Observations
 from shadowgraph.attacks.network import Scorer, fit_network
 from shadowgraph.attacks.published import own_variance
 from shadowgraph.attacks.signals import Stat
-from shadowgraph.attacks.suite import AttackScores
+from shadowgraph.attacks.suite import AttackScores, held_out_scores
 from shadowgraph.attacks.sums import ShadowSums
-from shadowgraph.records import Flags, Floats, has_both_sides
+from shadowgraph.records import Floats, has_both_sides
 
 # A target is attacked with all the shadows, and a held-out shadow with fewer. The power of their ratio that turns
 # this into a higher false-positive rate of equal effect. docs/methods.md says how it was measured.
@@ -64,22 +64,20 @@ def _features(references: ShadowSums, modelled: int, offline: bool) -> Floats:
     return np.stack(columns, axis=1, dtype=np.float32)
 
 
-def estimate_risk(evidence: Evidence, attacked: AttackScores, fpr: float, fitted: Fitted) -> Floats | None:
-    """None if the default attack could not be tried on held-out shadows, or they can't resolve the rate."""
-    scores_HN, members_HN = attacked.scores[attacked.default].held_out_HN, attacked.members_HN
-    if scores_HN is None or members_HN is None:
-        return None
-    if (log_odds := fitted.once("risk", lambda: _fit(evidence, scores_HN, members_HN, fpr))) is None:
-        return None
+def estimate_risk(evidence: Evidence, log_odds: Scorer) -> Floats:
     return np.asarray(scipy.special.expit(np.mean([log_odds(each) for each in evidence.of_target], axis=0)))
 
 
-def _fit(evidence: Evidence, scores_HN: Floats, members_HN: Flags, fpr: float) -> Scorer | None:
+def fit_risk(blocks: Sequence[tuple[Evidence, AttackScores]], attack: str, fpr: float) -> Scorer | None:
+    """None if that attack could not be tried on held-out shadows, or they can't resolve the rate."""
+    if (found := held_out_scores([each for _, each in blocks], attack)) is None:
+        return None
+    (scores_HN, members_HN), handicap = found, blocks[0][0].handicap
     if not has_both_sides(members_HN) or np.isinf(threshold_for(scores_HN[~members_HN], fpr)):
         return None
-    threshold = threshold_for(scores_HN[~members_HN], 1 - (1 - fpr) ** evidence.handicap)
+    threshold = threshold_for(scores_HN[~members_HN], 1 - (1 - fpr) ** handicap)
     flagged = (scores_HN > threshold)[members_HN]
-    # An attack on the file is tried only on the first few shadows.
-    features = np.vstack([each[members] for each, members in zip(evidence.of_held_out, members_HN, strict=False)])
+    of_held_out = (np.vstack([each.of_held_out[shadow] for each, _ in blocks]) for shadow in range(len(members_HN)))
+    features = np.vstack([each[members] for each, members in zip(of_held_out, members_HN, strict=True)])
     log_ratio, prior = fit_network(features, flagged, (32, 16), 600_000, seed=0), scipy.special.logit(flagged.mean())
     return lambda features: log_ratio(features) + prior

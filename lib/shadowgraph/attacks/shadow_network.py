@@ -29,7 +29,8 @@ def shadow_network(seen: Observations) -> Scores:
     of_shadows = [_features(shadow.signals) for shadow in held_out.models]
     assert target.classes
     # It learns each class apart, so a block of other classes needs a network of its own.
-    classes = np.unique(target.classes.labels) if target.wrong_NC.shape[1] <= _MOST_INPUT_CLASSES else np.zeros(0)
+    is_by_class = target.wrong_NC.shape[1] <= _MOST_INPUT_CLASSES and not seen.on_pool
+    classes = np.unique(target.classes.labels) if is_by_class else np.zeros(0)
     name = f"shadow network for {classes.tolist()}"
     scorers = seen.fitted.once(name, lambda: fit_to_halves([(of_shadows, held_out.members_HN)], _fit))
     features = _features(target)

@@ -1,8 +1,9 @@
 """Runs every attack that can run, and picks the default by how it does on held-out shadows."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any, cast
 
 import numpy as np
 
@@ -23,6 +24,27 @@ class AttackScores:
     """The held-out shadows' splits."""
     risk: Floats | None = None
     """The chance that the default attack flags each one, if a model trains on it."""
+
+
+def held_out_scores(blocks: Sequence[AttackScores], attack: str) -> tuple[Floats, Flags] | None:
+    """One attack's scores of the held-out shadows on some blocks of records, and those shadows' splits."""
+    scores, members = [each.scores[attack].held_out_HN for each in blocks], [each.members_HN for each in blocks]
+    if scores[0] is None or members[0] is None:
+        return None
+    return (
+        (scores[0], members[0]) if len(blocks) == 1 else (np.hstack(cast(Any, scores)), np.hstack(cast(Any, members)))
+    )
+
+
+def default_of(blocks: Sequence[AttackScores]) -> str:
+    """By the held-out shadows on all these blocks, if they have members and non-members."""
+    first = blocks[0]
+    if first.members_HN is None or not has_both_sides(
+        members_HN := np.hstack(cast(Any, [b.members_HN for b in blocks]))
+    ):
+        return first.default
+    held_out = ((name, found[0]) for name in first.scores if (found := held_out_scores(blocks, name)))
+    return best_on_shadows(held_out, members_HN) or fallback(first.scores)
 
 
 def run_attacks(variants: Sequence[Observations], starmap: Starmap = in_turn) -> list[AttackScores]:
@@ -71,10 +93,21 @@ def _default(scores: dict[str, Scores], seen: Observations, members_HN: Flags | 
     is_lone_pair = seen.on_pool and not (seen.held_out and seen.held_out.leaves_references)
     if members_HN is None or not has_both_sides(members_HN) or is_lone_pair:
         return next(name for name in ("ez_mia", "rmia_offline", "continuation", "quantile", "loss") if name in scores)
-    members = members_HN.ravel()
-    curves = {
-        name: Roc.of(each.held_out_HN.ravel(), members) for name, each in scores.items() if each.held_out_HN is not None
-    }
-    best = max(curves, key=lambda name: curves[name].strength() * ATTACKS[name].head_start)
-    # Shadows that leak nothing can teach nothing, and the target may leak all the same.
-    return best if curves[best].beats_chance(tries=len(curves)) else "ez_mia" if "ez_mia" in scores else "loss"
+    held_out = ((name, each.held_out_HN) for name, each in scores.items() if each.held_out_HN is not None)
+    return best_on_shadows(held_out, members_HN) or fallback(scores)
+
+
+def best_on_shadows(held_out: Iterable[tuple[str, Floats]], members_HN: Flags) -> str | None:
+    """None if it does not beat chance."""
+    best, tries = None, 0
+    for name, scores_HN in held_out:
+        roc, tries = Roc.of(scores_HN.ravel(), members_HN.ravel()), tries + 1
+        strength = roc.strength() * ATTACKS[name].head_start
+        if best is None or strength > best[0]:
+            best = strength, name, roc
+    return best[1] if best and best[2].beats_chance(tries) else None
+
+
+def fallback(attacks: Container[str]) -> str:
+    """Shadows that leak nothing can teach nothing, and the target may leak all the same."""
+    return "ez_mia" if "ez_mia" in attacks else "loss"

@@ -9,7 +9,9 @@ import gc
 import importlib
 import math
 import os
+import pickle
 import signal
+import sys
 import threading
 import uuid
 from collections import Counter, deque
@@ -18,6 +20,7 @@ from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from contextlib import ExitStack, suppress
 from typing import Any, TypeVar
 
+import cloudpickle
 from joblib.externals.loky import ProcessPoolExecutor, process_executor
 
 from shadowgraph.cluster.crashes import MOST_CRASHES, keep_dying
@@ -41,6 +44,13 @@ def _prepare() -> None:
         importlib.import_module(name)
     gc.freeze()
     gc.enable()
+
+
+def _on_path(folders: Sequence[str], job: bytes) -> Any:
+    """A process may have started before the run found where the model's own modules are."""
+    sys.path += [each for each in folders if each not in sys.path]
+    function, arguments = pickle.loads(job)
+    return function(*arguments)
 
 
 class Processes(ExitStack):
@@ -72,7 +82,9 @@ class Processes(ExitStack):
             while waiting and self._idle and len(self._running()) < at_once:
                 pool = self._idle.pop()
                 with suppress(BrokenExecutor):  # It died while it was idle.
-                    call = pool.submit(function, *jobs[waiting[0]])
+                    call = pool.submit(
+                        _on_path, [os.getcwd(), *sys.path], cloudpickle.dumps((function, jobs[waiting[0]]))
+                    )
                     self._busy[call] = pool, waiting.popleft()
             self.start_ahead(at_once if waiting else 0, at_once)
 

@@ -1,9 +1,11 @@
 """Reads a shadow's table, checks it against the target's, and puts its rows in the target's order."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from shadowgraph.attacks.signals import Signals
 from shadowgraph.data.membership.traits import Traits
 from shadowgraph.data.outputs.file_scores import FileScores
 from shadowgraph.data.subject import Subject
@@ -24,9 +26,20 @@ class Aligned:
     file: FileScores | None = None
     pool: "Aligned | None" = None
     """On the records that it trained on, if those are none of the target's."""
+    suited: Mapping[str, Task] = field(default_factory=dict)
 
     def take(self, rows: Rows) -> "Aligned":
         return Aligned(self.digest, self.model.take(rows), self.members[rows], self.file and self.file.take(rows))
+
+
+def suited_to(model: Predictions, tasks: Sequence[Task], sample: Rows) -> dict[str, Task]:
+    """Each task, by its outputs, as it serves for any block of this model's records."""
+    some = model.take(sample)
+    return {task.outputs: task.suited_to(some) for task in tasks}
+
+
+def signals_of(model: Predictions, task: Task, suited: Mapping[str, Task]) -> Signals:
+    return suited.get(task.outputs, task).signals(model)
 
 
 def for_aligning(subject: Subject) -> Subject:
@@ -69,13 +82,13 @@ def _is_a_copy(model: Predictions, target: Predictions) -> bool:
 
 
 def _pool_rows(model: Predictions, of_target: Rows) -> Rows:
-    """The attacks only learn from them, so a block's worth will do."""
+    """The attacks only learn from them, so as many as would be left whole will do."""
     others = np.delete(np.arange(len(model)), of_target)
     others = others[model.ids.take(others).order()]
     # Candidates that the target was not asked about are in the tables too, and are never members.
     named = others[model.ids.take(others).start_with(POOL_PREFIX)]
     own = named if len(named) else others
-    return own[sampled(len(own), max(block_size(model), ENOUGH_TO_LEARN_FROM))]
+    return own[sampled(len(own), max(2 * block_size(model), ENOUGH_TO_LEARN_FROM // 2))]
 
 
 def _check_beside_target(task: Task, model: Predictions, subject: Subject, where: str) -> None:

@@ -1,25 +1,29 @@
 """Runs the attacks on all the records, for the target's outputs and for each what-if's."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import count
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from shadowgraph.attacks.held_out import Fitted
 from shadowgraph.data.subject import Subject
-from shadowgraph.parallel import in_turn
+from shadowgraph.parallel import Starmap, in_turn
 from shadowgraph.progress import Progress
 from shadowgraph.records import Membership, Rows
 from shadowgraph.scoring.blocks import Block, cut, distinct
 from shadowgraph.scoring.counting import Counting
 from shadowgraph.scoring.crew import Crew
-from shadowgraph.scoring.dealing import ENOUGH_TO_LEARN_FROM, deal
+from shadowgraph.scoring.dealing import Dealt, deal, enough
 from shadowgraph.scoring.joining import Place, joined
 from shadowgraph.scoring.one_block import Attacked, Variant, attack, observe, open_and_attack
+from shadowgraph.scoring.settling import Settled, reconsidered
 from shadowgraph.shadows.shadow_set import TableSource
 from shadowgraph.tasks import Task
 
 _FEWEST_OF_A_SIDE = 10_000  # With fewer, a what-if's interval would hide the change that it is there to show.
+_FEWEST_WRONGLY_NAMED = 10  # Among the records that the risk is fitted to. Fewer would not place its threshold.
 _MOST_SHADOWS_FOR_ONE_JOB = 32  # Summing more takes longer than the attacks do.
 
 
@@ -44,9 +48,9 @@ class Attacking:
 
     def run(self, task: Task, what_ifs: Sequence[Task], sources: Sequence[TableSource]) -> Outcome:
         """Reads each shadow once for them all."""
-        dealt = deal(self.subject, self.counting) if task.is_scored_in_blocks else []
+        dealt = deal(self.subject, self.counting) if task.is_scored_in_blocks else None
         with threadpool_limits(1):
-            if len(dealt) > 1:
+            if dealt and len(dealt.blocks) > 1:
                 return self._in_blocks(task, what_ifs, sources, dealt)
             return self._as_one_block(task, what_ifs, sources)
 
@@ -57,49 +61,63 @@ class Attacking:
         gathered = observe(block, variants, len(block.target), self.crew.reading)
         if len(used := distinct(gathered.digests, sources, self.target_digest)) < len(sources):
             return self._as_one_block(task, what_ifs, list(used.values()))
-        own, *cut_down = attack(block, gathered, variants, self.fpr, self.crew.anywhere)
-        return Outcome(own, cut_down, self.counting.truth, used)
+        own, *cut_down = attack(block, gathered, variants, self.crew.anywhere)
+        return Outcome(Settled.on([own], self.fpr).applied_to(own), cut_down, self.counting.truth, used)
 
-    def _in_blocks(
-        self, task: Task, what_ifs: Sequence[Task], sources: Sequence[TableSource], dealt: list[Rows]
-    ) -> Outcome:
-        """Each block and variant is a job. The first block's go first, as the others need what they fit."""
+    def _in_blocks(self, task: Task, what_ifs: Sequence[Task], sources: Sequence[TableSource], dealt: Dealt) -> Outcome:
+        """Each block and variant is a job. They go in three waves, as each needs what the one before has fitted."""
         subject, of_record, truth, crew = self.subject, self.counting.of_record, self.counting.truth, self.crew
-        whole, variants = Block.of(subject, self.counting), _variants(task, what_ifs)
-        blocks, used = cut(whole, subject, task, self.target_digest, sources, dealt, crew)
-        counted = [np.unique(of_record[rows]) for rows in dealt] if self.counting.people else dealt
-        to_learn_from = _enough([len(rows) for rows in dealt], ENOUGH_TO_LEARN_FROM)
-        sides = [truth.member, truth.known & ~truth.member] if truth else []
-        enough = [_enough([side[each].sum() for each in counted], _FEWEST_OF_A_SIDE) for side in sides if side.any()]
-        sample = max([to_learn_from, *enough])
+        whole, variants, rows = Block.of(subject, self.counting), _variants(task, what_ifs), dealt.blocks
+        blocks, used = cut(whole, subject, [task, *what_ifs], self.target_digest, sources, rows, crew)
+        counted = [np.unique(of_record[each]) for each in rows] if self.counting.people else rows
+        fair = max(dealt.to_learn_from, enough([len(each) for each in counted], _FEWEST_WRONGLY_NAMED / self.fpr))
+        sides = [side for side in (truth.member, truth.known & ~truth.member) if side.any()] if truth else []
+        sample = max([fair, *(enough([side[each].sum() for each in counted], _FEWEST_OF_A_SIDE) for side in sides)])
+        places = [list(zip(_among_all(rows), _among_all(counted), strict=True))]
+        places += [list(zip(_in_a_row(rows[:sample]), _in_a_row(counted[:sample]), strict=True))] * len(what_ifs)
 
-        places = [list(zip(_among_all(dealt), _among_all(counted), strict=True))]
-        places += [list(zip(_in_a_row(dealt[:sample]), _in_a_row(counted[:sample]), strict=True))] * (len(variants) - 1)
         within = crew.within if len(used) > _MOST_SHADOWS_FOR_ONE_JOB else in_turn
-        found: dict[int, Attacked] = {}
-        progress, done = Progress("Attacking blocks of records", sum(map(len, places))), 0
+        progress, done = Progress("Attacking blocks of records", sum(map(len, places))), count(1)
+        settled: list[Settled | None] = [None] * len(variants)
 
-        def run(jobs: list[tuple[int, int]], further: Sequence[Callable[[], Block]]) -> None:
-            nonlocal done
-            given = [(blocks[at], further, variants[kind], len(of_record), self.fpr, within) for kind, at in jobs]
-            for (kind, at), (part, fitted) in zip(jobs, crew.anywhere(open_and_attack, given), strict=True):
-                found[kind] = joined(found.get(kind), part, *places[kind][at])
+        def wave(
+            start: int, stop: int, further: Sequence[Callable[[], Block]] = ()
+        ) -> Iterator[tuple[int, int, Attacked]]:
+            jobs = [(kind, at) for kind, own in enumerate(places) for at in range(len(own))[start:stop]]
+            given = [(settled[kind], blocks[at], further, variants[kind], len(of_record), within) for kind, at in jobs]
+            for (kind, at), (part, fitted) in zip(jobs, crew.anywhere(_job, given), strict=True):
                 variants[kind] = variants[kind] if at else replace(variants[kind], fitted=fitted)
-                progress.update(done := done + 1)
+                progress.update(next(done))
+                yield kind, at, part
 
-        run([(kind, 0) for kind in range(len(variants))], blocks[1:to_learn_from])
-        run([(kind, at) for kind, own in enumerate(places) for at in range(1, len(own))], ())
-        own, *cut_down = found.values()
+        early = [*wave(0, 1, blocks[1 : dealt.to_learn_from]), *wave(1, fair)]
+        found: dict[int, Attacked] = {}
+        for kind in range(len(variants)):
+            parts = [part for own, _, part in early if own == kind]
+            settled[kind] = choice = Settled.on(parts, self.fpr)
+            for at, part in enumerate(parts):
+                found[kind] = joined(found.get(kind), choice.applied_to(part), *places[kind][at])
+        early.clear()
+        for kind, at, part in wave(fair, len(rows)):
+            found[kind] = joined(found[kind], part, *places[kind][at])
+        own, *cut_down = map(reconsidered, found.values())
         return Outcome(own, cut_down, truth and truth.take(np.concatenate(counted[:sample])), used)
+
+
+def _job(
+    settled: Settled | None,
+    opened: Callable[[], Block],
+    further: Sequence[Callable[[], Block]],
+    variant: Variant,
+    records: int,
+    starmap: Starmap,
+) -> tuple[Attacked, Fitted]:
+    found, fitted = open_and_attack(opened, further, variant, records, starmap)
+    return settled.applied_to(found) if settled else found, fitted
 
 
 def _variants(task: Task, what_ifs: Sequence[Task]) -> list[Variant]:
     return [Variant(task, is_what_if=False), *(Variant(each, is_what_if=True) for each in what_ifs)]
-
-
-def _enough(counts: Sequence[int], wanted: int) -> int:
-    """How many blocks it takes for their counts to reach that, or else all."""
-    return min(int(np.searchsorted(np.cumsum(counts), wanted)) + 1, len(counts))
 
 
 def _among_all(dealt: Sequence[Rows]) -> list[Place]:

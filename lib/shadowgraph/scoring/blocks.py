@@ -1,22 +1,24 @@
 """One block of records, and the shadows' outputs for them. A job opens only its own."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import chain
+from itertools import chain, repeat
 from typing import Any
 
 from shadowgraph.attacks.held_out import KnownNonMembers
 from shadowgraph.data.outputs.file_scores import FileScores
 from shadowgraph.data.subject import Subject
 from shadowgraph.progress import Progress, log
-from shadowgraph.records import Predictions, Rows
-from shadowgraph.scoring.aligning import Aligned, for_aligning, read_aligned
+from shadowgraph.records import Predictions, Rows, sampled
+from shadowgraph.scoring.aligning import Aligned, for_aligning, read_aligned, suited_to
 from shadowgraph.scoring.counting import Counting
 from shadowgraph.scoring.crew import Crew, Shelved
 from shadowgraph.scoring.people import People
 from shadowgraph.shadows.shadow_set import TableSource
 from shadowgraph.tasks import Task
+
+_TOKEN_POOL = 200
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,8 @@ class Block:
     non_members: KnownNonMembers | None
     people: People | None
     shadows: Sequence[Callable[[], Aligned]] = ()
+    suited: Mapping[str, Task] = field(default_factory=dict)
+    """The tasks, for the target."""
 
     @classmethod
     def of(cls, subject: Subject, counting: Counting) -> "Block":
@@ -39,14 +43,15 @@ class Block:
         return replace(self, shadows=[partial(read_aligned, for_aligning(subject), task, digest, s) for s in sources])
 
     def take(self, rows: Rows) -> "Block":
-        parts: Any = (each and each.take(rows) for each in (self.file, self.non_members, self.people))
-        return Block(self.target.take(rows), *parts)
+        file, non_members, people = self.file, self.non_members, self.people
+        parts = file and file.take(rows), non_members and non_members.take(rows), people and people.take(rows)
+        return Block(self.target.take(rows), *parts, suited=self.suited)
 
 
 def cut(
     whole: Block,
     subject: Subject,
-    task: Task,
+    tasks: Sequence[Task],
     target_digest: str | None,
     sources: Sequence[TableSource],
     dealt: Sequence[Rows],
@@ -54,15 +59,17 @@ def cut(
 ) -> tuple[list[Callable[[], Block]], dict[str, TableSource]]:
     """Reads each shadow once, and puts its pieces aside. Returns what opens each block, and the shadows by digest."""
     progress, bare = Progress("Reading shadows", len(sources)), for_aligning(subject)
-    jobs = [(bare, task, target_digest, source, dealt) for source in sources]
+    sample = sampled(len(whole.target), len(dealt[0]))
+    whole = replace(whole, suited=suited_to(whole.target, tasks, sample))
+    jobs = [(bare, tasks, target_digest, source, dealt, sample) for source in sources]
     digests, pieces = [], {}
-    for digest, pool, *own in crew.shelve(_pieces_of, jobs, len(dealt) + 2, subject.predictions.size):
+    for digest, *own in crew.shelve(_pieces_of, jobs, len(dealt) + 1, subject.predictions.size):
         digests.append(digest())
-        pieces[digests[-1]] = pool, own
+        pieces[digests[-1]] = own
         progress.update(len(digests))
     used = distinct(digests, sources, target_digest)
     blocks: list[Callable[[], Block]] = [
-        partial(_opened, crew.put(whole.take(rows)), [(pieces[each][0], pieces[each][1][number]) for each in used])
+        partial(_opened, crew.put(whole.take(rows)), [pieces[each][number] for each in used])
         for number, rows in enumerate(dealt)
     ]
     return blocks, used
@@ -77,24 +84,30 @@ def distinct(digests: Sequence[str], sources: Sequence[TableSource], target: str
 
 
 def _pieces_of(
-    subject: Subject, task: Task, target_digest: str | None, source: TableSource, dealt: Sequence[Rows]
+    subject: Subject,
+    tasks: Sequence[Task],
+    digest: str | None,
+    source: TableSource,
+    dealt: Sequence[Rows],
+    sample: Rows,
 ) -> Iterator[Any]:
-    whole = read_aligned(subject, task, target_digest, source)
-    return chain([whole.digest, whole.pool], (_without_records(whole.take(rows)) for rows in dealt))
+    whole = read_aligned(subject, tasks[0], digest, source)
+    # Its ids and labels are the target's, and are larger than a few outputs.
+    model, suited = whole.model, suited_to(whole.model, tasks, sample)
+    yield whole.digest
+    # What is learned from a pool is learned in the first block. In the others a few of its records keep its place.
+    pools = chain([whole.pool], repeat(whole.pool and whole.pool.take(sampled(len(whole.pool.model), _TOKEN_POOL))))
+    for piece, pool in zip(map(whole.take, dealt), pools, strict=False):
+        bare = replace(piece.model, ids=model.ids.take([]), labels=model.labels[:0])
+        yield replace(piece, model=bare, suited=suited, pool=pool)
 
 
-def _without_records(piece: Aligned) -> Aligned:
-    """Their ids and labels are the target's, and are larger than a few outputs."""
-    model = piece.model
-    return replace(piece, model=replace(model, ids=model.ids.take([]), labels=model.labels[:0]))
-
-
-def _opened(own: Shelved, shadows: Sequence[tuple[Shelved, Shelved]]) -> Block:
+def _opened(own: Shelved, shadows: Sequence[Shelved]) -> Block:
     block: Block = own()
     records = replace(block.target, outputs_NC=block.target.outputs_NC[:0], detail=None)
-    return replace(block, shadows=[partial(_with_records, records, *each) for each in shadows])
+    return replace(block, shadows=[partial(_with_records, records, each) for each in shadows])
 
 
-def _with_records(records: Predictions, pool: Shelved, own: Shelved) -> Aligned:
+def _with_records(records: Predictions, own: Shelved) -> Aligned:
     piece: Aligned = own()
-    return replace(piece, model=replace(piece.model, ids=records.ids, labels=records.labels), pool=pool())
+    return replace(piece, model=replace(piece.model, ids=records.ids, labels=records.labels))

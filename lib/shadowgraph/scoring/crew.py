@@ -44,7 +44,7 @@ class Crew:
                 if self._file is None:
                     self._file = tempfile.TemporaryFile()  # noqa: SIM115 It lasts as long as what is in it.
                     weakref.finalize(self, self._file.close)
-                start = self._file.tell()
+                start = self._file.seek(0, os.SEEK_END)
                 self._file.write(data)
                 self._file.flush()
             except OSError as error:
@@ -56,4 +56,7 @@ class Crew:
 
     def _read(self, start: int, size: int) -> Any:
         assert self._file
-        return pickle.loads(os.pread(self._file.fileno(), size, start))
+        with self._lock:
+            self._file.seek(start)
+            data = self._file.read(size)
+        return pickle.loads(data)

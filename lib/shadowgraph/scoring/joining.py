@@ -19,15 +19,15 @@ class Place:
 
 def joined(whole: Attacked | None, part: Attacked, records: Place, counted: Place) -> Attacked:
     """`whole` is None for the first block. After that its arrays are filled in place."""
-    totals = part.quality_totals
-    if whole and whole.quality_totals is not None and totals is not None:
-        totals = totals + whole.quality_totals
+    sums = {name: getattr(whole or part, name) for name in ("quality_totals", "distances_M2")}
+    if whole and not part.on_pool:
+        sums = {name: None if total is None else total + getattr(part, name) for name, total in sums.items()}
     places = {"records": records, "people": counted, "fits": records}
     filled = {
         name: _filled(whole and getattr(whole, name), getattr(part, name), place, part.on_pool)
         for name, place in places.items()
     }
-    return replace(whole or part, quality_totals=totals, **filled)
+    return replace(whole or part, **sums, **filled)
 
 
 def _filled(whole: Any, part: Any, place: Place, on_pool: bool, name: str = "") -> Any:
@@ -45,7 +45,7 @@ def _filled(whole: Any, part: Any, place: Place, on_pool: bool, name: str = "") 
         return part
     if part.dtype.kind == "f":
         part = part.clip(-_LARGEST, _LARGEST).astype(np.float32)
-    if on_pool and name.endswith("_HN"):  # Every block has the same pool.
+    if on_pool and name.endswith("_HN"):  # The first block has the pool.
         return part if whole is None else whole
     if whole is None:
         whole = np.zeros((*part.shape[:-1], place.among), part.dtype)

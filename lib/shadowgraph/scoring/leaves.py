@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from shadowgraph.attacks.held_out import Observations
-from shadowgraph.attacks.on_file import MOST_EXTRA_MISFIT, shadows_with_files
+from shadowgraph.attacks.on_file import fits_other_records, shadows_with_files
 from shadowgraph.data.outputs.file_scores import POORER_LISTS, FileScores
 from shadowgraph.metrics.leakage import Leakage
 from shadowgraph.metrics.roc import Roc
@@ -40,7 +40,7 @@ def leaf_findings(
         file.is_stripped,
         list(file.gaps),
         file.misfit,
-        bool(shadows) and file.misfit - max(each.file.misfit for each in shadows) > MOST_EXTRA_MISFIT,
+        bool(shadows) and fits_other_records(file, (each.file for each in shadows)),
         len(shadows),
         by_list,
         lists_are_of_a_shadow=not of_target,

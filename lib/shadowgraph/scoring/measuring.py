@@ -163,6 +163,7 @@ class Measuring:
             leakages[name] = self._leakage(name, roc)
             better_than_chance += [name] * roc.beats_chance(tries=len(known.scores))
         people, truth, aside = self.counting.people, self.counting.truth, self.counting.aside
+        held_out_HN = self.attacked.records.members_HN
         own = None if self.attacked.on_pool else shadows
         followed = judged.flagged_by_shadows if aside is None else judged.flagged
         flagged, over_threshold = (None if each is None else int(each.sum()) for each in (judged.flagged, followed))
@@ -199,7 +200,7 @@ class Measuring:
             records_never_out=int((~shadows.has_out).sum()) if shadows else 0,
             uncovered_share=self._uncovered_share(),
             useless_shadows=count_useless(fits) if fits and own else 0,
-            straddling_share=people.straddling(own.members_HN) if people and own else 0.0,
+            straddling_share=people.straddling(held_out_HN) if people and own and held_out_HN is not None else 0.0,
             attacks=leakages,
             better_than_chance=better_than_chance,
             precision_at_prior=[],

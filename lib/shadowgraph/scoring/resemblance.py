@@ -25,8 +25,8 @@ def compare_with_shadows(
     Where replicas have vouched for the shadows, a distance from them is the target's luck.
     """
     fits, on_pool = attacked.fits, attacked.on_pool
-    assert fits and fits.shadows and attacked.first and attacked.quality_totals is not None
-    has_truth, confidence, noise = truth is not None and truth.known.any(), fits.confidence, attacked.first.noise
+    assert fits and fits.shadows and attacked.quality_totals is not None
+    has_truth, confidence, noise = truth is not None and truth.known.any(), fits.confidence, attacked.noise
     known = confidence[truth.known] if truth and has_truth else confidence
     known, rows = known[sampled(len(known), _MOST_RECORDS)], sampled(fits.shadows.members_HN.shape[1], _MOST_RECORDS)
     confidence_HN, members_HN = fits.shadows.confidence_HN[:, rows], fits.shadows.members_HN[:, rows]

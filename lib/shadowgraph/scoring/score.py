@@ -58,9 +58,9 @@ def score(
         return known_scores(some.counted, truth, of_record, some.on_pool), None
 
     with threadpool_limits(1):
-        each_record = judged = FlagsAndRisk.of(attacked.records, first.noise, counting.records_aside, fpr)
+        each_record = judged = FlagsAndRisk.of(attacked.records, attacked.noise, counting.records_aside, fpr)
         if attacked.people:
-            judged = FlagsAndRisk.of(attacked.people, first.noise, counting.aside, fpr)
+            judged = FlagsAndRisk.of(attacked.people, attacked.noise, counting.aside, fpr)
         known, stand_ins = known_of(attacked, counting.truth, counting.of_record)
         measuring = Measuring(
             subject, task, attacked, counting, judged, known, settings, replication, are_clones, whole, stand_ins

@@ -5,7 +5,7 @@ batches, so neither memory nor the caller's work grows much with their number. T
 number, and are added in order, so the scores are the same wherever the jobs run.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any, Self
@@ -14,13 +14,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shadowgraph.attacks.held_out import Fitted, HeldOut, Observations
-from shadowgraph.attacks.signals import Signals
 from shadowgraph.attacks.sums import Shadow, ShadowSignals, ShadowSums, is_part_of_a_round, number_to_keep
 from shadowgraph.errors import InputError
 from shadowgraph.parallel import Starmap
 from shadowgraph.progress import Progress
 from shadowgraph.records import Predictions
-from shadowgraph.scoring.aligning import Aligned
+from shadowgraph.scoring.aligning import Aligned, signals_of
 from shadowgraph.tasks import Task
 
 Reader = Callable[[], Aligned]
@@ -46,7 +45,7 @@ class _Part:
 
     @classmethod
     def of(cls, tasks: Sequence[Task], read: Aligned, keep: bool) -> Self:
-        shadows = (Shadow(task.signals(read.model), read.members, read.file) for task in tasks)
+        shadows = (Shadow(signals_of(read.model, task, read.suited), read.members, read.file) for task in tasks)
         records = replace(read.model, outputs_NC=np.zeros((len(read.model), 0)), detail=None)
         if keep:
             return cls(records, [[shadow] for shadow in shadows], [None] * len(tasks))
@@ -76,6 +75,7 @@ class _Read:
 
 def gather(
     target: Predictions,
+    suited: Mapping[str, Task],
     tasks: Sequence[Task],
     shadows: Sequence[Reader],
     records: int,
@@ -84,7 +84,7 @@ def gather(
 ) -> Gathered:
     """`target` is one block of that many `records`. Every block holds out the shadows that the first one did."""
     if not shadows:
-        return Gathered([Observations(task.signals(target)) for task in tasks])
+        return Gathered([Observations(signals_of(target, task, suited)) for task in tasks])
     progress = Progress("Reading shadows", len(shadows) if len(target) == records else 0)
 
     def read(total: _Read | None, batches: list[Sequence[Reader]], keep: bool) -> _Read:
@@ -105,17 +105,13 @@ def gather(
     total = read(total, [shadows[start : start + size] for start in range(held, len(shadows), size)], keep=False)
 
     variants, own, pool = [], total.on_target, total.on_pool
-    for number, signals in enumerate(starmap(_signals, [(task, target) for task in tasks])):
+    for number, signals in enumerate(starmap(signals_of, [(target, task, suited) for task in tasks])):
         on_target = ShadowSignals.of(own.kept[number], own.sums[number])
         tried = ShadowSignals.of(pool.kept[number], pool.sums[number]) if pool else on_target
         sums = fitted[number].settled("sums", on_target.sums)
         held_out = HeldOut(tried if pool else replace(tried, sums=sums), fitted[number])
         variants.append(Observations(signals, sums, held_out, on_pool=pool is not None))
     return Gathered(variants, total.digests, pool.records.labels if pool else None)
-
-
-def _signals(task: Task, model: Predictions) -> Signals:
-    return task.signals(model)
 
 
 def _read_batch(tasks: Sequence[Task], keep: bool, *readers: Reader) -> _Read:

@@ -1,5 +1,7 @@
 """A classifier's outputs as signals. Its only arrays of the outputs' size are those that it returns, in float32."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -10,7 +12,18 @@ from shadowgraph.tasks.output_formats import OutputFormat
 _USUAL_BINARY_MARGIN = 3.0  # Fixed, as a scale taken from the margins would depend on the share of members.
 
 
-def class_signals(model: Predictions, output_format: OutputFormat, with_outputs: bool) -> Signals:
+@dataclass(frozen=True)
+class Habits:
+    """What one model does to all records alike, which its signals leave out."""
+
+    bias_C: NDArray[np.float32]
+    spread: float
+
+
+def class_signals(
+    model: Predictions, output_format: OutputFormat, with_outputs: bool, habits: Habits | None = None
+) -> tuple[Signals, Habits]:
+    """Without `habits`, they are measured on these records."""
     labels, (count, classes) = model.labels, model.outputs_NC.shape
     stats_SN, log_true = np.empty((len(Stat) + len(ClassStat), count)), np.empty(count)
     margin, height, spread = stats_SN[ClassStat.MARGIN : ClassStat.SPREAD + 1]
@@ -28,22 +41,26 @@ def class_signals(model: Predictions, output_format: OutputFormat, with_outputs:
     np.exp(log_true, out=stats_SN[Stat.LIKELIHOOD])
     # Each record's mean is removed, then each class's, and the record's again. Only wrong classes enter the means.
     bias_C = (totals_C / np.maximum(count - np.bincount(labels, minlength=classes), 1)).astype(np.float32)
+    bias_C = habits.bias_C if habits else bias_C
     for rows in row_blocks(wrong_NC):
         centred_NC = working_copy(wrong_NC[rows], np.float32)
         centred_NC -= bias_C  # The true class's place holds 0, so it gets just this change.
         height[rows] += _centre(centred_NC, labels[rows])
         spread[rows] = np.sqrt(np.einsum("nc,nc->n", centred_NC, centred_NC) / (classes - 1))
         wrong_NC[rows] = centred_NC
+    habits = habits or Habits(bias_C, float(spread.mean()))
+    usual_spread = habits.spread
     if not output_format.reduced:  # Reduced outputs are not linear in sharpness.
         # Dividing by the model's overall sharpness makes a longer or wider training comparable. The wrong
         # classes hardly depend on membership, so neither does this, however many records are members.
         # Two classes have only the margin, which does depend on it, so their scale is fixed.
-        scale = float(spread.mean() or 1.0) if classes > 2 else _USUAL_BINARY_MARGIN
+        scale = (usual_spread or 1.0) if classes > 2 else _USUAL_BINARY_MARGIN
         for each in (margin, height, spread, wrong_NC):
             each /= scale
-    steadied = spread + (0.25 * spread.mean() if classes > 2 and spread.any() else 1)
+        usual_spread /= scale
+    steadied = spread + (0.25 * usual_spread if classes > 2 and usual_spread else 1)
     stats_SN[ClassStat.RELATIVE_HEIGHT], stats_SN[ClassStat.RELATIVE_MARGIN] = height / steadied, margin / steadied
-    return Signals(stats_SN.T, log_true, classes=ClassSignals(labels, wrong_NC, outputs_NC))
+    return Signals(stats_SN.T, log_true, classes=ClassSignals(labels, wrong_NC, outputs_NC)), habits
 
 
 def leads(log_p_NC: Floats, labels: NDArray[np.int64]) -> tuple[Floats, Floats, Floats]:

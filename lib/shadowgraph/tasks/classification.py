@@ -20,7 +20,7 @@ from shadowgraph.metrics.sanity import Accuracy, check_accuracy, has_learned
 from shadowgraph.progress import log
 from shadowgraph.records import Flags, Predictions, Rows, rows_by_label
 from shadowgraph.tasks import classifiers, scorers
-from shadowgraph.tasks.class_signals import class_signals
+from shadowgraph.tasks.class_signals import Habits, class_signals
 from shadowgraph.tasks.output_formats import FULL_PRECISION, WHAT_IFS, OutputFormat, recognise
 from shadowgraph.tasks.task import Task
 
@@ -36,6 +36,8 @@ class Classification(Task):
     is_what_if: bool = False
     familiar_views: tuple[bool, ...] = (True,)
     """For each view that the target was asked about, whether it seems to have trained on such."""
+    habits: tuple[Habits, ...] = ()
+    """Of one model, in each view, if this is suited to it."""
 
     name: ClassVar[str] = "classification"
     quality_name: ClassVar[str] = "accuracy"
@@ -104,7 +106,7 @@ class Classification(Task):
         """A model is about as sure of a view that it trained on as of the record, whoever its members are."""
         if len(views) == 1:
             return (True,)
-        confidence_VN = np.stack([self._of_one_view(each, is_first=False)[Stat.CONFIDENCE] for each in views])
+        confidence_VN = np.stack([self._of_one_view(each, view)[Stat.CONFIDENCE] for view, each in enumerate(views)])
         familiar = confidence_VN[0].mean() - confidence_VN.mean(axis=1) <= _MOST_DROP * confidence_VN[0].std()
         if others := int((~familiar).sum()):
             log.info("The target is less sure of %d of the views, so only the learned attack uses those.", others)
@@ -138,20 +140,25 @@ class Classification(Task):
     def at_full_precision(self) -> Self:
         return replace(self, output_format=FULL_PRECISION)
 
+    def suited_to(self, sample: Predictions) -> Self:
+        views = each_view(sample)[: len(self.familiar_views)] if self.labelled else []
+        return replace(self, habits=tuple(class_signals(each, self.output_format, False)[1] for each in views))
+
     def signals(self, model: Predictions) -> Signals:
         wanted = len(self.familiar_views)
         given = each_view(model)[:wanted]
         if len(given) < wanted:
             raise InputError(f"A shadow has {len(given)} views of each record, and another has {wanted}.")
-        every = [self._of_one_view(each, is_first=each is given[0]) for each in given]
+        every = [self._of_one_view(each, view) for view, each in enumerate(given)]
         return _over_views(every, self.familiar_views) if wanted > 1 else every[0]
 
-    def _of_one_view(self, predictions: Predictions, is_first: bool) -> Signals:
+    def _of_one_view(self, predictions: Predictions, view: int) -> Signals:
         if self.labelled:
-            return class_signals(predictions, self.output_format, with_outputs=is_first and not self.is_what_if)
+            habits = self.habits[view] if self.habits else None
+            return class_signals(predictions, self.output_format, not (view or self.is_what_if), habits)[0]
         # How sure each model is of its own answer.
         guessed = replace(predictions, labels=predictions.outputs_NC.argmax(axis=1))
-        signals = class_signals(guessed, self.output_format, with_outputs=False)
+        signals, _ = class_signals(guessed, self.output_format, with_outputs=False)
         return Signals(signals.stats_NS[:, : len(Stat)], signals.log_likelihood)
 
 

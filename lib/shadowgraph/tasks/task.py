@@ -227,6 +227,10 @@ class Task(Protocol):
         """This task with nothing cut from the outputs, whatever the target returns."""
         return self
 
+    def suited_to(self, sample: Predictions) -> Self:
+        """This task for one model, if its signals rest on means over the records. A block's own means would vary."""
+        return self
+
     def signals(self, model: Predictions) -> Signals: ...
 
     def control(self, known: KnownRecords, target: Signals) -> Control | None:
@@ -260,7 +264,7 @@ class Task(Protocol):
         return {}
 
     def own_findings(self, subject: Subject, target: Signals, riskiest_first: Rows) -> dict[str, Any]:
-        """The fields of a summary that only this task fills."""
+        """The fields of a summary that only this task fills. Only a task that is not scored in blocks is asked."""
         return {}
 
     @staticmethod

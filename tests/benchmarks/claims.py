@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.datasets import load_digits
 
 from shadowgraph.attacks.held_out import HeldOut, Observations
-from shadowgraph.attacks.noise import noise_of
+from shadowgraph.attacks.noise import distances_of
 from shadowgraph.attacks.signals import Stat
 from shadowgraph.attacks.sums import Shadow, ShadowSignals
 from shadowgraph.data.formats.in_memory import as_examples
@@ -20,6 +20,8 @@ from shadowgraph.models.engine.engine import Engine
 from shadowgraph.models.engine.hardware import dedicate_process
 from shadowgraph.models.jobs import Job
 from shadowgraph.records import Membership, Predictions
+from shadowgraph.scoring.fits import Fits
+from shadowgraph.scoring.one_block import Attacked
 from shadowgraph.scoring.resemblance import compare_with_shadows
 from shadowgraph.shadows import splits
 from shadowgraph.shadows.canaries import Canaries
@@ -58,7 +60,8 @@ def doubted(examples, seed):
     shadows = ShadowSignals.of([Shadow(train(True, each, number), each) for number, each in enumerate(sides)])
     for noise in (True, False):
         seen = Observations(train(noise, truth.member, 99), shadows.sums, HeldOut(shadows))
-        alike = compare_with_shadows(seen, truth, Quality("accuracy", 0, None, None), noise_of(seen), vouched_for=False)
+        found = Attacked(None, None, False, Fits.of(seen), np.ones((2, 2)), distances_of(seen))
+        alike = compare_with_shadows(found, truth, Quality("accuracy", 0, None, None), vouched_for=False)
         yield other_training(SimpleNamespace(resemblance=alike)) is not None
 
 

@@ -1,5 +1,6 @@
 """Estimators are fitted in child processes, with no Ray. Each test has its own run, as Ray may be up in this one."""
 
+import importlib
 import os
 import signal
 import subprocess
@@ -8,6 +9,7 @@ import sys
 import psutil
 import pytest
 
+from shadowgraph.cluster.processes import Processes
 from tests.support import kill_with_children, photos, wait_until, write_dataset
 
 RECIPE = """
@@ -81,3 +83,16 @@ def test_ctrl_c_ends_a_fit_at_once_and_quietly(tmp_path):
             kill_with_children(run)
     assert (run.returncode, "Traceback" in said, "Warning" in said) == (130, False, False), said
     assert not psutil.pid_exists(int(fits(tmp_path)[0][0]))
+
+
+def test_a_process_that_started_early_imports_what_the_run_can(tmp_path, monkeypatch):
+    for folder in ("working", "added"):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / f"in_{folder}.py").write_text(f"def answer():\n    return {folder!r}\n")
+    with Processes() as processes:
+        processes.start_ahead(1, 1)
+        monkeypatch.chdir(tmp_path / "working")
+        monkeypatch.syspath_prepend(tmp_path / "added")
+        jobs = [("in_working",), ("in_added",)]
+        found = processes.starmap(lambda name: importlib.import_module(name).answer(), jobs, ["a", "b"], 1)
+        assert list(found) == ["working", "added"]

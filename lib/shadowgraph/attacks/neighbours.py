@@ -106,11 +106,13 @@ class Neighbours:
         """What the wrong classes' outputs predict of the values, by ridge regression within each class."""
         classes = outputs_NC.shape[1]
         values_NK, predicted_NK = values_NK.astype(np.float32), np.empty(values_NK.shape, np.float32)
-        penalty = np.diag(np.full(classes + 1, _RIDGE * classes * self._scale, np.float32))
         for block in self._blocks:
             inputs = np.full((len(block), classes + 1), _INTERCEPT * np.sqrt(self._scale), np.float32)
             inputs[:, :-1] = outputs_NC[block]
-            white_CN, own_NK = _whitened(inputs.T @ inputs + penalty, inputs.T), values_NK[block]
+            gram = inputs.T @ inputs
+            # References that all give one answer have no scale, and float32 would lose so small a ridge.
+            gram[np.diag_indices(len(gram))] += max(_RIDGE * classes * self._scale, 1e-5 * gram.trace())
+            white_CN, own_NK = _whitened(gram, inputs.T), values_NK[block]
             own = np.einsum("cn,cn->n", white_CN, white_CN)[:, None]
             predicted_NK[block] = (white_CN.T @ (white_CN @ own_NK) - own * own_NK) / (1 - own)
         return predicted_NK

@@ -16,7 +16,7 @@ from shadowgraph.records import Flags, Floats, has_both_sides
 
 # A file whose sums fit the records this much worse than the shadows' do was fitted to others, at least in part.
 # Models of one recipe differ by under 0.1, and a file of other records by more than 0.4.
-_MOST_EXTRA_MISFIT = 0.25
+MOST_EXTRA_MISFIT = 0.25
 # The shadows' non-members count as this share of a model's records. They decide only if it seems to have few itself.
 _WEIGHT_OF_SHADOWS = 0.02
 # The solver's log-ratios run into the thousands, where only their sign still matters.
@@ -29,7 +29,7 @@ def shadows_with_files(seen: Observations) -> list[Shadow]:
 
 
 def fits_other_records(own: FileScores, of_shadows: Iterable[FileScores | None]) -> bool:
-    return own.misfit - max((each.misfit for each in of_shadows if each), default=0) > _MOST_EXTRA_MISFIT
+    return own.misfit - max((each.misfit for each in of_shadows if each), default=0) > MOST_EXTRA_MISFIT
 
 
 def leaves(seen: Observations) -> Scores:

@@ -18,6 +18,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from contextlib import ExitStack, suppress
+from pathlib import Path
 from typing import Any, TypeVar
 
 import cloudpickle
@@ -82,9 +83,8 @@ class Processes(ExitStack):
             while waiting and self._idle and len(self._running()) < at_once:
                 pool = self._idle.pop()
                 with suppress(BrokenExecutor):  # It died while it was idle.
-                    call = pool.submit(
-                        _on_path, [os.getcwd(), *sys.path], cloudpickle.dumps((function, jobs[waiting[0]]))
-                    )
+                    job = cloudpickle.dumps((function, jobs[waiting[0]]))
+                    call = pool.submit(_on_path, [str(Path.cwd()), *sys.path], job)
                     self._busy[call] = pool, waiting.popleft()
             self.start_ahead(at_once if waiting else 0, at_once)
 

@@ -85,6 +85,7 @@ def _by_class(sizes: Rows, people_a_record: float, blocks: int, rng: np.random.G
         runs += [own, *rest]
         is_later += [False] + [True] * len(rest)
     lengths, places = np.array(runs), np.empty(len(runs), np.intp)
-    order = np.lexsort((rng.permutation(len(runs)), is_later))
+    later = np.array(is_later)
+    order = np.lexsort((rng.permutation(len(runs)), later))
     places[order] = (lengths[order].cumsum() - lengths[order] / 2) * blocks // lengths.sum()
-    return places.repeat(lengths), int(places[~np.array(is_later)].max()) + 1
+    return places.repeat(lengths), int(places[~later].max()) + 1

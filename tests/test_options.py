@@ -25,7 +25,7 @@ class StoppedError(Exception):
 def config_of(monkeypatch):
     """The config that a call would audit."""
 
-    def stop(config, *_):
+    def stop(config, *_, **__):
         raise StoppedError(config)
 
     def run(call, *arguments, **keywords):
@@ -51,7 +51,7 @@ def test_every_option_of_check_reaches_its_key_as_a_flag_and_as_a_keyword(cli, c
     given |= {"release": "answers", "validation": "validation.csv"}
     given |= {"max_secrets": 2, "secret_samples": 10}
     given |= {f"{side}_labels": f"{side}.npy" for side in ("train", "test", "validation")}
-    given |= {"max_attribute_gain": 0.03}
+    given |= {"max_attribute_gain": 0.03, "minutes": 2.5}
     switches = ("trust_pickle", "log_to_mlflow", "trust_remote_code", "summary_only", "quick")
     flags = [part for name, value in given.items() for part in (f"--{name.replace('_', '-')}", value)]
     flags += [f"--{name.replace('_', '-')}" for name in switches]

@@ -8,6 +8,8 @@ from pathlib import Path
 import psutil
 import pytest
 
+from shadowgraph.environment import usable_cores
+
 pytestmark = pytest.mark.usefixtures("local_ray")
 
 
@@ -58,3 +60,9 @@ def test_workers_run_at_the_priority_of_the_run_itself():
     import ray
 
     assert ray.get(ray.remote(lambda: os.nice(0)).remote()) == os.nice(0)
+
+
+def test_ray_offers_only_the_cores_that_the_run_may_use():
+    import ray
+
+    assert ray.cluster_resources()["CPU"] == usable_cores()

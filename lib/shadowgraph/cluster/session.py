@@ -15,7 +15,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 
 from shadowgraph.cluster.watchdog import watching
-from shadowgraph.environment import joins_a_cluster, reenter_job_folder
+from shadowgraph.environment import joins_a_cluster, reenter_job_folder, usable_cores
 from shadowgraph.errors import AuditError, InputError, in_brief
 from shadowgraph.progress import log
 from shadowgraph.storage import scratch
@@ -130,6 +130,7 @@ def _local_cluster() -> Iterator[None]:
             with stand_in_home(Path(folder)), _with_variables(marks):
                 ray.init(
                     address="local",
+                    num_cpus=usable_cores(),  # Ray's own count overlooks an affinity mask, as Slurm and taskset set.
                     include_dashboard=False,
                     logging_level=logging.ERROR,
                     runtime_env={"env_vars": worker_environment},

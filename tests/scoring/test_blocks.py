@@ -153,7 +153,7 @@ def test_blocks_keep_people_whole_and_share_out_a_rare_class(monkeypatch):
 
 
 def test_small_classes_stay_together(monkeypatch):
-    monkeypatch.setattr(dealing, "_MOST_OUTPUTS", 3000 * 300)
+    monkeypatch.setattr(dealing, "_MOST_RECORDS", 3000)
     subject, _ = made_up(classes=300, shadows=0)
     dealt = dealing.deal(subject, Counting.of_records(subject)).blocks
     assert len(dealt) == 3

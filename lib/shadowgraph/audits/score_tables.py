@@ -1,6 +1,6 @@
 """Scores predictions that already exist. It uses a cluster only if it runs in one."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -56,6 +56,7 @@ def score_tables(
     if subject.truth and subject.inputs is None:
         others = _answers_of(shadows, kind, subject, digest)
         subject = subject.without_copies(with_a_members_outputs(subject.predictions, others, subject.truth.member))
+        others.close()  # It holds the outputs in their first order.
     if gate and not shadows and subject.truth is None:
         raise InputError("A gate needs figures to judge: give the true membership, and shadows.")
     if submission_ids and submission_ids > len(subject.predictions):
@@ -118,7 +119,9 @@ def _beside_the_first_shadow(
     return shadows, replace(target, predictions=with_at_most(target.predictions, views)), views
 
 
-def _answers_of(shadows: ShadowSet, kind: type[Task], subject: Subject, target_digest: str) -> Iterator[Floats]:
+def _answers_of(
+    shadows: ShadowSet, kind: type[Task], subject: Subject, target_digest: str
+) -> Generator[Floats, None, None]:
     """Each distinct shadow's, for the subject's records. One that lacks some is left for scoring to refuse."""
     seen = {target_digest}
 

@@ -2,16 +2,28 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from shadowgraph.attacks.signals import Signals
 from shadowgraph.data.membership.traits import Traits
 from shadowgraph.data.outputs.file_scores import FileScores
 from shadowgraph.data.subject import Subject
 from shadowgraph.errors import InputError
-from shadowgraph.records import POOL_PREFIX, Flags, Predictions, Rows, rows_of, rows_that_differ, sampled
-from shadowgraph.scoring.dealing import ENOUGH_TO_LEARN_FROM, block_size
+from shadowgraph.records import (
+    POOL_PREFIX,
+    Flags,
+    Floats,
+    Predictions,
+    Rows,
+    row_blocks,
+    rows_of,
+    rows_that_differ,
+    sampled,
+)
+from shadowgraph.scoring.dealing import ENOUGH_TO_LEARN_FROM, block_size, most_left_whole
 from shadowgraph.shadows.shadow_set import TableSource
 from shadowgraph.tasks import Task
 
@@ -32,10 +44,27 @@ class Aligned:
         return Aligned(self.digest, self.model.take(rows), self.members[rows], self.file and self.file.take(rows))
 
 
-def suited_to(model: Predictions, tasks: Sequence[Task], sample: Rows) -> dict[str, Task]:
+@dataclass(frozen=True)
+class Joined:
+    """A shadow's table, and where each of the target's records is in it. In their order it would be a second copy."""
+
+    table: Aligned
+    rows: Rows
+    labels: NDArray[Any] | None = None
+    """The target's, if the table has none."""
+    pool: Aligned | None = None
+
+    def take(self, rows: Rows | slice) -> Aligned:
+        """Those of the target's records."""
+        wanted = self.rows[rows]
+        is_whole = len(wanted) == len(self.table.model)
+        own = self.table if is_whole and np.array_equal(wanted, np.arange(len(wanted))) else self.table.take(wanted)
+        return own if self.labels is None else replace(own, model=replace(own.model, labels=self.labels[rows]))
+
+
+def suited_to(sample: Predictions, tasks: Sequence[Task]) -> dict[str, Task]:
     """Each task, by its outputs, as it serves for any block of this model's records."""
-    some = model.take(sample)
-    return {task.outputs: task.suited_to(some) for task in tasks}
+    return {task.outputs: task.suited_to(sample) for task in tasks}
 
 
 def signals_of(model: Predictions, task: Task, suited: Mapping[str, Task]) -> Signals:
@@ -48,11 +77,16 @@ def for_aligning(subject: Subject) -> Subject:
 
 
 def read_aligned(subject: Subject, task: Task, target_digest: str | None, source: TableSource) -> Aligned:
+    joined = read_joined(subject, task, target_digest, source)
+    return replace(joined.take(slice(None)), pool=joined.pool)
+
+
+def read_joined(subject: Subject, task: Task, target_digest: str | None, source: TableSource) -> Joined:
     """`target_digest` is None where the subject is one of the shadows, and only lists the records."""
     given, digest = source.read()
     target = subject.predictions
     if digest == target_digest:  # It will be left out.
-        return Aligned(digest, target, np.zeros(len(target), dtype=bool))
+        return Joined(Aligned(digest, target, np.zeros(len(target), dtype=bool)), np.arange(len(target)))
     file, table = FileScores.in_table(given), task.read(given, source.where, subject.class_names)
     del given  # It is as large as the outputs.
     table = table.in_order_of(subject.class_names, source.where)
@@ -65,20 +99,18 @@ def read_aligned(subject: Subject, task: Task, target_digest: str | None, source
             f"{source.where} has no row for {len(absent):,} of the target's {len(rows):,} ids, such as "
             f"'{subject.ids_in_shadows[absent[0]]}'. Its own ids look like '{ids[0]}'."
         )
-    own = whole if np.array_equal(rows, np.arange(len(ids))) else whole.take(rows)
-    if not table.labelled:
-        own = replace(own, model=replace(own.model, labels=target.labels))
-    _check_beside_target(task, own.model, subject, source.where)
-    if target_digest is not None and _is_a_copy(own.model, target):
+    joined = Joined(whole, rows, None if table.labelled else target.labels)
+    _check_beside_target(task, joined, subject, source.where)
+    if target_digest is not None and _is_a_copy(whole.model.outputs_NC, rows, target.outputs_NC):
         raise InputError(f"{source.where} has the target's own outputs. Take it out of the shadows.")
-    is_on_a_pool = whole.members.any() and not own.members.any()
-    return replace(own, pool=whole.take(_pool_rows(whole.model, rows))) if is_on_a_pool else own
+    is_on_a_pool = whole.members.any() and not whole.members[rows].any()
+    return replace(joined, pool=whole.take(_pool_rows(whole.model, rows))) if is_on_a_pool else joined
 
 
-def _is_a_copy(model: Predictions, target: Predictions) -> bool:
+def _is_a_copy(outputs_NC: Floats, rows: Rows, target_NC: Floats) -> bool:
     """Two models may agree on a few coarse outputs, but not on many different values."""
-    same = all(np.array_equal(model.outputs_NC[:rows], target.outputs_NC[:rows]) for rows in (100, None))
-    return same and len(np.unique(target.outputs_NC)) > _VALUES_THAT_PROVE_A_COPY
+    same = all(np.array_equal(outputs_NC[rows[some]], target_NC[some]) for some in row_blocks(target_NC))
+    return same and len(np.unique(target_NC)) > _VALUES_THAT_PROVE_A_COPY
 
 
 def _pool_rows(model: Predictions, of_target: Rows) -> Rows:
@@ -88,14 +120,16 @@ def _pool_rows(model: Predictions, of_target: Rows) -> Rows:
     # Candidates that the target was not asked about are in the tables too, and are never members.
     named = others[model.ids.take(others).start_with(POOL_PREFIX)]
     own = named if len(named) else others
-    return own[sampled(len(own), max(2 * block_size(model), ENOUGH_TO_LEARN_FROM // 2))]
+    return own[sampled(len(own), max(most_left_whole(model), ENOUGH_TO_LEARN_FROM // 2))]
 
 
-def _check_beside_target(task: Task, model: Predictions, subject: Subject, where: str) -> None:
+def _check_beside_target(task: Task, shadow: Joined, subject: Subject, where: str) -> None:
     target = subject.predictions
-    task.check_shadow(model, target, where)
-    if subject.labelled and len(differ := rows_that_differ(model.labels, target.labels)):
+    rows = np.arange(min(block_size(target), len(target)) if task.is_scored_in_blocks else len(target))
+    task.check_shadow(shadow.take(rows).model, target.take(rows), where)
+    labels = shadow.table.model.labels[shadow.rows] if shadow.labels is None else shadow.labels
+    if subject.labelled and len(differ := rows_that_differ(labels, target.labels)):
         raise InputError(
-            f"Record '{subject.ids_in_shadows[differ[0]]}' has label {model.labels[differ[0]]} in {where}, "
+            f"Record '{subject.ids_in_shadows[differ[0]]}' has label {labels[differ[0]]} in {where}, "
             f"and {target.labels[differ[0]]} in the target."
         )

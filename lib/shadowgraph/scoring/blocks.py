@@ -11,7 +11,7 @@ from shadowgraph.data.outputs.file_scores import FileScores
 from shadowgraph.data.subject import Subject
 from shadowgraph.progress import Progress, log
 from shadowgraph.records import Predictions, Rows, sampled
-from shadowgraph.scoring.aligning import Aligned, for_aligning, read_aligned, suited_to
+from shadowgraph.scoring.aligning import Aligned, for_aligning, read_aligned, read_joined, suited_to
 from shadowgraph.scoring.counting import Counting
 from shadowgraph.scoring.crew import Crew, Shelved
 from shadowgraph.scoring.people import People
@@ -60,7 +60,7 @@ def cut(
     """Reads each shadow once, and puts its pieces aside. Returns what opens each block, and the shadows by digest."""
     progress, bare = Progress("Reading shadows", len(sources)), for_aligning(subject)
     sample = sampled(len(whole.target), len(dealt[0]))
-    whole = replace(whole, suited=suited_to(whole.target, tasks, sample))
+    whole = replace(whole, suited=suited_to(whole.target.take(sample), tasks))
     jobs = [(bare, tasks, target_digest, source, dealt, sample) for source in sources]
     digests, pieces = [], {}
     for digest, *own in crew.shelve(_pieces_of, jobs, len(dealt) + 1, subject.predictions.size):
@@ -91,14 +91,14 @@ def _pieces_of(
     dealt: Sequence[Rows],
     sample: Rows,
 ) -> Iterator[Any]:
-    whole = read_aligned(subject, tasks[0], digest, source)
-    # Its ids and labels are the target's, and are larger than a few outputs.
-    model, suited = whole.model, suited_to(whole.model, tasks, sample)
-    yield whole.digest
+    whole = read_joined(subject, tasks[0], digest, source)
+    suited = suited_to(whole.take(sample).model, tasks)
+    yield whole.table.digest
     # What is learned from a pool is learned in the first block. In the others a few of its records keep its place.
     pools = chain([whole.pool], repeat(whole.pool and whole.pool.take(sampled(len(whole.pool.model), _TOKEN_POOL))))
     for piece, pool in zip(map(whole.take, dealt), pools, strict=False):
-        bare = replace(piece.model, ids=model.ids.take([]), labels=model.labels[:0])
+        # Its ids and labels are the target's, and are larger than a few outputs.
+        bare = replace(piece.model, ids=piece.model.ids.take([]), labels=piece.model.labels[:0])
         yield replace(piece, model=bare, suited=suited, pool=pool)
 
 

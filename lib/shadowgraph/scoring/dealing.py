@@ -12,8 +12,12 @@ from shadowgraph.scoring.counting import Counting
 ENOUGH_TO_LEARN_FROM = 40_000
 """Records. Where a block has fewer, the learned attack is fitted to several."""
 
-_MOST_RECORDS, _MOST_OUTPUTS = 50_000, 3_200_000  # A block of either size takes about 300 MB to attack.
-_MOST_LEFT_WHOLE = 2  # Blocks' worth. For so few, cutting the shadows up costs more than it saves.
+_MOST_RECORDS, _MOST_OUTPUTS = 50_000, 2_000_000  # A block of either size takes about 300 MB to attack.
+_FEWEST_RECORDS = 500  # However many classes they have. Some of the attacks' settings are chosen on one block.
+_MOST_LEFT_WHOLE, _MOST_OUTPUTS_LEFT_WHOLE = (
+    2,
+    6_400_000,
+)  # Two blocks' records. Cutting less up costs more than it saves.
 _FEWEST_ASIDE = 5000  # Each block's quantile attack learns from its own known non-members.
 _FEWEST_PEOPLE = 300  # What is fitted to a block of fewer would be about those people, and not about the model.
 _OF_A_CLASS = 512  # A record is compared with so many of its class, if its block has them.
@@ -22,7 +26,11 @@ _SEED = 0x1EA2_B10C
 
 
 def block_size(model: Predictions) -> int:
-    return max(min(_MOST_RECORDS, _MOST_OUTPUTS // model.classes), 1)
+    return min(_MOST_RECORDS, max(_MOST_OUTPUTS // model.classes, _FEWEST_RECORDS))
+
+
+def most_left_whole(model: Predictions) -> int:
+    return min(_MOST_LEFT_WHOLE * _MOST_RECORDS, _MOST_OUTPUTS_LEFT_WHOLE // model.classes)
 
 
 def of_each_side(members: Flags, known: Flags, most: int) -> Rows:
@@ -52,7 +60,7 @@ def deal(subject: Subject, counting: Counting) -> Dealt:
         count = min(count, people // _FEWEST_PEOPLE)
     if aside is not None:
         count = min(count, int(aside.sum()) // _FEWEST_ASIDE)
-    if count <= _MOST_LEFT_WHOLE:
+    if count <= 1 or len(model) <= most_left_whole(model):
         return Dealt([np.arange(len(model))])
     labels = np.zeros(people, np.min_scalar_type(classes))
     if subject.labelled and classes and model.labels.ndim == 1:

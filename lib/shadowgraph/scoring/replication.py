@@ -6,7 +6,7 @@ from shadowgraph.data.subject import Subject
 from shadowgraph.metrics.replicas import Compared, Replication
 from shadowgraph.parallel import Starmap
 from shadowgraph.records import Floats
-from shadowgraph.scoring.aligning import for_aligning, read_aligned
+from shadowgraph.scoring.aligning import for_aligning, read_joined
 from shadowgraph.scoring.dealing import block_size
 from shadowgraph.scoring.fits import Fits
 from shadowgraph.shadows.shadow_set import ShadowSet, TableSource
@@ -35,10 +35,11 @@ def compare_with_replicas(
 
 
 def _fits_of(subject: Subject, task: Task, source: TableSource) -> tuple[str, Fits]:
-    read = read_aligned(subject, task, None, source)
-    count = -(-len(read.model) // block_size(read.model)) if task.is_scored_in_blocks else 1
-    parts = [
-        Fits.of_one(task.signals(read.model.take(rows))) for rows in np.array_split(np.arange(len(read.model)), count)
-    ]
+    read = read_joined(subject, task, None, source)
+    count = len(read.rows)
+    step = block_size(subject.predictions) if task.is_scored_in_blocks else count
+    parts = [Fits.of_one(task.signals(read.take(slice(at, at + step)).model)) for at in range(0, count, step)]
     modelled = [each.modelled for each in parts if each.modelled is not None]
-    return read.digest, Fits(np.hstack([each.confidence for each in parts]), np.hstack(modelled) if modelled else None)
+    return read.table.digest, Fits(
+        np.hstack([each.confidence for each in parts]), np.hstack(modelled) if modelled else None
+    )

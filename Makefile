@@ -42,15 +42,16 @@ bench: install
 
 bench-commands: install
 	$(BIN)/python -m tests.benchmarks.commands $(DATA)
+	$(BIN)/python -m tests.benchmarks.scoring $(DATA)
 
 bench-others: install
 	$(BIN)/python -m tests.benchmarks.scraping
 	$(BIN)/python -m tests.benchmarks.matching $(CIFAR100)
-	$(BIN)/python -m tests.benchmarks.scoring
 
 bench-cluster: install
 	$(BIN)/python -m tests.benchmarks.cluster
 	$(BIN)/python -m tests.benchmarks.cluster_scoring
+	$(BIN)/python -m tests.benchmarks.cluster_records
 
 bench-gate: install
 	$(BIN)/python -m tests.benchmarks.gate $(DATA) build/gate

@@ -10,6 +10,7 @@ from functools import partial
 import numpy as np
 import pytest
 
+from shadowgraph.attacks import sums
 from shadowgraph.cluster.workers import Workers
 from shadowgraph.data.membership.traits import Traits
 from shadowgraph.data.outputs import predictions
@@ -22,6 +23,7 @@ from shadowgraph.scoring.counting import Counting
 from shadowgraph.scoring.score import score
 from shadowgraph.scoring.settings import ScoreSettings
 from shadowgraph.shadows.shadow_set import ShadowSet, TableSource
+from shadowgraph.shadows.splits import fold_members
 from shadowgraph.tasks.classification import Classification
 from shadowgraph.tasks.regression import Regression
 from tests.support import World
@@ -200,7 +202,7 @@ def test_a_leak_in_records_that_the_sample_lacks_still_chooses_the_attack(monkey
     found = scored(*leaking_in(world, leaks))
     assert found.findings.default_attack != "loss"
     assert found.records.flagged[leaks & found.subject.truth.member].mean() > 0.5
-    assert found.records.risk is None  # The sample would have put it near 0.
+    assert found.records.risk[leaks].mean() > 0.5
 
 
 def test_the_risk_is_fitted_to_enough_records_for_a_low_rate(monkeypatch):
@@ -221,6 +223,19 @@ def test_what_ifs_take_the_first_blocks_that_have_enough_of_each_side(monkeypatc
     for sampled, of_all in zip(found.what_if, whole, strict=True):
         assert sampled.leakage.members + sampled.leakage.non_members == 2000
         assert sampled.leakage.auc.value == pytest.approx(of_all.leakage.auc.value, abs=0.03)
+
+
+@pytest.mark.parametrize("block", [3000, 1000])
+@pytest.mark.parametrize("folds", [2, 5])
+def test_partners_are_held_out_together_whatever_the_order_of_the_files(monkeypatch, block, folds):
+    monkeypatch.setattr(dealing, "_MOST_RECORDS", block)
+    monkeypatch.setattr(sums, "_ROWS_TO_LEARN_FROM", 0)  # As for a large table, where four are held out.
+    world = World(3000, classes=2, leak=0)
+    subject = Subject(world.model(world.half()), ["0", "1"], world.ids)
+    splits = [fold_members(np.arange(3000), 0, shadow, folds, 1) for shadow in range(4 * folds)]
+    models = [(world.model(each), each) for each in splits]
+    by_fold = [each for fold in range(folds) for each in models[fold::folds]]
+    assert scored(subject, by_fold).table() == scored(subject, models).table()
 
 
 def test_each_shadow_is_read_once_and_a_copy_is_left_out(monkeypatch):

@@ -98,14 +98,13 @@ def _default(scores: dict[str, Scores], seen: Observations, members_HN: Flags | 
 
 
 def best_on_shadows(held_out: Iterable[tuple[str, Floats]], members_HN: Flags) -> str | None:
-    """None if it does not beat chance."""
-    best, tries = None, 0
+    """The strongest of those that beat chance, if any does. A leak in a few records adds next to no strength."""
+    found, held_out = {}, list(held_out)
     for name, scores_HN in held_out:
-        roc, tries = Roc.of(scores_HN.ravel(), members_HN.ravel()), tries + 1
-        strength = roc.strength() * ATTACKS[name].head_start
-        if best is None or strength > best[0]:
-            best = strength, name, roc
-    return best[1] if best and best[2].beats_chance(tries) else None
+        roc = Roc.of(scores_HN.ravel(), members_HN.ravel())
+        if roc.beats_chance(tries=len(held_out)):
+            found[name] = roc.strength() * ATTACKS[name].head_start
+    return max(found, key=found.__getitem__, default=None)
 
 
 def fallback(attacks: Container[str]) -> str:

@@ -4,13 +4,14 @@ Sums keep memory the same for 4 shadows or 256. A held-out shadow is never subtr
 that it left behind would break ties in favour of its own members.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from itertools import chain
 from typing import Self
 
 import numpy as np
+import scipy.sparse.csgraph
 from numpy.typing import NDArray
 
 from shadowgraph.attacks.signals import Signals
@@ -184,6 +185,18 @@ def is_part_of_a_round(kept: list[Shadow]) -> bool:
 def _is_opposed(members: Flags, others: Flags | Floats) -> bool:
     """Whether they are negatively correlated, beyond chance."""
     return bool(members.std() and others.std() and np.corrcoef(members, others)[0, 1] <= -4 / np.sqrt(len(members)))
+
+
+def in_rounds(splits: Sequence[Flags]) -> list[int]:
+    """An order for the shadows in which each pair, or round of folds, is together, whatever their files are named.
+
+    A held-out shadow whose partner was among the summed references would have its split given away.
+    """
+    centred_KN = np.array(splits) - np.mean(splits, axis=1, keepdims=True)
+    units_KN = centred_KN / (np.linalg.norm(centred_KN, axis=1, keepdims=True) + 1e-9)
+    are_opposed_KK = units_KN @ units_KN.T <= -5 / np.sqrt(centred_KN.shape[1])
+    rounds = scipy.sparse.csgraph.connected_components(are_opposed_KK, directed=False)[1]
+    return [int(each) for each in np.argsort(rounds, kind="stable")]
 
 
 def number_to_keep(records: int) -> int:

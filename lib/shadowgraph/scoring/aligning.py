@@ -28,6 +28,20 @@ from shadowgraph.shadows.shadow_set import TableSource
 from shadowgraph.tasks import Task
 
 _VALUES_THAT_PROVE_A_COPY = 50
+_RECORDS_IN_A_MARK = 10_000  # Folds of a round of ten are then opposed far beyond chance.
+
+
+@dataclass(frozen=True)
+class Mark:
+    """Enough of a shadow to find its copies, and its partners."""
+
+    digest: str
+    split: Flags
+
+    @classmethod
+    def of(cls, digest: str, members: Flags, pool: "Aligned | None") -> "Mark":
+        members = pool.members if pool else members
+        return cls(digest, members[sampled(len(members), _RECORDS_IN_A_MARK)])
 
 
 @dataclass(frozen=True)

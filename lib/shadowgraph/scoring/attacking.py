@@ -12,7 +12,7 @@ from shadowgraph.data.subject import Subject
 from shadowgraph.parallel import Starmap, in_turn
 from shadowgraph.progress import Progress
 from shadowgraph.records import Membership, Rows
-from shadowgraph.scoring.blocks import Block, cut, distinct
+from shadowgraph.scoring.blocks import Block, cut, to_use
 from shadowgraph.scoring.counting import Counting
 from shadowgraph.scoring.crew import Crew
 from shadowgraph.scoring.dealing import Dealt, deal, enough
@@ -59,7 +59,8 @@ class Attacking:
         block = Block.of(self.subject, self.counting).reading(self.subject, task, self.target_digest, sources)
         variants = _variants(task, what_ifs)
         gathered = observe(block, variants, len(block.target), self.crew.reading)
-        if len(used := distinct(gathered.digests, sources, self.target_digest)) < len(sources):
+        used, kept = to_use(gathered.marks, sources, self.target_digest), variants[0].fitted.get("kept", 0)
+        if len(used) < len(sources) or set(list(used)[:kept]) != {mark.digest for mark in gathered.marks[:kept]}:
             return self._as_one_block(task, what_ifs, list(used.values()))
         own, *cut_down = attack(block, gathered, variants, self.crew.anywhere)
         return Outcome(Settled.on([own], self.fpr).applied_to(own), cut_down, self.counting.truth, used)
@@ -100,7 +101,7 @@ class Attacking:
         early.clear()
         for kind, at, part in wave(fair, len(rows)):
             found[kind] = joined(found[kind], part, *places[kind][at])
-        own, *cut_down = map(reconsidered, found.values())
+        own, *cut_down = (reconsidered(each, self.fpr) for each in found.values())
         return Outcome(own, cut_down, truth and truth.take(np.concatenate(counted[:sample])), used)
 
 

@@ -7,11 +7,12 @@ from itertools import chain, repeat
 from typing import Any
 
 from shadowgraph.attacks.held_out import KnownNonMembers
+from shadowgraph.attacks.sums import in_rounds
 from shadowgraph.data.outputs.file_scores import FileScores
 from shadowgraph.data.subject import Subject
 from shadowgraph.progress import Progress, log
 from shadowgraph.records import Predictions, Rows, sampled
-from shadowgraph.scoring.aligning import Aligned, for_aligning, read_aligned, read_joined, suited_to
+from shadowgraph.scoring.aligning import Aligned, Mark, for_aligning, read_aligned, read_joined, suited_to
 from shadowgraph.scoring.counting import Counting
 from shadowgraph.scoring.crew import Crew, Shelved
 from shadowgraph.scoring.people import People
@@ -62,12 +63,12 @@ def cut(
     sample = sampled(len(whole.target), len(dealt[0]))
     whole = replace(whole, suited=suited_to(whole.target.take(sample), tasks))
     jobs = [(bare, tasks, target_digest, source, dealt, sample) for source in sources]
-    digests, pieces = [], {}
-    for digest, *own in crew.shelve(_pieces_of, jobs, len(dealt) + 1, subject.predictions.size):
-        digests.append(digest())
-        pieces[digests[-1]] = own
-        progress.update(len(digests))
-    used = distinct(digests, sources, target_digest)
+    marks, pieces = list[Mark](), {}
+    for mark, *own in crew.shelve(_pieces_of, jobs, len(dealt) + 1, subject.predictions.size):
+        marks.append(mark())
+        pieces[marks[-1].digest] = own
+        progress.update(len(marks))
+    used = to_use(marks, sources, target_digest)
     blocks: list[Callable[[], Block]] = [
         partial(_opened, crew.put(whole.take(rows)), [pieces[each][number] for each in used])
         for number, rows in enumerate(dealt)
@@ -75,12 +76,16 @@ def cut(
     return blocks, used
 
 
-def distinct(digests: Sequence[str], sources: Sequence[TableSource], target: str | None) -> dict[str, TableSource]:
-    """The target among its shadows would hand the attack the truth, and a copy of a shadow would do the like."""
-    found = {digest: each for digest, each in zip(digests, sources, strict=True) if digest != target}
+def to_use(marks: Sequence[Mark], sources: Sequence[TableSource], target: str | None) -> dict[str, TableSource]:
+    """By digest, with partners together. The target among them would hand the attack the truth, as would a copy."""
+    found = list(
+        {mark.digest: (mark, each) for mark, each in zip(marks, sources, strict=True) if mark.digest != target}.values()
+    )
     if len(found) < len(sources):
         log.warning("Left out %d shadows that are copies of the target or of each other.", len(sources) - len(found))
-    return found
+    are_comparable = len({len(mark.split) for mark, _ in found}) == 1  # Some may be of a pool, and others not.
+    order = in_rounds([mark.split for mark, _ in found]) if are_comparable else range(len(found))
+    return {found[place][0].digest: found[place][1] for place in order}
 
 
 def _pieces_of(
@@ -93,7 +98,7 @@ def _pieces_of(
 ) -> Iterator[Any]:
     whole = read_joined(subject, tasks[0], digest, source)
     suited = suited_to(whole.take(sample).model, tasks)
-    yield whole.table.digest
+    yield Mark.of(whole.table.digest, whole.table.members[whole.rows], whole.pool)
     # What is learned from a pool is learned in the first block. In the others a few of its records keep its place.
     pools = chain([whole.pool], repeat(whole.pool and whole.pool.take(sampled(len(whole.pool.model), _TOKEN_POOL))))
     for piece, pool in zip(map(whole.take, dealt), pools, strict=False):

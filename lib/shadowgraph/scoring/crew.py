@@ -6,6 +6,7 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import IO, Any
 
@@ -16,6 +17,11 @@ Shelved = Callable[[], Any]
 """Returns a value that was put aside."""
 
 _MOST_OUTPUTS_SIDE_BY_SIDE = 10_000_000  # Reading a table takes several times its size, so larger ones go in turn.
+
+
+def _close(file: IO[bytes]) -> None:
+    with suppress(OSError):  # It tries again to write what a full disk refused.
+        file.close()
 
 
 class Crew:
@@ -43,7 +49,7 @@ class Crew:
             try:
                 if self._file is None:
                     self._file = tempfile.TemporaryFile()  # noqa: SIM115 It lasts as long as what is in it.
-                    weakref.finalize(self, self._file.close)
+                    weakref.finalize(self, _close, self._file)
                 start = self._file.seek(0, os.SEEK_END)
                 self._file.write(data)
                 self._file.flush()

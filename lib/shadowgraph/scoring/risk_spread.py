@@ -59,8 +59,9 @@ def spread_of(
         for column, words, has in _traits(subject, labels, shadows, rows)
     )
     worst = band(ranked[: max(len(ranked) // 100, 1)])
-    riskier, safer = (flagged[half].sum() for half in np.array_split(ranked, 2))
-    borne_out = bool(members is None or safer - riskier <= np.sqrt(safer + riskier))
+    halves = np.array_split(ranked, 2)
+    counts = ([each[half].sum() for half in halves] for each in (flagged, named) if each is not None)
+    borne_out = members is None or all(safer - riskier <= np.sqrt(safer + riskier) for riskier, safer in counts)
     in_common = _in_common(traits, -(-len(ranked_sample) // 10)) if borne_out else []
     return RiskSpread(float(risk[ranked].mean()), [*map(band, tenths)], worst, in_common, borne_out)
 

@@ -4,6 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
+import numpy as np
+
+from shadowgraph.attacks.calibration import threshold_for
 from shadowgraph.attacks.network import Scorer
 from shadowgraph.attacks.risk import Evidence, estimate_risk, fit_risk
 from shadowgraph.attacks.suite import AttackScores, default_of, fallback
@@ -22,7 +25,10 @@ class Settled:
         default = default_of([each.records for each in blocks]) if len(blocks) > 1 else blocks[0].records.default
         of_records = [(each.evidence, each.records) for each in blocks if each.evidence]
         of_people = [(each.of_people, each.people) for each in blocks if each.of_people and each.people]
-        return cls(default, *(fit_risk(each, default, fpr) if each else None for each in (of_records, of_people)))
+        # The fallback flags the records that any model is surest of, which says nothing of who is exposed.
+        scores = blocks[0].records.scores
+        attack = "learned" if default == fallback(scores) and "learned" in scores else default
+        return cls(default, *(fit_risk(each, attack, fpr) if each else None for each in (of_records, of_people)))
 
     def applied_to(self, block: Attacked) -> Attacked:
         records = _with_risk(block.records, block.evidence, self.risk)
@@ -34,8 +40,8 @@ def _with_risk(scores: AttackScores, evidence: Evidence | None, log_odds: Scorer
     return replace(scores, risk=estimate_risk(evidence, log_odds)) if evidence and log_odds else scores
 
 
-def reconsidered(whole: Attacked) -> Attacked:
-    """A leak in a few records may show in no sample. The risk is then unknown, as it was fitted to another attack."""
+def reconsidered(whole: Attacked, fpr: float) -> Attacked:
+    """A leak in a few records may show in no sample."""
     records = whole.records
     if (
         whole.on_pool
@@ -43,5 +49,15 @@ def reconsidered(whole: Attacked) -> Attacked:
         or (best := default_of([records])) == records.default
     ):
         return whole
-    people = whole.people and replace(whole.people, risk=None)
-    return replace(whole, records=replace(records, risk=None), people=people).led_by(best)
+    whole = whole.led_by(best)
+    people = whole.people and _with_shown_risk(whole.people, fpr)
+    return replace(whole, records=_with_shown_risk(whole.records, fpr), people=people)
+
+
+def _with_shown_risk(found: AttackScores, fpr: float) -> AttackScores:
+    """Nor could the sample teach who is at risk. So none has less than its own held-out shadows showed."""
+    scores_HN, members_HN = found.scores[found.default].held_out_HN, found.members_HN
+    if found.risk is None or scores_HN is None or members_HN is None:
+        return found
+    flagged = ((scores_HN > threshold_for(scores_HN[~members_HN], fpr)) & members_HN).sum(axis=0)
+    return replace(found, risk=np.maximum(found.risk, flagged / np.maximum(members_HN.sum(axis=0), 1)))

@@ -19,7 +19,7 @@ from shadowgraph.errors import InputError
 from shadowgraph.parallel import Starmap
 from shadowgraph.progress import Progress
 from shadowgraph.records import Predictions
-from shadowgraph.scoring.aligning import Aligned, signals_of
+from shadowgraph.scoring.aligning import Aligned, Mark, signals_of
 from shadowgraph.tasks import Task
 
 Reader = Callable[[], Aligned]
@@ -31,7 +31,7 @@ _SMALLEST_BATCH, _MOST_BATCHES = 16, 64  # Fixed, so that sums are added alike w
 class Gathered:
     variants: list[Observations]
     """One for each task, in their order."""
-    digests: Sequence[str] = ()
+    marks: Sequence[Mark] = ()
     pool_labels: NDArray[Any] | None = None
 
 
@@ -59,7 +59,7 @@ class _Part:
 
 @dataclass(frozen=True)
 class _Read:
-    digests: list[str]
+    marks: list[Mark]
     on_target: _Part
     on_pool: _Part | None
     """On the records that they trained on, if those are none of the target's."""
@@ -70,7 +70,7 @@ class _Read:
             if self.on_pool.records.ids != other.on_pool.records.ids:
                 raise InputError("The shadows trained on none of the target's records, and list different others.")
             pool = self.on_pool.plus(other.on_pool)
-        return type(self)(self.digests + other.digests, self.on_target.plus(other.on_target), pool)
+        return type(self)(self.marks + other.marks, self.on_target.plus(other.on_target), pool)
 
 
 def gather(
@@ -90,13 +90,13 @@ def gather(
     def read(total: _Read | None, batches: list[Sequence[Reader]], keep: bool) -> _Read:
         for part in starmap(_read_batch, [(tasks, keep, *batch) for batch in batches]):
             total = total.plus(part) if total else part
-            progress.update(len(total.digests))
+            progress.update(len(total.marks))
         assert total
         return total
 
     total = read(None, [[each] for each in shadows[: fitted[0].get("kept") or number_to_keep(records)]], keep=True)
     while (
-        (held := len(total.digests)) < len(shadows)
+        (held := len(total.marks)) < len(shadows)
         and "kept" not in fitted[0]
         and is_part_of_a_round((total.on_pool or total.on_target).kept[0])
     ):
@@ -111,12 +111,16 @@ def gather(
         sums = fitted[number].settled("sums", on_target.sums)
         held_out = HeldOut(tried if pool else replace(tried, sums=sums), fitted[number])
         variants.append(Observations(signals, sums, held_out, on_pool=pool is not None))
-    return Gathered(variants, total.digests, pool.records.labels if pool else None)
+    return Gathered(variants, total.marks, pool.records.labels if pool else None)
 
 
 def _read_batch(tasks: Sequence[Task], keep: bool, *readers: Reader) -> _Read:
     def read(reader: Reader) -> _Read:
         own = reader()
-        return _Read([own.digest], _Part.of(tasks, own, keep), _Part.of(tasks, own.pool, keep) if own.pool else None)
+        return _Read(
+            [Mark.of(own.digest, own.members, own.pool)],
+            _Part.of(tasks, own, keep),
+            _Part.of(tasks, own.pool, keep) if own.pool else None,
+        )
 
     return reduce(_Read.plus, map(read, readers))

@@ -17,6 +17,7 @@ from shadowgraph.errors import InputError
 from shadowgraph.verdict.change import compare
 from shadowgraph.verdict.file_verdict import with_the_file_counted
 from shadowgraph.verdict.gate import judge_gate
+from shadowgraph.verdict.leaves import LeafFindings
 from shadowgraph.verdict.settings import GateSettings
 from shadowgraph.verdict.stored import FileFindings, Stored
 from shadowgraph.verdict.summary import RunSummary
@@ -98,6 +99,13 @@ def test_only_a_file_that_was_searched_and_is_clean_passes(sound, file, level, o
     extents = {each.attack.partition(":")[0]: each.extent for each in what_was_tested(run)}
     assert (extents["Exfiltration"], extents["Membership inference, from the file"]) == (searched, "No")
     assert RunSummary.from_dict(run.to_dict()).file == file
+
+
+def test_trees_that_could_not_be_read_are_not_blamed_on_the_shadows(sound):
+    leaves = LeafFindings(False, ["how its trees were grown"], 0.0, False, 0)
+    run = replace(sound, release="file", file=FileFindings(has_trees=True), leaves=leaves)
+    reason = judge_gate(GateSettings(max_tpr=0.5), run).reason
+    assert "can't reproduce how its trees were grown" in reason and "shadows" not in reason
 
 
 def test_a_baseline_of_the_answers_is_compared_with_the_answers(sound):

@@ -83,6 +83,25 @@ def test_thresholds_name_the_members_whose_values_are_rare():
     assert named(attacked(forest, values_only, decimals=0).log_ratios) < 0.15
 
 
+@pytest.mark.parametrize(
+    ("model", "odd_value"),
+    [
+        (lightgbm_classifier(), np.nan),
+        (xgboost_classifier(), np.nan),
+        (ensemble.RandomForestClassifier(10, random_state=0), np.nan),
+        (ensemble.HistGradientBoostingClassifier(max_iter=12), np.nan),
+        (ensemble.HistGradientBoostingClassifier(max_iter=12), np.inf),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:invalid value encountered:RuntimeWarning:numpy")  # In scikit-learn's bins.
+def test_a_split_that_only_sets_missing_values_apart_is_read(model, odd_value):
+    inputs, labels = table(model)
+    inputs[:100, 4], labels[:100] = odd_value, 1
+    found = attack_file(model.fit(inputs[IS_MEMBER], labels[IS_MEMBER]), candidates(inputs, labels), WHOLE)
+    assert found.is_read and not found.gaps
+    assert named(found.log_ratios) > 0.5
+
+
 def test_members_that_were_held_back_do_not_spoil_the_rest():
     stops_early = ensemble.HistGradientBoostingClassifier(max_iter=20, early_stopping=True, random_state=0)
     assert named(attacked(stops_early, decimals=1).log_ratios) > 0.6

@@ -24,7 +24,7 @@ class FileAttack:
     tries_poorer_lists: bool = False
     reads_columns: bool = False
     """Whether the columns, words and categories that training saw are read."""
-    version: int = 1
+    version: int = 2
     """Raise this when a reader or the solver gives other scores, beyond rounding."""
 
 

@@ -18,10 +18,9 @@ def unattacked_leaves(findings: Findings) -> str | None:
     of_columns_alone = findings.leaves is not None and not findings.leaves.has_trees
     if not (findings.file and findings.file.has_trees) or ("file" in findings.attacks and not of_columns_alone):
         return None
-    return (
-        "The file holds trees, whose leaves can name the members, and no attack on them ran. That takes shadows of "
-        f"the same kind, from scikit-learn, XGBoost or LightGBM. {OR_ANSWERS}"
-    )
+    gaps = findings.leaves.gaps if findings.leaves else []
+    why = f", as the audit can't reproduce {', or '.join(gaps)}" if gaps else ""
+    return f"The file holds trees, whose leaves can name the members, and no attack on them ran{why}. {OR_ANSWERS}"
 
 
 def with_the_file_counted(verdict: Verdict, findings: Findings) -> Verdict:

@@ -105,14 +105,14 @@ class Thresholds:
         """For a learner that splits halfway between two records of a node's own."""
         total_N = np.zeros(self._records)
         for tree in trees:
-            place = self._place[tree.feature.clip(-1)]
+            place = self._places_of(tree.feature, tree.threshold)
             nodes, records = tree.visits(place >= 0)
             total_N += self._search(nodes, records, place, tree.threshold, odds)
         return total_N
 
     def of_bins(self, feature: Rows, threshold: Floats, odds: Odds, at_a_value: bool = False) -> Floats:
         """For a learner that first cuts each feature into bins, by all its members."""
-        total_N, place = np.zeros(self._records), self._place[feature.clip(-1)]
+        total_N, place = np.zeros(self._records), self._places_of(feature, threshold)
         for each, rank_N in enumerate(self._ranks_FN):
             ranks, slot_N, sizes = np.unique(rank_N, return_inverse=True, return_counts=True)
             values, cuts = self._values[ranks], np.unique(threshold[place == each])
@@ -120,6 +120,10 @@ class Thresholds:
             needed, barred = self._match(values, sizes, owner, first, cuts, 0 * first, odds, at_a_value)
             total_N += odds.log_ratios(np.arange(self._records), needed[slot_N], barred[slot_N], sizes[slot_N])
         return total_N
+
+    def _places_of(self, feature: Rows, threshold: Floats) -> Rows:
+        """-1 for a split that names no one. An infinite threshold only sets the missing values apart."""
+        return np.asarray(self._place[np.where(np.isfinite(threshold), feature.clip(-1), -1)])
 
     def _search(self, nodes: Rows, records: Rows, place: Rows, cuts: Floats, odds: Odds) -> Floats:
         """A slot is a value that some of a node's records have."""

@@ -12,10 +12,12 @@ from shadowgraph.data.outputs import predictions
 from shadowgraph.data.subject import Subject
 from shadowgraph.errors import InputError
 from shadowgraph.metrics.groups import Naming
-from shadowgraph.report.text import markdown
+from shadowgraph.metrics.intervals import Estimate
+from shadowgraph.report.text import markdown, terminal_lines
 from shadowgraph.scoring.risk_spread import spread_of
 from shadowgraph.verdict import plainly
-from shadowgraph.verdict.summary import RunSummary
+from shadowgraph.verdict.exposure import POOLED, WORST_POOLED, GroupLeakage
+from shadowgraph.verdict.summary import RunSummary, Verdict
 from tests.support import World, read_columns, write_predictions
 
 RECORDS = 3000
@@ -87,6 +89,21 @@ def test_a_planted_group_is_found_and_crosses_the_gate_that_the_average_passes(g
     assert {"Ward & coin", "Ward & label"} <= {column for column, _ in rows}
     assert (summary["headline"]["tpr"]["high"] < 0.6, summary["gate"]["outcome"]) == (True, "crossed")
     assert "` Ward is [east](x)" in markdown(grouped[-1]._run.summary)
+
+
+@pytest.mark.parametrize("level", ["leak", "none_found"])
+def test_an_exposed_group_is_told_though_no_ceiling_covers_it(grouped, level):
+    run = replace(grouped[-1]._run.summary, gate=None, verdict=Verdict(level, "Slight.", "", tolerable=True))
+    assert "\n- ` Ward is [east](x) `: " in markdown(run)
+    assert any(line.startswith("  - Ward is [east](x): ") for line in terminal_lines(run))
+    assert "Ward" not in markdown(replace(run, verdict=Verdict("inconclusive", "Inconclusive.", "")))
+
+
+def test_a_pool_and_its_worst_group_are_told_once(grouped):
+    pool = GroupLeakage("Ward", POOLED, 90, Estimate(0.5, 0.4, 0.6), None, "more")
+    worst = GroupLeakage("Ward", WORST_POOLED, 20, Estimate(1.0, 0.7, 1.0), None, "more")
+    (told,) = plainly.more_exposed_groups(replace(grouped[-1]._run.summary, by_group=[pool, worst]))
+    assert [item.partition(" can")[0] for item in told.items] == [f"{worst}: 100%"]
 
 
 def test_a_summary_only_report_pools_small_groups(grouped):

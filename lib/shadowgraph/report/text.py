@@ -19,9 +19,9 @@ def terminal_lines(run: RunSummary) -> list[str]:
         run.verdict.headline,
         *filter(None, [run.detail_beside_gate, run.basis_in_words if run.stand_ins else None]),
     ]
-    if run.verdict.level in ("serious", "leak") and (run.risk or run.by_group):
-        for each in plainly.who_is_exposed(run):
-            lines += [each.text, *(f"  - {' '.join(item.split())}" for item in each.items)]
+    says_who = run.verdict.level in ("serious", "leak") and (run.risk or run.by_group)
+    for each in plainly.who_is_exposed(run) if says_who else plainly.more_exposed_groups(run):
+        lines += [each.text, *(f"  - {' '.join(item.split())}" for item in each.items)]
     lines += [*secret_verdict.in_words(run), *secret_verdict.what_would_stop_it(run.secrets)]
     lines += map(attributes.in_words, run.attributes)
     if run.file and not (run.gate or run.stored_in_file):  # Otherwise the gate or the verdict tells it.
@@ -66,10 +66,15 @@ def markdown(run: RunSummary) -> str:
     named += [*run.file.unread, *(each.where for each in run.file.stored)] if run.file else []
     named += [each for each in run.class_exposure if each.name is not None]
     reason, detail = (_with_code(text, map(str, named)) for text in (reason, " ".join(details)))
+    groups = [
+        "\n".join([each.text, "", *(f"- {_with_code(item, map(str, run.by_group))}" for item in each.items)])
+        for each in plainly.more_exposed_groups(run)
+    ]
     paragraphs = [
         f"## Membership audit of {_as_code(run.target)}",
         f"**{run.gate.heading}.** {reason}" if run.gate else NO_GATE,
         f"**{headline}** {detail}",
+        *groups,
         "\n".join(table),
         f"{run.basis_in_words} Intervals are 95%. The run's id is `{run.run_id}`.",
     ]

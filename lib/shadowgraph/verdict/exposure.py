@@ -24,8 +24,12 @@ class GroupLeakage:
     differs: Difference | None
     """Whether it is exposed more, or less, than the other members, beyond chance."""
 
+    @property
+    def is_of_rare_values(self) -> bool:
+        return self.value in (POOLED, WORST_POOLED)
+
     def __str__(self) -> str:
-        if self.value in (POOLED, WORST_POOLED):
+        if self.is_of_rare_values:
             words = f"{self.column} is {'any' if self.value == POOLED else 'one'} of the values too rare to show"
             return _printable(words)
         columns, values = self.column.split(AND), self.value.split(AND)

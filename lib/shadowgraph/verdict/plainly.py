@@ -78,11 +78,21 @@ def _named(band: RiskBand) -> str:
 def _groups(run: RunSummary) -> list[Paragraph]:
     if not run.by_group:
         return [Paragraph(f"There are too few {run.unit} to compare the groups.")] if run.group_columns else []
-    more = sorted((each for each in run.by_group if each.differs == "more"), key=lambda each: -each.tpr.low)
-    if not more and (too_fine := checks.too_fine_to_compare(run)):
+    if more := more_exposed_groups(run):
+        return more
+    if too_fine := checks.too_fine_to_compare(run):
         return [Paragraph(f"No group is shown to be more exposed than the rest, but {too_fine}")]
-    if not more:
-        return [Paragraph(f"By {' or '.join(run.group_columns)}, no group is clearly more exposed than the rest.")]
+    return [Paragraph(f"By {' or '.join(run.group_columns)}, no group is clearly more exposed than the rest.")]
+
+
+def more_exposed_groups(run: RunSummary) -> list[Paragraph]:
+    """Empty if there is none, or if the figures don't hold."""
+    more = sorted((each for each in run.by_group if each.differs == "more"), key=lambda each: -each.tpr.low)
+    if not (more and _is_a_finding(run)):
+        return []
+    # A column's pool and the worst group in it read almost alike, so only the more exposed of the two is told.
+    of_rare_values = {each.column: each for each in reversed(more) if each.is_of_rare_values}
+    more = [each for each in more if not each.is_of_rare_values or each is of_rare_values[each.column]]
     # Pairs are the more extreme, and would crowd out the plain groups.
     plain = [each for each in more if each.column in run.group_columns][: _MOST_LISTED - 1]
     paired = [each for each in more if each.column not in run.group_columns][: _MOST_LISTED - len(plain)]

@@ -79,11 +79,17 @@ def test_score_measures_the_leak_as_if_the_copies_were_not_there():
         {"id": IDS, "label": LABELS, "prediction": model.outputs_NC, "member": rows}
         for model, rows in zip(models("linear"), SPLITS, strict=True)
     )
-    found = shadowgraph.score(target, shadows, what_if=False).summary
+    result = shadowgraph.score(target, shadows, what_if=False)
+    found = result.summary
     truth = {"id": IDS[:900], "member": MEMBER[:900]}
     wanted = shadowgraph.score(target | {"member": [None] * 1000}, shadows, truth=truth, what_if=False).summary
     assert found["records_in_both"] == 100
     assert found["attacks"] == wanted["attacks"]
+    run = result._run.summary
+    assert run.in_both_in_words.startswith("100 test rows have a member's outputs in every model")
+    assert "training rows too" not in result.report
+    one = replace(run, records_in_both=1, in_both_by_outputs=False)
+    assert one.in_both_in_words == "1 test row is a training row too, and is not counted as a non-member."
 
 
 @pytest.fixture

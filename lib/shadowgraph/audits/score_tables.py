@@ -55,7 +55,8 @@ def score_tables(
         subject = kind.with_base(subject, before, base.where)
     if subject.truth and subject.inputs is None:
         others = _answers_of(shadows, kind, subject, digest)
-        subject = subject.without_copies(with_a_members_outputs(subject.predictions, others, subject.truth.member))
+        alike = with_a_members_outputs(subject.predictions, others, subject.truth.member)
+        subject = subject.without_copies(alike, by_outputs=True)
         others.close()  # It holds the outputs in their first order.
     if gate and not shadows and subject.truth is None:
         raise InputError("A gate needs figures to judge: give the true membership, and shadows.")
@@ -81,7 +82,8 @@ def score_tables(
         "shadows_sha256": scored.shadow_digests,
     }
     context = RunContext(target=target.title, reproduce=reproduce, shadows_use_views=their_views > 1, **sign_off or {})
-    summary = summarise(scored, replace(context, records_in_both=subject.copies), gate)
+    context = replace(context, records_in_both=subject.copies, in_both_by_outputs=subject.inputs is None)
+    summary = summarise(scored, context, gate)
     return Run(summary, render_files(summary, scored, settings.summary_only, submission_ids))
 
 

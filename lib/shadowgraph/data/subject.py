@@ -94,11 +94,12 @@ class Subject:
         subject = self._joined_to(truth) if truth else self
         return replace(subject.without_copies(subject._copies(truth)), reference=None)
 
-    def without_copies(self, copies: Flags) -> Self:
+    def without_copies(self, copies: Flags, by_outputs: bool = False) -> Self:
         """These records stay, and are scored, but don't count as non-members."""
         if self.truth is None or not copies.any():
             return self
-        return replace(self, truth=set_aside(self.truth, copies, self.predictions.ids), copies=int(copies.sum()))
+        truth = set_aside(self.truth, copies, self.predictions.ids, by_outputs)
+        return replace(self, truth=truth, copies=int(copies.sum()))
 
     def _copies(self, truth: Truth | None) -> Flags:
         ids = self.ids_in_shadows

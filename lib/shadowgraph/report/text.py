@@ -29,8 +29,7 @@ def terminal_lines(run: RunSummary) -> list[str]:
     if run.shadow_recipe:
         lines.append(f"The {run.shadows} shadows are trained as: {run.shadow_recipe}.")
     if run.records_in_both:
-        too = "too, or nearly" if run.remarks.counts_near_copies else "too"
-        lines.append(f"{run.records_in_both:,} test rows are training rows {too}, and are not counted as non-members.")
+        lines.append(run.in_both_in_words)
     if run.claim and run.claim.epsilon is None:  # Otherwise the gate tells it.
         lines.append(f"{run.claim} They could show at most {run.claim.highest_bound:.2f}.")
     lines += [*run.remarks.notes, *run.notes]

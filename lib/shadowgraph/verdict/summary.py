@@ -125,6 +125,8 @@ class RunContext:
     """Whether they were trained on, or asked about, further views of the records."""
     records_in_both: int = 0
     """Rows of the test file that are in the training file too, and so are not counted as non-members."""
+    in_both_by_outputs: bool = False
+    """Whether only their outputs say so. Then strangers whom every model treats alike are among them."""
     owner: str | None = None
     auditor: str | None = None
     purpose: str | None = None
@@ -154,6 +156,17 @@ class RunSummary(Findings, RunContext):
     @property
     def basis_in_words(self) -> str:
         return str(self.stand_ins or BASIS_IN_WORDS[self.basis])
+
+    @property
+    def in_both_in_words(self) -> str:
+        count, nearly = self.records_in_both, ", or nearly" if self.remarks.counts_near_copies else ""
+        if count == 1:
+            rows, have, copies, left_out = "1 test row", "has", "a copy", "is not counted as a non-member"
+        else:
+            rows, have, copies, left_out = f"{count:,} test rows", "have", "copies", "are not counted as non-members"
+        if self.in_both_by_outputs:
+            return f"{rows} {have} a member's outputs in every model, as {copies} would or by chance, and {left_out}."
+        return f"{rows} {'is a training row' if count == 1 else 'are training rows'} too{nearly}, and {left_out}."
 
     @property
     def detail_beside_gate(self) -> str:

@@ -22,23 +22,27 @@ _FEWEST_MEMBERS = 100  # Fewer can't show a chance as small as that.
 _LEAST_PROBABILITY = 1e-30
 
 
-def set_aside(membership: Membership, copies: Flags, ids: Ids) -> Membership:
-    """The copies' membership becomes unknown."""
+def set_aside(membership: Membership, copies: Flags, ids: Ids, by_outputs: bool = False) -> Membership:
+    """The copies' membership becomes unknown. Those found `by_outputs` may be strangers, and are not called copies."""
     others = membership.known & ~membership.member
     if not (found := copies & others).any():
         return membership
-    if found.sum() == others.sum():
+    count, what = (
+        found.sum(),
+        "given a member's outputs by every model" if by_outputs else "among the training records too",
+    )
+    if count == others.sum():
         raise InputError(
-            "Every test record is among the training records too, which leaves no non-member. "
+            f"Every test record is {what}, which leaves no non-member. "
             "Give records that the model did not train on, or no test records."
         )
     # An id of the user's own may be an e-mail address, or another secret.
     example = f", such as '{first}'," if re.fullmatch(r"\w+/\d{1,7}", first := ids[found.argmax()]) else ""
-    log.info(
-        "%s test records%s are among the training records too. They don't count as non-members.",
-        f"{found.sum():,} of the {others.sum():,}",
-        example,
-    )
+    if count == 1:
+        example, told = example.replace(" such as", ""), f"is {what}. It doesn't count as a non-member"
+    else:
+        told = f"are {what}. They don't count as non-members"
+    log.info("%s test records%s %s.", f"{count:,} of the {others.sum():,}", example, told)
     return Membership(membership.member, membership.known & ~found)
 
 

@@ -43,6 +43,15 @@ def test_a_summary_only_report_and_the_summary_name_no_record(scored):
     assert b"image/png" not in files["report.html"]
 
 
+def test_what_ifs_on_a_sample_say_so(scored):
+    whole = run_of(scored)
+    rows = [replace(each, leakage=replace(each.leakage, members=70)) for each in whole.summary.what_if]
+    assert b"from a sample" not in whole.files["report.html"]
+    assert (
+        b"from a sample: 70 of its" in render_files(replace(whole.summary, what_if=rows), scored, True)["report.html"]
+    )
+
+
 @pytest.mark.skipif(not BROWSER, reason="needs Chromium")
 def test_in_a_browser_it_loads_nothing_runs_nothing_and_fits_any_screen(scored, tmp_path):
     path = tmp_path / "report.html"

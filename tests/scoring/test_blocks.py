@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from shadowgraph.attacks import sums
-from shadowgraph.cluster.workers import Workers
+from shadowgraph.cluster.scoring import RayCrew
 from shadowgraph.data.membership.traits import Traits
 from shadowgraph.data.outputs import predictions
 from shadowgraph.data.outputs.file_scores import FileScores
@@ -291,13 +291,11 @@ def test_rays_tasks_give_the_scores_that_threads_do_even_if_one_is_killed(local_
         return first.read()
 
     task, fragile = Classification.of(subject), ShadowSet([TableSource("", "", die_once), *others])
-    with Workers() as workers:
-        list(workers.map_batches(len, [[b""]] * 3))  # Joins the tests' cluster.
-        crew = workers.for_scoring(only_here=False, outputs=10**9)
-        on_ray = score(subject, task, fragile, NO_WHAT_IF, crew)
-        short = ShadowSet.in_memory([predictions.to_table(models[0][0].take(np.arange(9)), models[0][1][:9])])
-        with pytest.raises(AuditError, match=r"^shadow 0 has no row for 391"):
-            score(subject, task, short, NO_WHAT_IF, crew)
+    crew = RayCrew(only_here=False)
+    on_ray = score(subject, task, fragile, NO_WHAT_IF, crew)
+    short = ShadowSet.in_memory([predictions.to_table(models[0][0].take(np.arange(9)), models[0][1][:9])])
+    with pytest.raises(AuditError, match=r"^shadow 0 has no row for 391"):
+        score(subject, task, short, NO_WHAT_IF, crew)
     assert killed.exists()
     assert on_ray.table() == scored(subject, models).table()
 

@@ -10,7 +10,7 @@ import pytest
 from shadowgraph.attacks import published, sums, table
 from shadowgraph.attacks.adapters import alone
 from shadowgraph.attacks.sums import Shadow, ShadowSignals
-from shadowgraph.cluster.workers import Workers
+from shadowgraph.cluster.scoring import RayCrew
 from shadowgraph.data.outputs import predictions
 from shadowgraph.data.subject import Subject
 from shadowgraph.parallel import on_threads
@@ -87,9 +87,7 @@ def test_rays_tasks_give_the_scores_that_threads_do_even_if_one_is_killed(local_
         return first.read()
 
     settings, fragile = ScoreSettings(what_if=False), ShadowSet([TableSource("", "", die_once), *tables.tables[1:]])
-    with Workers() as workers:
-        list(workers.map_batches(len, [[b""]] * 3))  # Joins the tests' cluster.
-        on_ray = score(subject, task, fragile, settings, workers.for_scoring(only_here=False, outputs=10**9))
+    on_ray = score(subject, task, fragile, settings, RayCrew(only_here=False))
     assert killed.exists()
     assert on_ray.table() == score(subject, task, tables, settings).table()
 

@@ -49,7 +49,7 @@ def kind(spec):
 
 def test_more_time_buys_a_costlier_kind(store):
     found = [kind(quick(store, minutes=minutes)) for minutes in (None, 0.01, 0.7, 1, 3, 4.5, 9)]
-    assert found == [(16, 270), (16, 270), (16, 270), (24, 200), (None, 200), (None, 300), (None, 600)]
+    assert found == [(20, 200), (20, 200), (20, 200), (24, 200), (None, 200), (None, 300), (None, 600)]
     assert kind(quick(store, trainers=8, minutes=1.1)) == (None, 600)
 
 
@@ -68,12 +68,12 @@ def test_stored_shadows_of_a_stronger_kind_are_not_passed_over(store):
 @pytest.mark.parametrize(
     ("changed", "expected", "batch_size", "averages"),
     [
-        ({}, (16, 270), 2, True),
+        ({}, (20, 200), 2, True),
         ({"build": lambda shape, classes: two_layer.build((3, 32, 32), classes)}, (None, 200), 2, True),
         ({"epochs": 75}, (None, 75), 1, False),
-        ({"epochs": 100}, (16, 75), 1, True),
-        ({"augment": torch.clone, "schedule": torch.optim.lr_scheduler.CosineAnnealingLR}, (16, 540), 2, False),
-        ({"train": lambda *_: None}, (16, 270), 1, False),
+        ({"epochs": 100}, (20, 75), 1, True),
+        ({"augment": torch.clone, "schedule": torch.optim.lr_scheduler.CosineAnnealingLR}, (20, 400), 2, False),
+        ({"train": lambda *_: None}, (20, 200), 1, False),
     ],
     ids=["plain", "of one size", "short already", "few steps", "augmented, on a schedule", "its own loop"],
 )
@@ -85,7 +85,7 @@ def test_the_cheapest_kind_suits_the_recipe(store, changed, expected, batch_size
 
 
 def test_epochs_that_were_given_as_a_change_are_shortened_too(store):
-    assert kind(quick(store, changes={"epochs": 1000})) == (16, 450)
+    assert kind(quick(store, changes={"epochs": 1000})) == (20, 333)
 
 
 def test_an_estimator_is_whole_and_its_count_is_left_to_the_clock(store):

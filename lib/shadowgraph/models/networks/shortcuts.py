@@ -11,8 +11,8 @@ from shadowgraph.models.protocols import Shortcut
 from shadowgraph.models.recipe import Recipe
 from shadowgraph.models.settings import TrainingSettings
 
-# Shares of the image's side and of the epochs, and how many must fit. Smaller images take longer to remember.
-_STAGES = ((1 / 2, 0.45, 4), (3 / 4, 1 / 3, 4), (1, 1 / 3, 8), (1, 1 / 2, 8))
+# Shares of the image's side and of the epochs, and how many must fit. At half the side, as much time gave less.
+_STAGES = ((5 / 8, 1 / 3, 4), (3 / 4, 1 / 3, 4), (1, 1 / 3, 8), (1, 1 / 2, 8))
 _WHOLE_FROM = 8  # So many whole ones match any number of briefer ones.
 _SLOWER_IF_AUGMENTED = 2  # Such a recipe remembers late, so all its stages are that much longer, and come sooner.
 _FEWEST_STEPS, _SMALLEST_TO_SHRINK = 1500, 28

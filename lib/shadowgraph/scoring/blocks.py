@@ -19,7 +19,7 @@ from shadowgraph.scoring.people import People
 from shadowgraph.shadows.shadow_set import TableSource
 from shadowgraph.tasks import Task
 
-_TOKEN_POOL = 200
+_POOL_OF_A_LATER_BLOCK = 200
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,9 @@ def _pieces_of(
     suited = suited_to(whole.take(sample).model, tasks)
     yield Mark.of(whole.table.digest, whole.table.members[whole.rows], whole.pool)
     # What is learned from a pool is learned in the first block. In the others a few of its records keep its place.
-    pools = chain([whole.pool], repeat(whole.pool and whole.pool.take(sampled(len(whole.pool.model), _TOKEN_POOL))))
+    pools = chain(
+        [whole.pool], repeat(whole.pool and whole.pool.take(sampled(len(whole.pool.model), _POOL_OF_A_LATER_BLOCK)))
+    )
     for piece, pool in zip(map(whole.take, dealt), pools, strict=False):
         # Its ids and labels are the target's, and are larger than a few outputs.
         bare = replace(piece.model, ids=piece.model.ids.take([]), labels=piece.model.labels[:0])

@@ -36,12 +36,18 @@ class Mark:
     """Enough of a shadow to find its copies, and its partners."""
 
     digest: str
-    split: Flags
+    records: int
+    packed_split: bytes
+
+    @property
+    def split(self) -> Flags:
+        return np.unpackbits(np.frombuffer(self.packed_split, np.uint8), count=self.records).astype(bool)
 
     @classmethod
     def of(cls, digest: str, members: Flags, pool: "Aligned | None") -> "Mark":
         members = pool.members if pool else members
-        return cls(digest, members[sampled(len(members), _RECORDS_IN_A_MARK)])
+        split = members[sampled(len(members), _RECORDS_IN_A_MARK)]
+        return cls(digest, len(split), np.packbits(split).tobytes())
 
 
 @dataclass(frozen=True)

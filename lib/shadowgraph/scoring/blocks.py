@@ -83,7 +83,7 @@ def to_use(marks: Sequence[Mark], sources: Sequence[TableSource], target: str | 
     )
     if len(found) < len(sources):
         log.warning("Left out %d shadows that are copies of the target or of each other.", len(sources) - len(found))
-    are_comparable = len({len(mark.split) for mark, _ in found}) == 1  # Some may be of a pool, and others not.
+    are_comparable = len({mark.records for mark, _ in found}) == 1  # Some may be of a pool, and others not.
     order = in_rounds([mark.split for mark, _ in found]) if are_comparable else range(len(found))
     return {found[place][0].digest: found[place][1] for place in order}
 

@@ -27,13 +27,17 @@ def in_turn(function: Callable[..., Result], jobs: Sequence[tuple[Any, ...]]) ->
 
 
 def on_threads(function: Callable[..., Result], jobs: Sequence[tuple[Any, ...]]) -> Iterator[Result]:
-    threads = ThreadPoolExecutor(min(usable_cores(), _MOST_THREADS))
     # BLAS's own threads gain little on small products, and spin when the machine is busy.
     with threadpool_limits(1):
-        try:
-            yield from threads.map(lambda job: function(*job), jobs)
-        finally:
-            threads.shutdown(cancel_futures=True)
+        yield from _side_by_side(function, jobs)
+
+
+def _side_by_side(function: Callable[..., Result], jobs: Sequence[tuple[Any, ...]]) -> Iterator[Result]:
+    threads = ThreadPoolExecutor(min(usable_cores(), _MOST_THREADS))
+    try:
+        yield from threads.map(lambda job: function(*job), jobs)
+    finally:
+        threads.shutdown(cancel_futures=True)
 
 
 def each_column(function: Callable[[Column], Result], columns: Sequence[Column]) -> list[Result]:
@@ -42,4 +46,5 @@ def each_column(function: Callable[[Column], Result], columns: Sequence[Column])
         return list(map(function, columns))
     size = -(-len(columns) // _BATCHES_OF_COLUMNS)
     batches = [(columns[start : start + size],) for start in range(0, len(columns), size)]
-    return list(itertools.chain.from_iterable(on_threads(lambda batch: list(map(function, batch)), batches)))
+    # Not `on_threads`: finding BLAS to limit it takes as long as a kernel does.
+    return list(itertools.chain.from_iterable(_side_by_side(lambda batch: list(map(function, batch)), batches)))

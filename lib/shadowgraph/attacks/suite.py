@@ -1,6 +1,6 @@
 """Runs every attack that can run, and picks the default by how it does on held-out shadows."""
 
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, cast
@@ -37,14 +37,20 @@ def held_out_scores(blocks: Sequence[AttackScores], attack: str) -> tuple[Floats
 
 
 def default_of(blocks: Sequence[AttackScores]) -> str:
-    """By the held-out shadows on all these blocks, if they have members and non-members."""
+    """The strongest on these blocks' held-out shadows, of the attacks that beat chance there.
+
+    Strength alone would not do, as a leak in a few records adds next to none.
+    """
     first = blocks[0]
-    if first.members_HN is None or not has_both_sides(
-        members_HN := np.hstack(cast(Any, [b.members_HN for b in blocks]))
-    ):
+    tried = {name: found for name in first.scores if (found := held_out_scores(blocks, name))}
+    if first.members_HN is None or not has_both_sides(np.hstack(cast(Any, [each.members_HN for each in blocks]))):
         return first.default
-    held_out = ((name, found[0]) for name in first.scores if (found := held_out_scores(blocks, name)))
-    return best_on_shadows(held_out, members_HN) or fallback(first.scores)
+    strengths = {}
+    for name, (scores_HN, members_HN) in tried.items():
+        roc = Roc.of(scores_HN.ravel(), members_HN.ravel())
+        if roc.beats_chance(tries=len(tried)):
+            strengths[name] = roc.strength() * ATTACKS[name].head_start
+    return max(strengths, key=strengths.__getitem__, default=fallback(first.scores))
 
 
 def run_attacks(variants: Sequence[Observations], starmap: Starmap = in_turn) -> list[AttackScores]:
@@ -93,18 +99,7 @@ def _default(scores: dict[str, Scores], seen: Observations, members_HN: Flags | 
     is_lone_pair = seen.on_pool and not (seen.held_out and seen.held_out.leaves_references)
     if members_HN is None or not has_both_sides(members_HN) or is_lone_pair:
         return next(name for name in ("ez_mia", "rmia_offline", "continuation", "quantile", "loss") if name in scores)
-    held_out = ((name, each.held_out_HN) for name, each in scores.items() if each.held_out_HN is not None)
-    return best_on_shadows(held_out, members_HN) or fallback(scores)
-
-
-def best_on_shadows(held_out: Iterable[tuple[str, Floats]], members_HN: Flags) -> str | None:
-    """The strongest of those that beat chance, if any does. A leak in a few records adds next to no strength."""
-    found, held_out = {}, list(held_out)
-    for name, scores_HN in held_out:
-        roc = Roc.of(scores_HN.ravel(), members_HN.ravel())
-        if roc.beats_chance(tries=len(held_out)):
-            found[name] = roc.strength() * ATTACKS[name].head_start
-    return max(found, key=found.__getitem__, default=None)
+    return default_of([AttackScores(scores, fallback(scores), members_HN)])
 
 
 def fallback(attacks: Container[str]) -> str:

@@ -14,10 +14,8 @@ ENOUGH_TO_LEARN_FROM = 40_000
 
 _MOST_RECORDS, _MOST_OUTPUTS = 50_000, 2_000_000  # A block of either size takes about 300 MB to attack.
 _FEWEST_RECORDS = 500  # However many classes they have. Some of the attacks' settings are chosen on one block.
-_MOST_LEFT_WHOLE, _MOST_OUTPUTS_LEFT_WHOLE = (
-    2,
-    6_400_000,
-)  # Two blocks' records. Cutting less up costs more than it saves.
+# Up to so many blocks of records, and so many outputs, cutting them up costs more than it saves.
+_MOST_LEFT_WHOLE, _MOST_OUTPUTS_LEFT_WHOLE = 2, 6_400_000
 _FEWEST_ASIDE = 5000  # Each block's quantile attack learns from its own known non-members.
 _FEWEST_PEOPLE = 300  # What is fitted to a block of fewer would be about those people, and not about the model.
 _OF_A_CLASS = 512  # A record is compared with so many of its class, if its block has them.

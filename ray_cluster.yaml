@@ -1,7 +1,7 @@
 # For `ray up ray_cluster.yaml` on AWS, from the root of the checkout. docs/operations.md has the steps before it.
 # It passes Ray's schema and EC2's, but has never been launched on a real cloud.
 cluster_name: shadowgraph
-max_workers: 8
+max_workers: 9
 upscaling_speed: 8
 idle_timeout_minutes: 3
 auth_mode: token
@@ -45,6 +45,17 @@ available_node_types:
       ImageId: *image
       InstanceMarketOptions: {MarketType: spot}
       IamInstanceProfile: {Name: shadowgraph-worker}
+      MetadataOptions: {HttpTokens: required}
+      BlockDeviceMappings: [{DeviceName: /dev/sda1, Ebs: {VolumeSize: 150, VolumeType: gp3, Encrypted: true}}]
+  # For a `score` job that is too large for the head. It offers no core, so only a job that asks for it starts it.
+  scorer:
+    min_workers: 0
+    max_workers: 1
+    resources: {CPU: 0, scorer: 1}
+    node_config:
+      InstanceType: r6i.2xlarge
+      ImageId: *image
+      IamInstanceProfile: {Name: shadowgraph-head}
       MetadataOptions: {HttpTokens: required}
       BlockDeviceMappings: [{DeviceName: /dev/sda1, Ebs: {VolumeSize: 150, VolumeType: gp3, Encrypted: true}}]
 

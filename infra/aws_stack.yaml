@@ -108,7 +108,7 @@ Resources:
             Resource: "arn:aws:ssm:*::parameter/aws/service/deeplearning/*"
           - Effect: Allow
             Action: iam:PassRole
-            Resource: {"Fn::GetAtt": [WorkerRole, Arn]}
+            Resource: [{"Fn::GetAtt": [WorkerRole, Arn]}, {"Fn::GetAtt": [HeadRole, Arn]}]
           - Effect: Allow
             Action: iam:CreateServiceLinkedRole
             Resource: "*"

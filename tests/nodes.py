@@ -39,6 +39,14 @@ class Nodes:
         """Without warning, as a spot instance may go."""
         self._ask("lose", None)
 
+    def processes(self):
+        """Of each node, in the order in which they were added. The head has all that are under no other's raylet."""
+        every = psutil.Process(self._process.pid).children(recursive=True)
+        own = psutil.Process(self._process.pid).children()
+        raylets = sorted((each for each in own if each.name() == "raylet"), key=psutil.Process.create_time)
+        others = [{each, *each.children(recursive=True)} for each in raylets[1:]]
+        return [set(every).difference(*others), *others]
+
     def actors(self, kind="Actor"):
         found = []
         for process in psutil.Process(self._process.pid).children(recursive=True):
@@ -74,7 +82,7 @@ def _serve(head, *others):
         os.environ["RAY_TMPDIR"] = folder
         cluster = Cluster()
         try:
-            cluster.add_node(**small | head, include_dashboard=False)
+            cluster.add_node(**small | {"include_dashboard": False} | head)
             workers = [cluster.add_node(**small | each) for each in others]
             reply(cluster.address)
             for action, resources in map(json.loads, sys.stdin):

@@ -68,3 +68,23 @@ spec:
                 limits: {memory: 12Gi, nvidia.com/gpu: "1"}
               envFrom:
                 - secretRef: {name: shadowgraph-s3, optional: true}
+    # For a `score` job that is too large for the head. It offers no core, so only a job that asks for it starts it.
+    - groupName: scorer
+      replicas: 0
+      minReplicas: 0
+      maxReplicas: 1
+      rayStartParams:
+        num-cpus: "0"
+        resources: '"{\"scorer\": 1}"'
+        disable-usage-stats: "true"
+      template:
+        spec:
+          serviceAccountName: shadowgraph-head
+          containers:
+            - name: ray-worker
+              image: registry.example/shadowgraph:0.5.0
+              resources:
+                requests: {cpu: "2", memory: 56Gi}
+                limits: {memory: 56Gi}
+              envFrom:
+                - secretRef: {name: shadowgraph-s3, optional: true}

@@ -29,10 +29,11 @@ def in_turn(function: Callable[..., Result], jobs: Sequence[tuple[Any, ...]]) ->
 def on_threads(function: Callable[..., Result], jobs: Sequence[tuple[Any, ...]]) -> Iterator[Result]:
     # BLAS's own threads gain little on small products, and spin when the machine is busy.
     with threadpool_limits(1):
-        yield from _side_by_side(function, jobs)
+        yield from side_by_side(function, jobs)
 
 
-def _side_by_side(function: Callable[..., Result], jobs: Sequence[tuple[Any, ...]]) -> Iterator[Result]:
+def side_by_side(function: Callable[..., Result], jobs: Sequence[tuple[Any, ...]]) -> Iterator[Result]:
+    """For work that needs no BLAS, or whose caller has limited it."""
     threads = ThreadPoolExecutor(min(usable_cores(), _MOST_THREADS))
     try:
         yield from threads.map(lambda job: function(*job), jobs)
@@ -47,4 +48,4 @@ def each_column(function: Callable[[Column], Result], columns: Sequence[Column])
     size = -(-len(columns) // _BATCHES_OF_COLUMNS)
     batches = [(columns[start : start + size],) for start in range(0, len(columns), size)]
     # Not `on_threads`: finding BLAS to limit it takes as long as a kernel does.
-    return list(itertools.chain.from_iterable(_side_by_side(lambda batch: list(map(function, batch)), batches)))
+    return list(itertools.chain.from_iterable(side_by_side(lambda batch: list(map(function, batch)), batches)))

@@ -15,23 +15,16 @@ import numpy as np
 import torch
 from torch import nn
 
+import shadowgraph
 from shadowgraph import images
-from shadowgraph.attacks.calibration import calibrate, threshold_for
-from shadowgraph.attacks.held_out import HeldOut, Observations
-from shadowgraph.attacks.noise import noise_of
-from shadowgraph.attacks.suite import run_attacks
-from shadowgraph.attacks.sums import Shadow, ShadowSignals
+from shadowgraph.attacks.calibration import threshold_for
 from shadowgraph.data.references.pipeline import read_dataset
 from shadowgraph.metrics.roc import Roc
 from shadowgraph.models.engine import hardware
 from shadowgraph.models.engine.engine import Engine
 from shadowgraph.models.engine.learner import Job
 from shadowgraph.models.recipe import Recipe
-from shadowgraph.records import Predictions
-from shadowgraph.scoring.resemblance import compare_with_shadows
 from shadowgraph.shadows import splits
-from shadowgraph.tasks.classification import Classification
-from shadowgraph.verdict.findings import Quality
 
 CANDIDATES, RECORDS = 20_000, 30_000
 
@@ -63,21 +56,17 @@ def with_half_aside(non_members):
 def attack(labels, target, shadows):
     """`target` and each shadow are (logits, members). Only the fixed flags use any of the target's non-members."""
 
-    def signals(logits):
-        return Classification(logits.shape[1]).signals(Predictions([], labels, logits, "logits"))
+    def table(logits, members=None):
+        return {"label": labels, "logits": logits} | ({} if members is None else {"member": members})
 
-    gathered = ShadowSignals.of([Shadow(signals(logits), members) for logits, members in shadows])
-    seen, members = Observations(signals(target[0]), gathered.sums, HeldOut(gathered)), target[1]
-    (attacked,) = run_attacks([seen])
-    default, noise = attacked.scores[attacked.default], noise_of(seen)
-    calibration = calibrate(default, attacked.members_HN, 0.01, noise)
-    alike = compare_with_shadows(seen, None, Quality("accuracy", 0, None, None), noise, vouched_for=False).resembles
-    flags = f"{calibration.flagged[~members].mean():.2%}{'' if alike else ', withheld'}"
-    flags += f" | {with_half_aside(default.target[~members])}"
+    run, members = shadowgraph.score(table(target[0]), [table(*each) for each in shadows], what_if=False), target[1]
+    scores, summary = run.table.to_pandas().astype({"id": int}).sort_values("id"), run.summary
+    flags = "withheld" if summary["flags_withheld"] else f"{scores.flagged[~members].mean():.2%}"
+    flags += f" | {with_half_aside(scores.score.to_numpy()[~members])}"
     if not members.any():
-        return f"{calibration.member_share.value:.0%} look like members | | {flags}"
-    curves = {name: Roc.of(each.target, members) for name, each in attacked.scores.items()}
-    own = curves.pop(attacked.default)
+        return f"{summary['estimated_member_share']['value']:.0%} look like members | | {flags}"
+    curves = {name: Roc.of(scores[f"score_{name}"].to_numpy(), members) for name in summary["attacks_run"]}
+    own = curves.pop(summary["default_attack"])
     best = max(roc.tpr_splitting_ties(0.01) for roc in curves.values())
     return f"{own.auc().value:.3f}, {own.tpr_splitting_ties(0.01):.1%} | {best:.1%} | {flags}"
 

@@ -1,5 +1,6 @@
 """What a command costs, with every process that it starts, and the code of earlier commits to set it beside."""
 
+import compileall
 import os
 import re
 import subprocess
@@ -7,6 +8,7 @@ import sys
 import tempfile
 import time
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import psutil
@@ -40,6 +42,7 @@ def of_python(*arguments, env=None, cwd=None, exits=(0,), until=None):
 
     A server is stopped once it has said `until`.
     """
+    _compile(ROOT / "lib")
     command, used, peak = [sys.executable, *map(str, arguments)], {}, 0
     with tempfile.TemporaryFile("w+") as log:
         started = time.perf_counter()
@@ -68,6 +71,12 @@ def of_python(*arguments, env=None, cwd=None, exits=(0,), until=None):
     return Cost(seconds, processor, peak / 1e9, said)
 
 
+@cache
+def _compile(folder):
+    """As pip does when it installs a package."""
+    compileall.compile_dir(folder, quiet=1)
+
+
 def _most_held_by(pid):
     """In bytes, so far. The kernel's final figure would count the benchmark's own memory, from before the exec."""
     found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
@@ -81,5 +90,5 @@ def release(commit, scratch):
         folder.mkdir(parents=True)
         archive = subprocess.run(["git", "archive", commit, "lib"], cwd=ROOT, check=True, capture_output=True).stdout
         subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
-        subprocess.run([sys.executable, "-m", "compileall", "-q", folder / "lib"], check=True)
+        _compile(folder / "lib")
     return os.environ | {"PYTHONPATH": str(folder.resolve() / "lib")}

@@ -59,6 +59,15 @@ def test_an_audit_asks_that_cluster_for_its_gpus_while_it_has_none():
     assert place([{"CPU": 4}], shadows=64, possible=nodes_of(CLUSTER)) == Placement(8, 0, 1, 2, several_nodes=True)
 
 
+def test_each_cluster_has_a_scorer_that_only_a_job_which_asks_for_it_starts():
+    from ray.autoscaler._private.kuberay.autoscaling_config import _get_custom_resources
+
+    *_, on_kubernetes = yaml.safe_load_all((ROOT / "infra/kubernetes/cluster.yaml").read_text())
+    start = on_kubernetes["spec"]["workerGroupSpecs"][-1]["rayStartParams"]
+    offered = {"CPU": int(start["num-cpus"])} | _get_custom_resources({}, start, "scorer")
+    assert offered == CLUSTER["available_node_types"]["scorer"]["resources"] == {"CPU": 0, "scorer": 1}
+
+
 def test_every_file_pins_the_ray_that_the_tests_use():
     import ray
 

@@ -24,6 +24,7 @@ from shadowgraph.scoring.score import score
 from shadowgraph.scoring.settings import ScoreSettings
 from shadowgraph.shadows.shadow_set import ShadowSet, TableSource
 from shadowgraph.shadows.splits import fold_members
+from shadowgraph.storage import parquet
 from shadowgraph.tasks.classification import Classification
 from shadowgraph.tasks.regression import Regression
 from tests.support import World
@@ -102,7 +103,7 @@ def test_blocks_give_what_the_whole_gives(monkeypatch, case):
     before, after = whole.findings, in_blocks.findings
     assert after.attacks_run == before.attacks_run
     assert not np.array_equal(in_blocks.records.scores, whole.records.scores)
-    assert in_blocks.table().schema == whole.table().schema
+    assert parquet.own_schema(in_blocks.to_parquet()) == whole.table().schema
     assert in_blocks.table()["score_loss"].to_numpy() == pytest.approx(whole.table()["score_loss"].to_numpy(), 1e-6)
     if before.shadows:  # Offline RMIA's setting is chosen by this. Two that nearly tie can be far apart in AUC.
         assert in_blocks.known.roc("rmia_offline").strength() > whole.known.roc("rmia_offline").strength() - 0.02
@@ -298,6 +299,18 @@ def test_rays_tasks_give_the_scores_that_threads_do_even_if_one_is_killed(local_
         score(subject, task, short, NO_WHAT_IF, crew)
     assert killed.exists()
     assert on_ray.table() == scored(subject, models).table()
+
+
+def test_a_table_that_no_worker_has_room_for_is_read_on_the_drivers_node(local_ray):
+    def parts():
+        import ray
+
+        return "read", ray.get_runtime_context().get_assigned_resources()
+
+    ((_, reserved),) = RayCrew(only_here=False).shelve(parts, [()], 2, memory=10**6)
+    assert reserved() == {"CPU": 1, "memory": 10**6}
+    ((read, reserved),) = RayCrew(only_here=False).shelve(parts, [()], 2, memory=10**15)
+    assert (read(), reserved()) == ("read", {})
 
 
 def test_a_full_disk_is_named_with_its_remedy(monkeypatch):

@@ -14,11 +14,13 @@ from shadowgraph.cluster.scoring import RayCrew
 from shadowgraph.data.outputs import predictions
 from shadowgraph.data.subject import Subject
 from shadowgraph.parallel import on_threads
+from shadowgraph.scoring.aligning import read_aligned
 from shadowgraph.scoring.blocks import Block
 from shadowgraph.scoring.counting import Counting
 from shadowgraph.scoring.one_block import Variant, observe
 from shadowgraph.scoring.score import score
 from shadowgraph.scoring.settings import ScoreSettings
+from shadowgraph.scoring.shadow_sums import gather
 from shadowgraph.shadows.shadow_set import ShadowSet, TableSource
 from shadowgraph.shadows.splits import fold_members
 from shadowgraph.tasks.classification import Classification
@@ -37,9 +39,11 @@ def made_up(records, count):
     )
 
 
-def gather(subject, tasks, sources, digest, starmap):
-    block = Block.of(subject, Counting.of_records(subject)).reading(subject, tasks[0], digest, sources)
-    return observe(block, [Variant(task, is_what_if=False) for task in tasks], len(block.target), starmap)
+def observed(subject, tasks, sources, digest, starmap):
+    block = Block.of(subject, Counting.of_records(subject))
+    readers = [partial(read_aligned, subject, tasks[0], digest, each) for each in sources]
+    gathered = gather(tasks, readers, len(block.target), starmap)
+    return [observe(block, gathered, Variant(task, is_what_if=False)) for task in tasks]
 
 
 def test_each_shadow_is_read_once_for_all_what_ifs_and_the_batches_sum_to_the_whole():
@@ -52,7 +56,7 @@ def test_each_shadow_is_read_once_for_all_what_ifs_and_the_batches_sum_to_the_wh
 
     sources = [replace(source, read=partial(counted, source)) for source in tables.tables]
     tasks = [task, *task.what_ifs()]
-    variants = gather(subject, tasks, sources, "", itertools.starmap).variants
+    variants = observed(subject, tasks, sources, "", itertools.starmap)
     assert (len(variants), len(reads), set(reads.values())) == (4, 70, {1})
     for each, seen in zip(tasks, variants, strict=True):
         whole = ShadowSignals.of([Shadow(each.signals(model), members) for model, members in shadows]).sums
@@ -65,7 +69,7 @@ def test_memory_does_not_grow_with_the_number_of_shadows():
     def peak(count):
         subject, task, _, tables = made_up(1000, count)
         tracemalloc.start()
-        gather(subject, [task], tables.tables, "", itertools.starmap)
+        observed(subject, [task], tables.tables, "", itertools.starmap)
         try:
             return tracemalloc.get_traced_memory()[1]
         finally:
@@ -109,6 +113,6 @@ def test_few_held_out_folds_give_no_split_away_by_the_number_of_references(monke
     splits = [fold_members(np.arange(2000), 0, shadow, folds, left_out) for shadow in range(2 * folds)]
     answers = (replace(subject.predictions, outputs_NC=subject.predictions.outputs_NC + n + 1) for n in range(16))
     tables = [predictions.to_table(model, members) for model, members in zip(answers, splits, strict=False)]
-    seen = gather(subject, [Classification.of(subject)], ShadowSet.in_memory(tables).tables, None, on_threads)
-    for _, references in seen.variants[0].held_out.folds:
+    seen = observed(subject, [Classification.of(subject)], ShadowSet.in_memory(tables).tables, None, on_threads)
+    for _, references in seen[0].held_out.folds:
         assert np.ptp(references.inside.count) == np.ptp(references.outside.count) == 0

@@ -8,10 +8,11 @@ from typing import Any, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from shadowgraph.attacks.network import Scorer
+from shadowgraph.attacks.network import Scorer, some_rows
 from shadowgraph.attacks.signals import Signals
 from shadowgraph.attacks.sums import Shadow, ShadowSignals, ShadowSums
 from shadowgraph.data.outputs.file_scores import FileScores
+from shadowgraph.parallel import Starmap, in_turn
 from shadowgraph.records import Flags, Floats, Rows
 
 Result = TypeVar("Result")
@@ -109,29 +110,28 @@ class Observations:
     is_what_if: bool = False
     further: Sequence[Callable[[], "Observations"]] = ()
     """More blocks of records, if this one has too few to learn from."""
+    starmap: Starmap = in_turn
+    """Runs an attack's independent parts, in this process."""
 
 
-def halves(records: int) -> tuple[Flags, Flags]:
+def halves(records: int) -> tuple[Rows, Rows]:
     first = np.random.default_rng(_HALVES_SEED).permutation(records) < records // 2
-    return first, ~first
+    return np.flatnonzero(first), np.flatnonzero(~first)
 
 
 def fit_to_halves(
-    blocks: Sequence[tuple[Sequence[Floats], Flags]], fit: Callable[[Floats, Flags, int], Scorer]
+    blocks: Sequence[tuple[Sequence[Floats], Flags]],
+    fit: Callable[[Floats, Flags, int], Scorer],
+    starmap: Starmap = in_turn,
 ) -> list[Scorer]:
     """One scorer for each half of the records. A block has a matrix for each held-out shadow, and their splits."""
 
     def of_half(side: int) -> Scorer:
         chosen = [(*block, halves(block[1].shape[1])[side]) for block in blocks]
-        features = np.vstack([_rows(matrix, half) for matrices, _, half in chosen for matrix in matrices])
+        features = np.vstack([some_rows(matrix, half) for matrices, _, half in chosen for matrix in matrices])
         return fit(features, np.concatenate([members_HN[:, half].ravel() for _, members_HN, half in chosen]), side)
 
-    return [of_half(0), of_half(1)]
-
-
-def _rows(matrix: Floats, chosen: Flags) -> Floats:
-    """In its own layout, which is several times as quick as the other."""
-    return matrix.T.compress(chosen, axis=1).T if matrix.flags.f_contiguous else matrix.compress(chosen, axis=0)
+    return list(starmap(of_half, [(0,), (1,)]))
 
 
 def cross_fit(
@@ -145,7 +145,7 @@ def cross_fit(
 def cross_score(features: Sequence[Floats], scorers: Sequence[Scorer]) -> Floats:
     """Each record by one scorer: the one that was not fitted to its half."""
     held_out_HN = np.zeros((len(features), len(features[0])))
-    for scorer, half in zip(scorers, halves(held_out_HN.shape[1]), strict=True):
-        if not half.all():
-            held_out_HN[:, ~half] = [scorer(_rows(matrix, ~half)) for matrix in features]
+    for scorer, other in zip(scorers, halves(held_out_HN.shape[1])[::-1], strict=True):
+        if len(other):
+            held_out_HN[:, other] = [scorer(some_rows(matrix, other)) for matrix in features]
     return held_out_HN

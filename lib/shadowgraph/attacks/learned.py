@@ -61,7 +61,7 @@ def learned(seen: Observations) -> Scores | None:
 
     def fit() -> list[Scorer]:
         further = [] if seen.on_pool else [_examples(each()) for each in seen.further]
-        return fit_to_halves([(of_shadows, held_out.members_HN), *further], partial(_fit, rows))
+        return fit_to_halves([(of_shadows, held_out.members_HN), *further], partial(_fit, rows), seen.starmap)
 
     scorers = seen.fitted.once("learned", fit)
     parts_SFN = np.array([[scorer(each) for each in of_target] for scorer in scorers])
@@ -86,10 +86,10 @@ def _features(seen: Observations, with_target: bool = True) -> tuple[list[Floats
     if not seen.target.classes:
         plain = [[plain_features(each, fold.references, with_spreads) for each in fold.models] for fold in folds]
         return _of_shadows_and_target(folds, plain)
-    compared = [Comparison.of_each(fold.models, fold.references, with_spreads) for fold in folds]
+    compared = list(seen.starmap(Comparison.of_each, [(each.models, each.references, with_spreads) for each in folds]))
     first_guess = seen.fitted.once("first_guess", lambda: _fit_first_guess(folds, compared, held_out.members_HN))
-    features = [_with_neighbours(*each, first_guess) for each in zip(folds, compared, strict=True)]
-    return _of_shadows_and_target(folds, features)
+    features = seen.starmap(_with_neighbours, [(*each, first_guess) for each in zip(folds, compared, strict=True)])
+    return _of_shadows_and_target(folds, list(features))
 
 
 def _folds(seen: Observations) -> list[_Fold]:
@@ -170,7 +170,7 @@ def _with_neighbours(fold: _Fold, compared: list[Comparison], first_guess: Score
     classes = compared[0].model.classes
     assert classes
     neighbours = Neighbours(classes.labels, fold.for_neighbours or fold.references)
-    return [neighbours.features(each, posterior(first_guess(each.features_NF))) for each in compared]
+    return neighbours.features(compared, [posterior(first_guess(each.features_NF)) for each in compared])
 
 
 def _fit(rows_seen: int, features: Floats, members: Flags, seed: int) -> Scorer:

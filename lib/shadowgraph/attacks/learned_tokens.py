@@ -6,6 +6,7 @@ tokens become likelier under any model of such text, which the base can't.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import permutations
 
 import numpy as np
 
@@ -111,8 +112,8 @@ def _fit_and_score(
     `more` is added to the target's scores, before they are put back on the held-out shadows' scale.
     """
     held_out_HN, parts, record_T = np.zeros(members_HN.shape), [], shadows[0].own.record_T
-    for seed, half in enumerate(halves(members_HN.shape[1])):
-        places = np.flatnonzero(half[record_T])
+    for seed, (half, other) in enumerate(permutations(halves(members_HN.shape[1]))):
+        places = np.flatnonzero(np.isin(record_T, half))
         places = places[sampled(len(places), _MOST_TOKENS_TO_LEARN_FROM // len(shadows))]
         tokens = np.vstack([each.of_tokens(places) for each in shadows])
         weigh = fit_network(tokens, members_HN[:, record_T[places]].ravel(), (32, 16), 1_000_000, seed)
@@ -123,6 +124,6 @@ def _fit_and_score(
             features.append(each.of_records(np.concatenate([weigh(each.of_tokens(batch)) for batch in batches])))
         own = features[: len(shadows)]
         score = fit_network(np.vstack([each[half] for each in own]), members_HN[:, half].ravel(), (16,), 400_000, seed)
-        held_out_HN[:, ~half] = [score(each[~half]) for each in own]
+        held_out_HN[:, other] = [score(each[other]) for each in own]
         parts.append([score(each) for each in features[len(shadows) :]])
     return on_one_scale(np.mean(parts, axis=(0, 1)) + more, np.array(parts), held_out_HN)

@@ -4,6 +4,9 @@ One model's output on one record is noisy, and so are a few shadows'. Similar re
 is, and how much this model happens to favour its class there. Both hold for members and non-members alike.
 """
 
+from collections.abc import Sequence
+from itertools import chain
+
 import numpy as np
 import scipy.linalg
 from numpy.typing import NDArray
@@ -19,6 +22,7 @@ _KERNEL_SHARPNESS, _CLASS_WIDE_VARIANCE, _NOISE_VARIANCE = 4.0, 0.3, 1.0
 _MOST_CLASSES_TO_REGRESS_ON = 256  # The cost grows with the square of this too.
 _FEWEST_CLASSES_TO_COMPARE = 20
 _RIDGE, _INTERCEPT = 0.75, 10.0
+_MOST_FOR_LAPACK = 128
 
 
 class Neighbours:
@@ -36,63 +40,84 @@ class Neighbours:
         self._block_of = np.empty(len(labels), np.intp)
         self._block_of[np.concatenate(self._blocks)] = np.arange(len(self._blocks)).repeat([*map(len, self._blocks)])
         classes = self._usual_NC.shape[1]
-        # With one wrong class, no record is nearer than another.
-        self._roots = [_root_of_precision(self._usual_NC[block]) for block in self._blocks] if classes > 2 else None
+        self._are_alike = classes <= 2  # With one wrong class, no record is nearer than another.
         self._regresses = 2 < classes <= _MOST_CLASSES_TO_REGRESS_ON
         self._scale = float(np.mean(self._usual_NC**2)) + 1e-6
-        self._difficulty_columns = self._difficulty(references)
+        inside, outside = references.sides
+        self._gaps_2 = np.array([inside.overall_mean(stat) - outside.overall_mean(stat) for stat in TRUE_CLASS])
 
-    def features(self, compared: Comparison, member_probability: Floats) -> Floats:
-        """The comparison's features, and more. A neighbour's luck is judged after allowing for its membership."""
+    def features(self, compared: Sequence[Comparison], member_probabilities: Sequence[Floats]) -> list[Floats]:
+        """Each comparison's features, and more. They are smoothed together, so that no class's kernel is kept."""
+        models = list(zip(compared, member_probabilities, strict=True))
+        surprises = [self._surprises(*each) for each in models]
+        means = [] if self._are_alike else [side.mean(stat) for stat in TRUE_CLASS for side in self._references.sides]
+        smoothed_NK = self.smoothed(np.stack([*means, *chain(*surprises)], dtype=np.float32).T)
+        difficulty = self._difficulty(np.column_stack(means), smoothed_NK[:, : len(means)]) if means else []
+        lucks = np.split(smoothed_NK[:, len(means) :], len(models), axis=1)
+        return [
+            self._of_one(*model, own, luck_NK, difficulty)
+            for model, own, luck_NK in zip(models, surprises, lucks, strict=True)
+        ]
+
+    def _surprises(self, compared: Comparison, member_probability: Floats) -> list[Floats]:
+        """A model's luck with each record, after allowing for its membership. The true class's comes first."""
         model, slope, inside, outside = compared.model, compared.slope, *self._references.sides
-        surprises_N2 = np.column_stack(
-            [
-                model[stat]
-                - slope * (member_probability * inside.mean(stat) + (1 - member_probability) * outside.mean(stat))
-                for stat in TRUE_CLASS
-            ]
-        )
         # The slope shrinks the members' lead too. Left so, a model with few members would seem unlucky everywhere.
-        gaps_2 = np.array([inside.overall_mean(stat) - outside.overall_mean(stat) for stat in TRUE_CLASS])
-        surprises_N2 -= (1 - slope.mean()) * member_probability.mean() * gaps_2
-        luck_N2, at = self.smoothed(surprises_N2), TRUE_CLASS.index(ClassStat.HEIGHT)
-        height = model[ClassStat.HEIGHT]
-        columns = [compared.features_NF, *self._difficulty_columns, luck_N2, *self._class_means(luck_N2)]
+        shrunk_2 = (1 - slope.mean()) * member_probability.mean() * self._gaps_2
+        found = [
+            model[stat]
+            - slope * (member_probability * inside.mean(stat) + (1 - member_probability) * outside.mean(stat))
+            - shrunk
+            for stat, shrunk in zip(TRUE_CLASS, shrunk_2, strict=True)
+        ]
+        if not self._regresses:
+            return found
+        spread = model[ClassStat.SPREAD] - (inside.mean(ClassStat.SPREAD) + outside.mean(ClassStat.SPREAD)) / 2
+        return [*found, spread, slope]
+
+    def _of_one(
+        self,
+        compared: Comparison,
+        member_probability: Floats,
+        surprises: list[Floats],
+        luck_NK: Floats,
+        difficulty: list[Floats],
+    ) -> Floats:
+        model, slope, at = compared.model, compared.slope, TRUE_CLASS.index(ClassStat.HEIGHT)
+        height, luck_N2 = model[ClassStat.HEIGHT], luck_NK[:, : len(TRUE_CLASS)]
+        columns = [compared.features_NF, *difficulty, luck_N2, *self._class_means(luck_N2)]
         columns += [height - luck_N2[:, at] - slope * side.mean(ClassStat.HEIGHT) for side in compared.references.sides]
         if self._regresses:
-            spread = model[ClassStat.SPREAD] - (inside.mean(ClassStat.SPREAD) + outside.mean(ClassStat.SPREAD)) / 2
             unusual_NC = model.wrong_NC - slope[:, None].astype(np.float32) * self._usual_NC
             columns += [
-                self.smoothed(np.column_stack([spread, slope])),
-                self._regressed(unusual_NC, surprises_N2[:, at, None]),
-                self._regressed(model.wrong_NC, (height - member_probability * gaps_2[at])[:, None]),
+                luck_NK[:, len(TRUE_CLASS) :],
+                self._regressed(unusual_NC, surprises[at][:, None]),
+                self._regressed(model.wrong_NC, (height - member_probability * self._gaps_2[at])[:, None]),
                 self._implied(model.wrong_NC),
                 self._implied(unusual_NC),
             ]
         return np.vstack([each.T for each in columns], dtype=np.float32).T  # By column, as the parts are laid out.
 
-    def _difficulty(self, references: ShadowSums) -> list[Floats]:
-        if self._roots is None:
-            return []
-        means_NK = np.column_stack([side.mean(stat) for stat in TRUE_CLASS for side in references.sides])
-        right_N1 = references.outside.mean(Stat.QUALITY)[:, None]
-        columns = [self.smoothed(means_NK), *self._class_means(np.hstack([means_NK, right_N1]))]
+    def _difficulty(self, means_NK: Floats, smoothed_NK: Floats) -> list[Floats]:
+        right_N1 = self._references.outside.mean(Stat.QUALITY)[:, None]
+        columns = [smoothed_NK, *self._class_means(np.hstack([means_NK, right_N1]))]
         if self._regresses:
             columns += [self._regressed(self._usual_NC, means_NK), self._implied(self._usual_NC)]
         return columns
 
     def smoothed(self, values_NK: Floats) -> Floats:
         """By Gaussian-process regression within each class."""
-        values_NK = values_NK.astype(np.float32)
-        smoothed_NK = np.empty_like(values_NK)
         shrinkage = _NOISE_VARIANCE / (_CLASS_WIDE_VARIANCE + np.exp(-_KERNEL_SHARPNESS))
-        if self._roots is None:  # The same regression, in closed form.
-            totals_BK = np.column_stack([np.bincount(self._block_of, each) for each in values_NK.T]).astype(np.float32)
+        if self._are_alike:  # The same regression, in closed form.
+            totals_KB = np.array([np.bincount(self._block_of, each) for each in values_NK.T], np.float32)
             others = (np.bincount(self._block_of) - 1 + shrinkage).astype(np.float32)
-            return np.asarray((totals_BK[self._block_of] - values_NK) / others[self._block_of, None])
-        for block, (root, diagonal) in zip(self._blocks, self._roots, strict=True):
-            own_NK = values_NK[block]
-            smoothed_NK[block] = own_NK - root.T @ (root @ own_NK) / diagonal
+            return np.asarray((totals_KB.take(self._block_of, axis=1) - values_NK.T) / others[self._block_of]).T
+        values_NK = np.ascontiguousarray(values_NK)
+        smoothed_NK = np.empty_like(values_NK)
+        for block in self._blocks:
+            root, own_NK = _root_of_inverse(_kernel(self._usual_NC[block])), values_NK[block]
+            # Leaving a record out needs only the precision's diagonal.
+            smoothed_NK[block] = own_NK - root.T @ (root @ own_NK) / np.einsum("mn,mn->n", root, root)[:, None]
         return smoothed_NK
 
     def _class_means(self, values_NK: Floats) -> list[Floats]:
@@ -125,8 +150,7 @@ class Neighbours:
         return np.asarray(np.einsum("nc,nc->n", outputs_NC, weights_CC[self._labels]))
 
 
-def _root_of_precision(outputs_NC: Floats) -> tuple[Floats, Floats]:
-    """The precision is its transpose times itself, and has this diagonal. Leaving a record out needs no more."""
+def _kernel(outputs_NC: Floats) -> Floats:
     directions = outputs_NC - 0.5 * outputs_NC.mean(axis=0)
     directions /= np.linalg.norm(directions, axis=1, keepdims=True) + 1e-6
     kernel = (_KERNEL_SHARPNESS * directions) @ directions.T
@@ -134,8 +158,20 @@ def _root_of_precision(outputs_NC: Floats) -> tuple[Floats, Floats]:
     np.exp(kernel, out=kernel)
     kernel += _CLASS_WIDE_VARIANCE
     kernel[np.diag_indices(len(kernel))] += _NOISE_VARIANCE
-    root = _whitened(kernel, np.eye(len(kernel), dtype=np.float32).T)
-    return root, np.einsum("mn,mn->n", root, root)[:, None]
+    return np.asarray(kernel)
+
+
+def _root_of_inverse(covariance: Floats) -> Floats:
+    """The inverse of Cholesky's lower factor. By halves it is mostly products, and only those let other threads run."""
+    if len(covariance) <= _MOST_FOR_LAPACK:
+        return _whitened(covariance.copy(), np.eye(len(covariance), dtype=np.float32).T)
+    first, second = slice(half := len(covariance) // 2), slice(half, None)
+    root = np.zeros_like(covariance)
+    root[first, first] = upper = _root_of_inverse(covariance[first, first])
+    across = covariance[second, first] @ upper.T
+    root[second, second] = lower = _root_of_inverse(covariance[second, second] - across @ across.T)
+    root[second, first] = -lower @ (across @ upper)
+    return root
 
 
 def _whitened(covariance: Floats, vectors: Floats) -> Floats:

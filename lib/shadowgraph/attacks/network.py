@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 import scipy.special
 
-from shadowgraph.records import Flags, Floats, has_both_sides, sampled
+from shadowgraph.records import Flags, Floats, Rows, has_both_sides, sampled
 
 Scorer = Callable[[Floats], Floats]
 
@@ -25,7 +25,7 @@ def fit_network(features: Floats, members: Flags, layers: tuple[int, ...], rows_
     """Returns a function from features to the log-likelihood ratio of member to non-member."""
     if len(members) > (most := rows_seen // _FEWEST_EPOCHS):
         rows = sampled(len(members), most)
-        features, members = features[rows], members[rows]
+        features, members = some_rows(features, rows), members[rows]
     if not has_both_sides(members):
         return lambda features: np.zeros(len(features))
     centre = features.mean(axis=0, dtype=np.float64)
@@ -33,12 +33,17 @@ def fit_network(features: Floats, members: Flags, layers: tuple[int, ...], rows_
     centre, spread = centre.astype(np.float32), np.where(spread > 1e-7, spread, 1).astype(np.float32)
 
     def prepare(features: Floats) -> Floats:
-        return np.asarray(((features - centre) / spread).clip(-_FURTHEST_INPUT, _FURTHEST_INPUT), dtype=np.float32)
+        scaled = features - centre
+        scaled /= spread
+        return scaled.clip(-_FURTHEST_INPUT, _FURTHEST_INPUT, out=scaled).astype(np.float32, copy=False)
 
     rng = np.random.default_rng(seed)
     network = _Network((features.shape[1], *layers, 1), rng)
     epochs = int(np.clip(rows_seen // len(members), _FEWEST_EPOCHS, _MOST_EPOCHS))
-    network.fit(np.vstack([*map(prepare, _chunks(features))]), members.astype(np.float32), epochs, rng)
+    inputs = np.empty(features.shape, np.float32)  # By row, as batches are taken from it.
+    for into, chunk in zip(_chunks(inputs), _chunks(features), strict=True):
+        into[:] = prepare(chunk)
+    network.fit(inputs, members.astype(np.float32), epochs, rng)
     prior = np.log(members.sum() / (~members).sum())
 
     def score(features: Floats) -> Floats:
@@ -46,6 +51,11 @@ def fit_network(features: Floats, members: Flags, layers: tuple[int, ...], rows_
         return np.asarray(np.concatenate(logits, dtype=np.float64) - prior)
 
     return score
+
+
+def some_rows(matrix: Floats, rows: Rows) -> Floats:
+    """In its own layout, which is several times as quick as the other."""
+    return matrix.T.take(rows, axis=1).T if matrix.flags.f_contiguous else matrix.take(rows, axis=0)
 
 
 def _chunks(features: Floats) -> list[Floats]:
@@ -79,7 +89,6 @@ class _Network:
         return values
 
     def fit(self, inputs: Floats, targets: Floats, epochs: int, rng: np.random.Generator) -> None:
-        inputs = np.ascontiguousarray(inputs)  # `take` would otherwise copy all of them for each batch.
         batch = min(_BATCH, max(1, len(targets) // 16))
         gradient, mean, squares, decay = np.zeros((4, len(self._parameters)), dtype=np.float32)
         for layer in self._as_layers(decay):

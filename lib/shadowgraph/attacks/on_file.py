@@ -5,13 +5,13 @@ from itertools import takewhile
 
 import numpy as np
 import scipy.special
-import scipy.stats
 
 from shadowgraph.attacks.held_out import Observations, Scores, cross_fit
 from shadowgraph.attacks.network import Scorer, fit_network
 from shadowgraph.attacks.scale import posterior
 from shadowgraph.attacks.sums import Shadow
 from shadowgraph.data.outputs.file_scores import FileScores
+from shadowgraph.metrics.ranks import ranks
 from shadowgraph.records import Flags, Floats, has_both_sides
 
 # A file whose sums fit the records this much worse than the shadows' do was fitted to others, at least in part.
@@ -50,8 +50,8 @@ def leaves_and_answers(seen: Observations) -> Scores:
     assert answers and seen.file
     members_HN = np.array([each.members for each in shadows])
     if alone.held_out_HN is None or answers.held_out_HN is None or not has_both_sides(members_HN):
-        ranks = scipy.stats.rankdata(answers.target) / (len(answers.target) + 1)
-        return Scores(alone.target + scipy.special.ndtri(ranks) / 2)
+        places = ranks(answers.target) / (len(answers.target) + 1)
+        return Scores(alone.target + scipy.special.ndtri(places) / 2)
 
     usual = np.sort(answers.held_out_HN, axis=None)
 
@@ -69,7 +69,7 @@ def leaves_and_answers(seen: Observations) -> Scores:
     if not fits_other_records(seen.file, (each.file for each in shadows)):
         return Scores(_rarity(own, strangers), rarities_HN)
     # The file is of other records, so only the order holds, and they are all scored as the shadows' non-members are.
-    places = scipy.stats.rankdata(own) / (len(own) + 1)
+    places = ranks(own) / (len(own) + 1)
     return Scores(np.interp(places, *_quantiles(rarities_HN[~members_HN])) + 1e-6 * own, rarities_HN)
 
 

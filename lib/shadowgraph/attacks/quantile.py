@@ -6,11 +6,11 @@ scores by how far it stands above that.
 
 import numpy as np
 import scipy.special
-import scipy.stats
 from threadpoolctl import threadpool_limits
 
 from shadowgraph.attacks.held_out import Observations, Scores
 from shadowgraph.attacks.signals import Stat
+from shadowgraph.metrics.ranks import ranks
 from shadowgraph.records import Flags, Floats, each_label
 
 _MOST_CLASS_COLUMNS = 100
@@ -20,7 +20,7 @@ _FOLDS = 4
 def quantile(seen: Observations) -> Scores:
     known, target = seen.non_members, seen.target
     assert known
-    confidence = scipy.special.ndtri(scipy.stats.rankdata(target[Stat.CONFIDENCE]) / (len(target) + 1))
+    confidence = scipy.special.ndtri(ranks(target[Stat.CONFIDENCE]) / (len(target) + 1))
     columns = [*map(_label_columns, each_label(known.labels)), *([] if known.inputs_NF is None else [known.inputs_NF])]
     if 2 < target.wrong_NC.shape[1] <= _MOST_CLASS_COLUMNS:  # What it is confused with says more than raw inputs do.
         columns += [target.wrong_NC, np.sort(target.wrong_NC, axis=1)[:, -3:], target.wrong_NC.std(axis=1)[:, None]]

@@ -12,7 +12,6 @@ from shadowgraph.attacks.on_file import shadows_with_files
 from shadowgraph.attacks.table import ATTACKS, read_file
 from shadowgraph.errors import AuditError
 from shadowgraph.metrics.roc import Roc
-from shadowgraph.parallel import Starmap, in_turn
 from shadowgraph.records import Flags, Floats, has_both_sides
 
 
@@ -53,23 +52,16 @@ def default_of(blocks: Sequence[AttackScores]) -> str:
     return max(strengths, key=strengths.__getitem__, default=fallback(first.scores))
 
 
-def run_attacks(variants: Sequence[Observations], starmap: Starmap = in_turn) -> list[AttackScores]:
-    """Each attack on each variant of the outputs is one job."""
+def run_attacks(seen: Observations) -> AttackScores:
     # The table ends with its slowest attacks, and those should start first.
-    jobs = [
-        (number, name)
-        for name, attack in reversed(ATTACKS.items())
-        for number, seen in enumerate(variants)
-        if seen.fitted.once(f"runs {name}", partial(attack.can_run, seen))
+    names = [
+        name for name in reversed(ATTACKS) if seen.fitted.once(f"runs {name}", partial(ATTACKS[name].can_run, seen))
     ]
-    results = dict(zip(jobs, starmap(_run, [(variants[number], name) for number, name in jobs]), strict=True))
-    attacked = []
-    for number, seen in enumerate(variants):
-        scores = {name: found for name in ATTACKS if (found := results.get((number, name)))}
-        members_HN = seen.held_out.members_HN if seen.held_out else None
-        default = seen.fitted.once("default", partial(_default, scores, seen, members_HN))
-        attacked.append(_with_file(AttackScores(scores, default, members_HN), seen))
-    return attacked
+    results = dict(zip(names, seen.starmap(_run, [(seen, name) for name in names]), strict=True))
+    scores = {name: found for name in ATTACKS if (found := results.get(name))}
+    members_HN = seen.held_out.members_HN if seen.held_out else None
+    default = seen.fitted.once("default", partial(_default, scores, seen, members_HN))
+    return _with_file(AttackScores(scores, default, members_HN), seen)
 
 
 def _with_file(found: AttackScores, seen: Observations) -> AttackScores:

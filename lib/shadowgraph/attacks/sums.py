@@ -170,12 +170,12 @@ def _disagreement(first: Shadow, second: Shadow) -> float:
     return float((first.members != second.members).mean())
 
 
-def is_part_of_a_round(kept: list[Shadow]) -> bool:
-    """Whether these are folds, and the next must be kept too, as some record is on one side in them all.
+def is_part_of_a_round(kept: list[Flags]) -> bool:
+    """Whether these splits are folds, and the next must be kept too, as some record is on one side in them all.
 
     Such a record could lose no reference from the other side, which would give a held-out shadow's split away.
     """
-    members_HN = np.stack([shadow.members for shadow in kept])
+    members_HN = np.stack(kept)
     first, second = members_HN[0], members_HN[min(1, len(kept) - 1)]
     if len(kept) >= _MOST_FOLDS or not _is_opposed(first, second):
         return False

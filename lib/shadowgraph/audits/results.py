@@ -94,7 +94,7 @@ def render_files(
     exposed, secrets = (None, []) if summary_only else (most_exposed(scored), extracted_secrets(scored))
     html = page.render(run, _charts(scored) | _trend(earlier, run), exposed, secrets)
     files = {
-        SCORES: parquet.to_bytes(scored.table()),
+        SCORES: scored.to_parquet(),
         REPORT: html.encode(),
         MARKDOWN: text.markdown(run).encode(),
         SUMMARY: run.to_json(),

@@ -19,6 +19,8 @@ from shadowgraph.settings import explain
 from shadowgraph.storage import scratch
 from shadowgraph.version import __version__
 
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000  # At Python's 700, an eighth of the time that imports take is spent collecting.
+
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 for command in (check.check, check.sweep, audits.demo, audits.audit):
@@ -73,6 +75,7 @@ def main(arguments: list[str] | None = None) -> None:
     # Not SIGHUP: a closing terminal ends Ray's head too, and unwinding would then wait for it.
     signal.signal(signal.SIGTERM, _stop)
     scratch.remove_abandoned()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)  # Otherwise Python spends up to a second at exit, collecting the libraries' objects.
     try:
         app(arguments, prog_name="shadowgraph")

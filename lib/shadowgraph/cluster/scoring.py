@@ -7,10 +7,13 @@ from typing import Any
 import ray
 
 from shadowgraph.cluster.tasks import finished_tasks, starmap
+from shadowgraph.parallel import in_turn
 from shadowgraph.scoring.crew import Crew, Shelved
 
 
 class RayCrew(Crew):
+    in_this_process = staticmethod(in_turn)  # A task has one core.
+
     def __init__(self, only_here: bool) -> None:
         """`only_here` says that other nodes may be unable to read the shadows."""
         self._only_here = only_here
@@ -18,10 +21,11 @@ class RayCrew(Crew):
         self.anywhere = self.within = partial(starmap, work="scoring", cpus=1)
 
     def shelve(
-        self, function: Callable[..., Iterable[Any]], jobs: Sequence[tuple[Any, ...]], parts: int, outputs: int
+        self, function: Callable[..., Iterable[Any]], jobs: Sequence[tuple[Any, ...]], parts: int, memory: int
     ) -> Iterator[list[Shelved]]:
         """They are the tasks' results, so Ray makes them again if their node is lost."""
-        for results in finished_tasks(partial(_listed, function), jobs, "scoring", 1, self._only_here, parts=parts):
+        listed = partial(_listed, function)
+        for results in finished_tasks(listed, jobs, "scoring", 1, self._only_here, parts=parts, memory=memory):
             yield [partial(ray.get, each) for each in results]
 
     def put(self, value: Any) -> Shelved:

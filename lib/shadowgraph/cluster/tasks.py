@@ -44,25 +44,31 @@ def finished_tasks(
     gpus: float = 0,
     at_once: int | None = None,
     parts: int = 1,
+    memory: int = 0,
 ) -> Generator[list[Any], None, None]:
     """Yields references to the `parts` of each job's result. `only_here` keeps the tasks on the driver's node.
 
-    `at_once` may be more than the cluster has room for, which makes its autoscaler add nodes.
+    `at_once` may be more than the cluster has room for, which makes its autoscaler add nodes. `memory` is what a job
+    needs, in bytes.
     """
     uses = Counter(id(argument) for job in jobs for argument in job)
     shared = {id(argument): argument for job in jobs for argument in job if uses[id(argument)] > 1}
     stored = {identity: ray.put(argument) for identity, argument in shared.items()}
     here = ray.get_runtime_context().get_node_id()
-    place = NodeAffinitySchedulingStrategy(here, soft=False) if only_here else "SPREAD"
+    on_this_node = NodeAffinitySchedulingStrategy(here, soft=False)
+    place = on_this_node if only_here else "SPREAD"
+    needs: dict[str, Any] = {"num_cpus": cpus, "memory": memory or None, "scheduling_strategy": place}
 
     def cores() -> int:
-        nodes = [node for node in ray.nodes() if node["Alive"] and (node["NodeID"] == here or not only_here)]
-        return int(sum(node["Resources"].get("CPU", 0) for node in nodes))
+        nodes = [
+            node["Resources"] for node in ray.nodes() if node["Alive"] and (node["NodeID"] == here or not only_here)
+        ]
+        return int(sum(node.get("CPU", 0) for node in nodes if node.get("memory", 0) >= memory))
 
-    def submit(number: int, cpus: int) -> Any:
+    def submit(number: int) -> Any:
         arguments = (stored.get(id(argument), argument) for argument in jobs[number])
         task = _call_on_a_gpu if gpus else _call
-        options = task.options(num_cpus=cpus, num_gpus=gpus, num_returns=parts, scheduling_strategy=place)
+        options = task.options(num_gpus=gpus, num_returns=parts, **needs)
         started: Any = options.remote(function, *arguments)
         results[number] = started if parts > 1 else [started]
         return results[number][0]
@@ -72,14 +78,14 @@ def finished_tasks(
         with explained(work):
             for number in range(len(jobs)):
                 while number not in finished:
-                    if not (count := at_once or cores()) and cpus:
-                        # A head may offer no core, and the last worker may be gone. The work is done there anyway.
-                        cpus = 0
+                    if not (count := at_once or cores()) and needs["num_cpus"]:
+                        # No node that offers a core has room, or the last is gone. The driver's does the work anyway.
+                        needs = {"num_cpus": 0, "scheduling_strategy": on_this_node}
                         waiting.extendleft(sorted(running.values(), reverse=True))
                         _cancel(running)
                     # Enough to keep every core busy, without putting every job's data in the object store at once.
                     while waiting and len(running) < (at_once or count + 1):
-                        running[submit(waiting[0], cpus)] = waiting[0]
+                        running[submit(waiting[0])] = waiting[0]
                         waiting.popleft()
                     for task in ray.wait(list(running), timeout=_POLL_SECONDS, fetch_local=False)[0]:
                         finished.add(running.pop(task))

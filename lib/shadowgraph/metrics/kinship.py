@@ -11,10 +11,10 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import scipy.stats
 from numpy.typing import NDArray
 
 from shadowgraph.metrics.intervals import Estimate, Z, proportion
+from shadowgraph.metrics.ranks import ranks
 from shadowgraph.records import Flags, Floats, Rows, each_label
 
 _MOST_PAIRS, _MOST_MEMBERS, _ASKED_AT_ONCE = 50_000_000, 100_000, 16  # They bound the time and the memory.
@@ -69,7 +69,7 @@ def _share(inputs_NF: Floats, labels: NDArray[Any] | None, count: int) -> Estima
 def _in_two_blocks(inputs_NF: Floats) -> tuple[Floats, Floats]:
     """The columns of few values, and the others. Both are ranks, which no unit or outlier can distort."""
     values = np.array([len(np.unique(column)) for column in inputs_NF.T])
-    ranks_NF = scipy.stats.rankdata(inputs_NF, axis=0) / len(inputs_NF)
+    ranks_NF = np.apply_along_axis(ranks, 0, inputs_NF) / len(inputs_NF)
     ranks_NF = np.where(values == 2, _FLAG * (inputs_NF > inputs_NF.min(axis=0)), ranks_NF)
     ranks_NF -= ranks_NF.mean(axis=0)
     few = values <= _MOST_VALUES_OF_A_CATEGORY
@@ -114,7 +114,7 @@ def _squared(features_NF: Floats, members: int) -> Iterator[Floats]:
 def as_numbers(labels: NDArray[Any]) -> Floats:
     """A column for each class, or one of a quantity's ranks."""
     if labels.dtype.kind == "f":
-        return np.asarray(scipy.stats.rankdata(labels)[:, None] / len(labels))
+        return np.asarray(ranks(labels)[:, None] / len(labels))
     return np.hstack([each[:, None] == np.unique(each) for each in each_label(labels)], dtype=np.float64)
 
 

@@ -1,4 +1,4 @@
-"""Ranks. SciPy's take a stable sort, which is several times as slow, and half a second to import."""
+"""Ranks. SciPy's take a stable sort, which is several times as slow."""
 
 import numpy as np
 

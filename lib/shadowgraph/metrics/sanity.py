@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.optimize
 import scipy.special
-import scipy.stats
 from numpy.typing import NDArray
 
 from shadowgraph.errors import InputError
 from shadowgraph.metrics.intervals import Estimate, lower_limit, proportion
+from shadowgraph.metrics.ranks import ranks
 from shadowgraph.progress import log
 from shadowgraph.records import Flags, Predictions
 
@@ -87,9 +87,9 @@ def _ranks_true_class_higher(predictions: Predictions) -> bool:
     labels = np.unique(predictions.labels)
     excess = variance = 0.0
     for label in labels:
-        ranks, own = scipy.stats.rankdata(outputs_NC[:, label]), predictions.labels == label
-        excess += (ranks[own] - ranks.mean()).sum()
-        variance += own.sum() * (count - own.sum()) / (count - 1) * ranks.var()
+        places, own = ranks(outputs_NC[:, label]), predictions.labels == label
+        excess += (places[own] - places.mean()).sum()
+        variance += own.sum() * (count - own.sum()) / (count - 1) * places.var()
     # With two classes, the second column only repeats the first.
     return bool(excess > 3.1 * math.sqrt(variance * (2 if len(labels) == 2 else 1)))
 

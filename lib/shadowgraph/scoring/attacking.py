@@ -1,24 +1,26 @@
 """Runs the attacks on all the records, for the target's outputs and for each what-if's."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from itertools import count
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from shadowgraph.attacks.held_out import Fitted
 from shadowgraph.data.subject import Subject
 from shadowgraph.parallel import Starmap, in_turn
 from shadowgraph.progress import Progress
 from shadowgraph.records import Membership, Rows
+from shadowgraph.scoring.aligning import for_aligning, read_aligned
 from shadowgraph.scoring.blocks import Block, cut, to_use
 from shadowgraph.scoring.counting import Counting
 from shadowgraph.scoring.crew import Crew
 from shadowgraph.scoring.dealing import Dealt, deal, enough
 from shadowgraph.scoring.joining import Place, joined
-from shadowgraph.scoring.one_block import Attacked, Variant, attack, observe, open_and_attack
+from shadowgraph.scoring.one_block import Attacked, Variant, attack, open_and_attack
 from shadowgraph.scoring.settling import Settled, reconsidered
+from shadowgraph.scoring.shadow_sums import Gathered, gather
 from shadowgraph.shadows.shadow_set import TableSource
 from shadowgraph.tasks import Task
 
@@ -55,15 +57,17 @@ class Attacking:
             return self._as_one_block(task, what_ifs, sources)
 
     def _as_one_block(self, task: Task, what_ifs: Sequence[Task], sources: Sequence[TableSource]) -> Outcome:
-        """Its shadows are read side by side, and then its attacks run so."""
-        block = Block.of(self.subject, self.counting).reading(self.subject, task, self.target_digest, sources)
-        variants = _variants(task, what_ifs)
-        gathered = observe(block, variants, len(block.target), self.crew.reading)
-        used, kept = to_use(gathered.marks, sources, self.target_digest), variants[0].fitted.get("kept", 0)
-        if len(used) < len(sources) or set(list(used)[:kept]) != {mark.digest for mark in gathered.marks[:kept]}:
+        """Its shadows are read side by side, and then each variant is a job."""
+        block, bare = Block.of(self.subject, self.counting), for_aligning(self.subject)
+        readers = [partial(read_aligned, bare, task, self.target_digest, each) for each in sources]
+        gathered = gather([task, *what_ifs], readers, len(block.target), self.crew.reading)
+        marks, kept = (gathered.marks, len(gathered.kept)) if gathered else ([], 0)
+        used = to_use(marks, sources, self.target_digest)
+        if len(used) < len(sources) or set(list(used)[:kept]) != {mark.digest for mark in marks[:kept]}:
             return self._as_one_block(task, what_ifs, list(used.values()))
-        own, *cut_down = attack(block, gathered, variants, self.crew.anywhere)
-        return Outcome(Settled.on([own], self.fpr).applied_to(own), cut_down, self.counting.truth, used)
+        jobs = [(block, gathered, each, self.fpr, self.crew.in_this_process) for each in _variants(task, what_ifs)]
+        own, *cut_down = self.crew.anywhere(_whole_job, jobs)
+        return Outcome(own, cut_down, self.counting.truth, used)
 
     def _in_blocks(self, task: Task, what_ifs: Sequence[Task], sources: Sequence[TableSource], dealt: Dealt) -> Outcome:
         """Each block and variant is a job. They go in three waves, as each needs what the one before has fitted."""
@@ -86,8 +90,8 @@ class Attacking:
         ) -> Iterator[tuple[int, int, Attacked]]:
             jobs = [(kind, at) for kind, own in enumerate(places) for at in range(len(own))[start:stop]]
             given = [(settled[kind], blocks[at], further, variants[kind], len(of_record), within) for kind, at in jobs]
-            for (kind, at), (part, fitted) in zip(jobs, crew.anywhere(_job, given), strict=True):
-                variants[kind] = variants[kind] if at else replace(variants[kind], fitted=fitted)
+            for (kind, at), (part, variant) in zip(jobs, crew.anywhere(_job, given), strict=True):
+                variants[kind] = variants[kind] if at else variant
                 progress.update(next(done))
                 yield kind, at, part
 
@@ -105,6 +109,14 @@ class Attacking:
         return Outcome(own, cut_down, truth and truth.take(np.concatenate(counted[:sample])), used)
 
 
+def _whole_job(block: Block, gathered: Gathered | None, variant: Variant, fpr: float, starmap: Starmap) -> Attacked:
+    """The outputs as they are take longest, so only their job is spread over the cores."""
+    if variant.is_what_if:
+        return attack(block, gathered, variant)
+    found = attack(block, gathered, variant, starmap)
+    return Settled.on([found], fpr).applied_to(found)
+
+
 def _job(
     settled: Settled | None,
     opened: Callable[[], Block],
@@ -112,9 +124,9 @@ def _job(
     variant: Variant,
     records: int,
     starmap: Starmap,
-) -> tuple[Attacked, Fitted]:
-    found, fitted = open_and_attack(opened, further, variant, records, starmap)
-    return settled.applied_to(found) if settled else found, fitted
+) -> tuple[Attacked, Variant]:
+    found, variant = open_and_attack(opened, further, variant, records, starmap)
+    return settled.applied_to(found) if settled else found, variant
 
 
 def _variants(task: Task, what_ifs: Sequence[Task]) -> list[Variant]:

@@ -12,7 +12,7 @@ from shadowgraph.data.outputs.file_scores import FileScores
 from shadowgraph.data.subject import Subject
 from shadowgraph.progress import Progress, log
 from shadowgraph.records import Predictions, Rows, sampled
-from shadowgraph.scoring.aligning import Aligned, Mark, for_aligning, read_aligned, read_joined, suited_to
+from shadowgraph.scoring.aligning import Aligned, Mark, for_aligning, read_joined, suited_to
 from shadowgraph.scoring.counting import Counting
 from shadowgraph.scoring.crew import Crew, Shelved
 from shadowgraph.scoring.people import People
@@ -20,6 +20,7 @@ from shadowgraph.shadows.shadow_set import TableSource
 from shadowgraph.tasks import Task
 
 _POOL_OF_A_LATER_BLOCK = 200
+_BYTES_A_RECORD, _BYTES_AN_OUTPUT = 200, 24  # To read a table, join it by id and cut it up.
 
 
 @dataclass(frozen=True)
@@ -38,10 +39,6 @@ class Block:
         if (aside := counting.records_aside) is not None:
             known = KnownNonMembers(aside, inputs.rough_features() if inputs else None, subject.predictions.labels)
         return cls(subject.predictions, subject.file, known, counting.people)
-
-    def reading(self, subject: Subject, task: Task, digest: str | None, sources: Sequence[TableSource]) -> "Block":
-        """For a block of all the records, which needs nothing cut. `digest` is the target's."""
-        return replace(self, shadows=[partial(read_aligned, for_aligning(subject), task, digest, s) for s in sources])
 
     def take(self, rows: Rows) -> "Block":
         file, non_members, people = self.file, self.non_members, self.people
@@ -63,8 +60,9 @@ def cut(
     sample = sampled(len(whole.target), len(dealt[0]))
     whole = replace(whole, suited=suited_to(whole.target.take(sample), tasks))
     jobs = [(bare, tasks, target_digest, source, dealt, sample) for source in sources]
+    memory = _BYTES_A_RECORD * len(whole.target) + _BYTES_AN_OUTPUT * whole.target.size
     marks, pieces = list[Mark](), {}
-    for mark, *own in crew.shelve(_pieces_of, jobs, len(dealt) + 1, subject.predictions.size):
+    for mark, *own in crew.shelve(_pieces_of, jobs, len(dealt) + 1, memory):
         marks.append(mark())
         pieces[marks[-1].digest] = own
         progress.update(len(marks))

@@ -11,12 +11,12 @@ from functools import partial
 from typing import IO, Any
 
 from shadowgraph.errors import AuditError
-from shadowgraph.parallel import Starmap, in_turn, on_threads
+from shadowgraph.parallel import Starmap, in_turn, on_threads, side_by_side
 
 Shelved = Callable[[], Any]
 """Returns a value that was put aside."""
 
-_MOST_OUTPUTS_SIDE_BY_SIDE = 10_000_000  # Reading a table takes several times its size, so larger ones go in turn.
+_MOST_MEMORY_SIDE_BY_SIDE = 500_000_000  # Jobs that need more go in turn.
 
 
 def _close(file: IO[bytes]) -> None:
@@ -29,17 +29,19 @@ class Crew:
     """Runs jobs where the shadows can be read."""
     anywhere: Starmap = staticmethod(on_threads)
     within: Starmap = staticmethod(in_turn)
-    """For a job to run jobs of its own."""
+    """For jobs that one machine has no room to run side by side, such as a job's own."""
+    in_this_process: Starmap = staticmethod(side_by_side)
+    """For those of its jobs that share its arrays."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._file: IO[bytes] | None = None
 
     def shelve(
-        self, function: Callable[..., Iterable[Any]], jobs: Sequence[tuple[Any, ...]], parts: int, outputs: int
+        self, function: Callable[..., Iterable[Any]], jobs: Sequence[tuple[Any, ...]], parts: int, memory: int
     ) -> Iterator[list[Shelved]]:
-        """Each job reads a table of that many `outputs` and yields that many `parts`, which are put aside."""
-        starmap: Starmap = on_threads if outputs <= _MOST_OUTPUTS_SIDE_BY_SIDE else in_turn
+        """Each job needs that many bytes of `memory`, and yields that many `parts`, which are put aside."""
+        starmap: Starmap = on_threads if memory <= _MOST_MEMORY_SIDE_BY_SIDE else in_turn
         return starmap(lambda *job: [*map(self.put, function(*job))], jobs)
 
     def put(self, value: Any) -> Shelved:

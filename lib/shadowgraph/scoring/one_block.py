@@ -8,18 +8,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shadowgraph.attacks.held_out import Fitted, Observations
+from shadowgraph.attacks.held_out import Fitted, HeldOut, Observations
 from shadowgraph.attacks.noise import Noise, distances_of, noise_from
 from shadowgraph.attacks.risk import Evidence, evidence_of
 from shadowgraph.attacks.signals import Signals, Stat
 from shadowgraph.attacks.suite import AttackScores, run_attacks
-from shadowgraph.attacks.sums import Moments
+from shadowgraph.attacks.sums import Moments, ShadowSignals
 from shadowgraph.parallel import Starmap, in_turn
 from shadowgraph.records import Floats
+from shadowgraph.scoring.aligning import signals_of
 from shadowgraph.scoring.blocks import Block
 from shadowgraph.scoring.fits import Fits
 from shadowgraph.scoring.leaves import ShadowFile, files_of
-from shadowgraph.scoring.shadow_sums import Gathered, gather
+from shadowgraph.scoring.shadow_sums import Gathered, Shadows, as_shadow, gather
 from shadowgraph.tasks import Task
 
 
@@ -30,6 +31,8 @@ class Variant:
     task: Task
     is_what_if: bool
     fitted: Fitted = field(default_factory=Fitted)
+    shadows_kept: int | None = None
+    """By the first block, once that has been attacked."""
 
 
 @dataclass(frozen=True)
@@ -72,30 +75,47 @@ class Attacked:
         return self.people or self.records
 
 
-def observe(block: Block, variants: Sequence[Variant], records: int, starmap: Starmap) -> Gathered:
-    """`records` counts those of all the blocks."""
-    tasks, fitted = [each.task for each in variants], [each.fitted for each in variants]
-    gathered = gather(block.target, block.suited, tasks, block.shadows, records, fitted, starmap)
-    seen = [
-        replace(
-            each,
-            non_members=block.non_members,
-            file=None if own.is_what_if else block.file,
-            fitted=own.fitted,
-            is_what_if=own.is_what_if,
-        )
-        for each, own in zip(gathered.variants, variants, strict=True)
-    ]
-    return replace(gathered, variants=seen)
+def observe(block: Block, gathered: Gathered | None, variant: Variant, starmap: Starmap = in_turn) -> Observations:
+    """`starmap` is for the parts of one attack, which share their arrays."""
+    task, fitted = variant.task, variant.fitted
+    seen = Observations(
+        signals_of(block.target, task, block.suited),
+        non_members=block.non_members,
+        file=None if variant.is_what_if else block.file,
+        fitted=fitted,
+        is_what_if=variant.is_what_if,
+        starmap=starmap,
+    )
+    if gathered is None:
+        return seen
+
+    def signals(shadows: Shadows) -> ShadowSignals:
+        kept = starmap(as_shadow, [(each, task) for each in shadows.kept])
+        return ShadowSignals.of(list(kept), shadows.sums.get(task.outputs))
+
+    on_target, pool = signals(gathered.on_target), gathered.on_pool
+    sums = fitted.settled("sums", on_target.sums)
+    held_out = HeldOut(signals(pool) if pool else replace(on_target, sums=sums), fitted)
+    return replace(seen, sums=sums, held_out=held_out, on_pool=pool is not None)
 
 
-def attack(block: Block, gathered: Gathered, variants: Sequence[Variant], starmap: Starmap) -> list[Attacked]:
-    found = []
-    attacked = run_attacks(gathered.variants, starmap)
-    for seen, variant, records in zip(gathered.variants, variants, attacked, strict=True):
-        each = Attacked(records, block.people.attacked(records, seen.on_pool) if block.people else None, seen.on_pool)
-        found.append(each if variant.is_what_if else _in_full(each, block, seen, gathered))
-    return found
+def attack(
+    block: Block,
+    gathered: Gathered | None,
+    variant: Variant,
+    starmap: Starmap = in_turn,
+    further: Sequence[Callable[[], Observations]] = (),
+) -> Attacked:
+    seen = replace(observe(block, gathered, variant, starmap), further=further)
+    records = run_attacks(seen)
+    found = Attacked(records, block.people.attacked(records, seen.on_pool) if block.people else None, seen.on_pool)
+    if variant.is_what_if:
+        return found
+    if variant.shadows_kept is None:
+        pool_labels = gathered.on_pool.records.labels if gathered and gathered.on_pool else None
+        outside = seen.sums.outside if seen.sums else None
+        found = replace(found, first=FirstBlock(files_of(seen), pool_labels, seen.target, outside))
+    return _in_full(found, block, seen)
 
 
 def open_and_attack(
@@ -104,24 +124,22 @@ def open_and_attack(
     variant: Variant,
     records: int,
     starmap: Starmap,
-) -> tuple[Attacked, Fitted]:
-    """`further` blocks add to what the learned attack is fitted to."""
-    variants, block = [replace(variant, fitted=Fitted(variant.fitted))], opened()
-    gathered = observe(block, variants, records, starmap)
-    more = [partial(_observed, each, variants, records, starmap) for each in further]
-    gathered = replace(gathered, variants=[replace(gathered.variants[0], further=more)])
-    return attack(block, gathered, variants, in_turn)[0], variants[0].fitted
+) -> tuple[Attacked, Variant]:
+    """`further` blocks add to what the learned attack is fitted to. The variant comes back with what was fitted."""
+    variant, block = replace(variant, fitted=Fitted(variant.fitted)), opened()
+    gathered = gather([variant.task], block.shadows, records, starmap, variant.shadows_kept)
+    after = replace(variant, shadows_kept=len(gathered.kept) if gathered else 0)
+    more = [partial(_observed, each, after, records, starmap) for each in further]
+    return attack(block, gathered, variant, further=more), after
 
 
-def _observed(opened: Callable[[], Block], variants: Sequence[Variant], records: int, starmap: Starmap) -> Observations:
-    return observe(opened(), variants, records, starmap).variants[0]
+def _observed(opened: Callable[[], Block], variant: Variant, records: int, starmap: Starmap) -> Observations:
+    block = opened()
+    return observe(block, gather([variant.task], block.shadows, records, starmap, variant.shadows_kept), variant)
 
 
-def _in_full(found: Attacked, block: Block, seen: Observations, gathered: Gathered) -> Attacked:
+def _in_full(found: Attacked, block: Block, seen: Observations) -> Attacked:
     found = replace(found, fits=Fits.of(seen))
-    if "has begun" not in seen.fitted:
-        seen.fitted["has begun"], outside = True, seen.sums.outside if seen.sums else None
-        found = replace(found, first=FirstBlock(files_of(seen), gathered.pool_labels, seen.target, outside))
     if not seen.held_out:
         return found
     evidence, sides = evidence_of(seen), seen.held_out.shadows.sums.sides

@@ -63,7 +63,18 @@ def score(
             judged = FlagsAndRisk.of(attacked.people, attacked.noise, counting.aside, fpr)
         known, stand_ins = known_of(attacked, counting.truth, counting.of_record)
         measuring = Measuring(
-            subject, task, attacked, counting, judged, known, settings, replication, are_clones, whole, stand_ins
+            subject,
+            task,
+            attacked,
+            counting,
+            judged,
+            known,
+            settings,
+            replication,
+            are_clones,
+            whole,
+            stand_ins,
+            crew.within,
         )
         findings = measuring.findings(each_record.flagged)
     what_if = []

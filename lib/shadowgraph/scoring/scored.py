@@ -20,6 +20,7 @@ from shadowgraph.scoring.fits import Fits
 from shadowgraph.scoring.one_block import FirstBlock
 from shadowgraph.scoring.people import People
 from shadowgraph.scoring.secrets import TriedSecrets
+from shadowgraph.storage import parquet
 from shadowgraph.tasks import Task
 from shadowgraph.verdict.findings import Findings
 
@@ -73,6 +74,12 @@ class RunScores:
     def top_ids(self, count: int) -> list[str]:
         return [self.subject.predictions.ids[row] for row in np.argsort(-self.records.scores, kind="stable")[:count]]
 
+    def to_parquet(self) -> bytes:
+        """Scores are widened only as they are written. All at once, they would be a run's largest arrays."""
+        table = self.table()
+        wide = [each.with_type(pa.float64()) if each.type == pa.float32() else each for each in table.schema]
+        return parquet.to_bytes(table, pa.schema(wide))
+
     def table(self) -> pa.Table:
         table = self._table_of(self.subject, self.records)
         if self.apart is None:
@@ -85,11 +92,11 @@ class RunScores:
         columns = {
             "id": pa.array(predictions.ids, pa.string()),
             "label": label_column(predictions.labels) if has_labels else pa.nulls(count, pa.int64()),
-            "score": judged.scores.astype(np.float64),
+            "score": judged.scores,
             "member_probability": _or_nulls(judged.member_probability, count, pa.float64()),
             "flagged": _or_nulls(judged.flagged, count, pa.bool_()),
         }
-        by_attack = {f"score_{name}": each.target.astype(np.float64) for name, each in judged.attacked.scores.items()}
+        by_attack = {f"score_{name}": each.target for name, each in judged.attacked.scores.items()}
         if self.secrets:
             columns["secrets_extracted"] = self.secrets.extracted_from(predictions.ids)
         return pa.table(columns | by_attack | {"risk": _or_nulls(judged.risk, count, pa.float64())})

@@ -17,7 +17,7 @@ import numpy as np
 
 from shadowgraph.attacks.suite import AttackScores
 from shadowgraph.metrics.classes import ClassFigure
-from shadowgraph.metrics.leakage import Leakage
+from shadowgraph.metrics.intervals import Estimate
 from shadowgraph.metrics.roc import Roc
 from shadowgraph.records import Flags, Floats, Rows, has_both_sides
 from shadowgraph.scoring.assessment import KnownScores
@@ -74,9 +74,9 @@ class StandInScores:
         scores = {name: self._pick([each.scores[name] for each in self._of(name)], tpr) for name in target.scores}
         return replace(target, scores=scores)
 
-    def leakage(self, attack: str, rates: Sequence[float]) -> Leakage:
+    def auc(self, attack: str) -> Estimate:
         aucs = self._unless_faithful([each.roc(attack).auc() for each in self.readings])
-        return replace(Leakage.of(self.known.roc(attack), rates), auc=self._pick(aucs, attrgetter("value")))
+        return self._pick(aucs, attrgetter("value"))
 
     def _of(self, attack: str) -> Sequence[KnownScores]:
         return self.readings if attack == self.attacked.default else self._unless_faithful(self.readings)

@@ -1,6 +1,7 @@
 """Arrow tables as Parquet bytes, and matrices as Arrow columns."""
 
 import hashlib
+import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import SimpleNamespace
@@ -16,23 +17,28 @@ from shadowgraph.errors import InputError
 _MAGIC = b"PAR1"
 _VALUES_AT_ONCE = 2**18  # Arrow needs several times their size to read a list's values.
 _BYTES_AT_ONCE = 2**20
+_ROWS_IN_A_GROUP = 10_000
 
 
-def to_bytes(table: pa.Table) -> bytes:
-    sink = pa.BufferOutputStream()
-    _write(table, sink)
-    return bytes(sink.getvalue())
+def to_bytes(table: pa.Table, schema: pa.Schema | None = None) -> bytes:
+    """With a `schema`, the table is cast to it, a few rows at a time."""
+    sink = io.BytesIO()  # Unlike Arrow's buffers, it becomes bytes with no copy.
+    _write(table, sink, schema or table.schema)
+    return sink.getvalue()
 
 
 def digest_of(table: pa.Table) -> str:
     """The SHA-256 of `to_bytes`, without holding them."""
     found = hashlib.sha256()
-    _write(table, SimpleNamespace(write=found.update, closed=False))
+    _write(table, SimpleNamespace(write=found.update, closed=False), table.schema)
     return found.hexdigest()
 
 
-def _write(table: pa.Table, sink: Any) -> None:
-    pq.write_table(table, sink, compression="zstd", use_dictionary=False, row_group_size=10_000)
+def _write(table: pa.Table, sink: Any, schema: pa.Schema) -> None:
+    with pq.ParquetWriter(sink, schema, compression="zstd", use_dictionary=False) as writer:
+        for start in range(0, max(len(table), 1), _ROWS_IN_A_GROUP):
+            rows = table.slice(start, _ROWS_IN_A_GROUP)
+            writer.write_table(rows if schema == table.schema else rows.cast(schema))
 
 
 def own_schema(data: bytes) -> pa.Schema | None:

@@ -4,7 +4,7 @@ Sums keep memory the same for 4 shadows or 256. A held-out shadow is never subtr
 that it left behind would break ties in favour of its own members.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from itertools import chain
@@ -150,20 +150,25 @@ class ShadowSignals:
         telltale gap. Each record then also loses a reference from the opposite side.
         """
         others = [shadow for shadow in self.kept if not any(shadow is each for each in group)]
-        rest = _total(map(ShadowSums.of, others), self.later)
-        own, count = group[0].members, rest.inside.count
+        own = group[0].members
+        count = np.sum([each.members for each in others], axis=0) + (self.later.inside.count if self.later else 0)
         if len(group) > 1 or not _is_opposed(own, count):
-            return rest
-        waiting, thinned = np.ones(len(own), dtype=bool), []
-        for other in sorted(others, key=lambda other: -_disagreement(group[0], other)):
-            dropped = waiting & (other.members != own)
-            waiting &= ~dropped
-            thinned.append(ShadowSums.of(other, left_out=dropped))
-        return replace(_total(thinned, self.later), models=max(1, rest.models - 1))
+            return _total(map(ShadowSums.of, others), self.later)
+        others.sort(key=lambda other: -_disagreement(group[0], other))
+        thinned = _total(map(ShadowSums.of, others, _first_opposed(own, others)), self.later)
+        return replace(thinned, models=max(1, thinned.models - 1))
 
 
 def _total(parts: Iterable[ShadowSums], later: ShadowSums | None) -> ShadowSums:
     return reduce(ShadowSums.plus, chain(parts, [later] if later else []))
+
+
+def _first_opposed(members: Flags, others: Sequence[Shadow]) -> Iterator[Flags]:
+    """For each, the records that it is the first to have on the other side."""
+    waiting = np.ones(len(members), dtype=bool)
+    for other in others:
+        yield (first := waiting & (other.members != members))
+        waiting &= ~first
 
 
 def _disagreement(first: Shadow, second: Shadow) -> float:

@@ -22,12 +22,15 @@ from shadowgraph.verdict.sweep import Sweep
 _RED, _BLUE, _GREEN, _GREY = "#b3261e", "#2563a8", "#1e6b45", "#6b7280"
 _OTHERS = ("#2563a8", "#0f8b8d", "#c77d0a", "#7b4ea3", "#5c8001", "#8d6e63", "#374151")
 _BESIDE: dict[str, Any] = {"xytext": (4, 4), "textcoords": "offset points", "fontsize": 8.5}
+# In inches. A layout engine would draw each chart twice to find them.
+_WIDTH, _MARGINS = 5.6, (0.85, 0.55, 0.3, 0.15)
 _PERCENT = FuncFormatter(lambda value, _: f"{100 * value:g}%")
 
 
 def _axes(x_label: str, y_label: str, height: float) -> tuple[Figure, Axes]:
-    figure = Figure(figsize=(5.6, height), layout="constrained")
-    axes = figure.subplots()
+    figure = Figure(figsize=(_WIDTH, height))
+    left, bottom, right, top = _MARGINS
+    axes = figure.add_axes((left / _WIDTH, bottom / height, 1 - (left + right) / _WIDTH, 1 - (bottom + top) / height))
     axes.set(xlabel=x_label, ylabel=y_label)
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(color="#e5e7eb", linewidth=0.6)

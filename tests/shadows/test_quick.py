@@ -1,7 +1,9 @@
 """Quick shadows: which kind a budget buys, and how the time is used."""
 
+import itertools
 import time
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -51,6 +53,23 @@ def test_more_time_buys_a_costlier_kind(store):
     found = [kind(quick(store, minutes=minutes)) for minutes in (None, 0.01, 0.7, 1, 3, 4.5, 9)]
     assert found == [(20, 200), (20, 200), (20, 200), (24, 200), (None, 200), (None, 300), (None, 600)]
     assert kind(quick(store, trainers=8, minutes=1.1)) == (None, 600)
+
+
+def test_a_recipe_that_augments_is_whole_once_four_fit(store):
+    assert kind(quick(store, replace(LONG, augment=torch.clone), minutes=4.5)) == (None, 600)
+
+
+def test_the_time_that_the_trials_took_is_not_counted_on(store, monkeypatch):
+    assert kind(quick(store, minutes=1)) == (24, 200)
+    clock = itertools.chain([0], itertools.repeat(30))
+    monkeypatch.setattr("shadowgraph.shadows.quick.time", SimpleNamespace(monotonic=clock.__next__))
+    assert kind(quick(store, minutes=1)) == (20, 200)
+
+
+@pytest.mark.parametrize("share", [0.2, 0.5, 0.8])
+def test_a_budget_keeps_the_splits_of_quick_alone(share):
+    alone, timed = (ShadowSettings(quick=True, minutes=minutes).sized_like(share) for minutes in (None, 1))
+    assert (timed.fraction, timed.folds) == (alone.fraction, alone.folds)
 
 
 def test_a_count_rules_out_the_kinds_that_need_more(store):

@@ -7,13 +7,10 @@ from typing import Any
 import ray
 
 from shadowgraph.cluster.tasks import finished_tasks, starmap
-from shadowgraph.parallel import in_turn
 from shadowgraph.scoring.crew import Crew, Shelved
 
 
 class RayCrew(Crew):
-    in_this_process = staticmethod(in_turn)  # A task has one core.
-
     def __init__(self, only_here: bool) -> None:
         """`only_here` says that other nodes may be unable to read the shadows."""
         self._only_here = only_here

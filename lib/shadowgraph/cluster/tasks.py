@@ -57,7 +57,9 @@ def finished_tasks(
     here = ray.get_runtime_context().get_node_id()
     on_this_node = NodeAffinitySchedulingStrategy(here, soft=False)
     place = on_this_node if only_here else "SPREAD"
-    needs: dict[str, Any] = {"num_cpus": cpus, "memory": memory or None, "scheduling_strategy": place}
+    usual: dict[str, Any] = {"num_cpus": cpus, "memory": memory or None, "scheduling_strategy": place}
+    last_resort = {"num_cpus": 0, "scheduling_strategy": on_this_node}
+    needs = usual
 
     def cores() -> int:
         nodes = [
@@ -78,9 +80,10 @@ def finished_tasks(
         with explained(work):
             for number in range(len(jobs)):
                 while number not in finished:
-                    if not (count := at_once or cores()) and needs["num_cpus"]:
-                        # No node that offers a core has room, or the last is gone. The driver's does the work anyway.
-                        needs = {"num_cpus": 0, "scheduling_strategy": on_this_node}
+                    count, before = at_once or cores(), needs
+                    # If no node that offers a core has room, or the last is gone, the driver's does the work anyway.
+                    needs = last_resort if cpus and not count else usual
+                    if needs is last_resort and before is usual:
                         waiting.extendleft(sorted(running.values(), reverse=True))
                         _cancel(running)
                     # Enough to keep every core busy, without putting every job's data in the object store at once.

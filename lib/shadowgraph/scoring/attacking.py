@@ -9,7 +9,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from shadowgraph.data.subject import Subject
-from shadowgraph.parallel import Starmap, in_turn
+from shadowgraph.parallel import Starmap, in_turn, side_by_side
 from shadowgraph.progress import Progress
 from shadowgraph.records import Membership, Rows
 from shadowgraph.scoring.aligning import for_aligning, read_aligned
@@ -65,7 +65,7 @@ class Attacking:
         used = to_use(marks, sources, self.target_digest)
         if len(used) < len(sources) or set(list(used)[:kept]) != {mark.digest for mark in marks[:kept]}:
             return self._as_one_block(task, what_ifs, list(used.values()))
-        jobs = [(block, gathered, each, self.fpr, self.crew.in_this_process) for each in _variants(task, what_ifs)]
+        jobs = [(block, gathered, each, self.fpr) for each in _variants(task, what_ifs)]
         own, *cut_down = self.crew.anywhere(_whole_job, jobs)
         return Outcome(own, cut_down, self.counting.truth, used)
 
@@ -109,11 +109,11 @@ class Attacking:
         return Outcome(own, cut_down, truth and truth.take(np.concatenate(counted[:sample])), used)
 
 
-def _whole_job(block: Block, gathered: Gathered | None, variant: Variant, fpr: float, starmap: Starmap) -> Attacked:
-    """The outputs as they are take longest, so only their job is spread over the cores."""
+def _whole_job(block: Block, gathered: Gathered | None, variant: Variant, fpr: float) -> Attacked:
+    """The outputs as they are take longest, so only their job has threads of its own."""
     if variant.is_what_if:
         return attack(block, gathered, variant)
-    found = attack(block, gathered, variant, starmap)
+    found = attack(block, gathered, variant, side_by_side)
     return Settled.on([found], fpr).applied_to(found)
 
 

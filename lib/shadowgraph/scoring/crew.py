@@ -11,7 +11,7 @@ from functools import partial
 from typing import IO, Any
 
 from shadowgraph.errors import AuditError
-from shadowgraph.parallel import Starmap, in_turn, on_threads, side_by_side
+from shadowgraph.parallel import Starmap, in_turn, on_threads
 
 Shelved = Callable[[], Any]
 """Returns a value that was put aside."""
@@ -29,9 +29,7 @@ class Crew:
     """Runs jobs where the shadows can be read."""
     anywhere: Starmap = staticmethod(on_threads)
     within: Starmap = staticmethod(in_turn)
-    """For jobs that one machine has no room to run side by side, such as a job's own."""
-    in_this_process: Starmap = staticmethod(side_by_side)
-    """For those of its jobs that share its arrays."""
+    """For a job to run jobs of its own."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()

@@ -13,8 +13,7 @@ from shadowgraph.metrics.intervals import Estimate, proportion
 from shadowgraph.metrics.leakage import Leakage, precision_at_prior
 from shadowgraph.metrics.replicas import Replication
 from shadowgraph.metrics.roc import Roc
-from shadowgraph.parallel import Starmap
-from shadowgraph.records import Flags, Floats, Rows, has_both_sides
+from shadowgraph.records import Flags, Rows, has_both_sides
 from shadowgraph.scoring import assessment
 from shadowgraph.scoring.assessment import KnownScores
 from shadowgraph.scoring.by_class import class_exposure
@@ -40,11 +39,6 @@ _ROUND_RATES = (0.01, 0.02, 0.05, 0.1, 0.2)
 _FEWEST_WRONGLY_NAMED = 5  # With fewer, the true threshold may well lie above every non-member.
 
 
-def _measured(scores: Floats, members: Flags, rates: list[float], attacks: int) -> tuple[Leakage, bool]:
-    roc = Roc.of(scores, members)
-    return Leakage.of(roc, rates), roc.beats_chance(tries=attacks)
-
-
 @dataclass(frozen=True)
 class Measuring:
     subject: Subject
@@ -60,8 +54,6 @@ class Measuring:
     whole: Subject
     """With the records that are scored apart, which give the test score."""
     stand_ins: StandInScores | None
-    starmap: Starmap
-    """For each attack's curve and its intervals. A curve is several times as large as its scores."""
 
     def findings(self, records_flagged: Flags | None) -> Findings:
         findings, fpr = self._of_every_attack(), self.settings.fpr
@@ -165,10 +157,11 @@ class Measuring:
     def _of_every_attack(self) -> Findings:
         subject, task, shadows, known, judged = self.subject, self.task, self._shadows, self.known, self.judged
         attacked, fits, quality = judged.attacked, self.attacked.fits, self._quality()
-        jobs = [(scores, known.members, self.rates, len(known.scores)) for scores in known.scores.values()]
-        curves = dict(zip(known.scores, self.starmap(_measured, jobs), strict=True))
-        leakages = {name: self._counted(name, leakage) for name, (leakage, _) in curves.items()}
-        better_than_chance = [name for name, (_, beats_chance) in curves.items() if beats_chance]
+        leakages, better_than_chance = {}, []
+        for name in known.scores:  # One curve at a time, as each is larger than its scores.
+            roc = known.roc(name)
+            leakages[name] = self._leakage(name, roc)
+            better_than_chance += [name] * roc.beats_chance(tries=len(known.scores))
         people, truth, aside = self.counting.people, self.counting.truth, self.counting.aside
         held_out_HN = self.attacked.records.members_HN
         own = None if self.attacked.on_pool else shadows
@@ -225,7 +218,8 @@ class Measuring:
             run_to_run=assessment.run_to_run(attacked, self.settings.fpr),
         )
 
-    def _counted(self, attack: str, leakage: Leakage) -> Leakage:
+    def _leakage(self, attack: str, roc: Roc) -> Leakage:
+        leakage = Leakage.of(roc, self.rates)
         return replace(leakage, auc=self.stand_ins.auc(attack)) if self.stand_ins else leakage
 
     def _by_class(self, attack: str, flagged: Flags | None) -> list[ClassLeakage]:

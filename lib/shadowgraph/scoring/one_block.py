@@ -20,7 +20,7 @@ from shadowgraph.scoring.aligning import signals_of
 from shadowgraph.scoring.blocks import Block
 from shadowgraph.scoring.fits import Fits
 from shadowgraph.scoring.leaves import ShadowFile, files_of
-from shadowgraph.scoring.shadow_sums import Gathered, Shadows, as_shadow, gather
+from shadowgraph.scoring.shadow_sums import Gathered, Kept, Shadows, gather
 from shadowgraph.tasks import Task
 
 
@@ -90,7 +90,7 @@ def observe(block: Block, gathered: Gathered | None, variant: Variant, starmap: 
         return seen
 
     def signals(shadows: Shadows) -> ShadowSignals:
-        kept = starmap(as_shadow, [(each, task) for each in shadows.kept])
+        kept = starmap(Kept.for_task, [(each, task) for each in shadows.kept])
         return ShadowSignals.of(list(kept), shadows.sums.get(task.outputs))
 
     on_target, pool = signals(gathered.on_target), gathered.on_pool

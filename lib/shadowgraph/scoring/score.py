@@ -63,18 +63,7 @@ def score(
             judged = FlagsAndRisk.of(attacked.people, attacked.noise, counting.aside, fpr)
         known, stand_ins = known_of(attacked, counting.truth, counting.of_record)
         measuring = Measuring(
-            subject,
-            task,
-            attacked,
-            counting,
-            judged,
-            known,
-            settings,
-            replication,
-            are_clones,
-            whole,
-            stand_ins,
-            crew.within,
+            subject, task, attacked, counting, judged, known, settings, replication, are_clones, whole, stand_ins
         )
         findings = measuring.findings(each_record.flagged)
     what_if = []

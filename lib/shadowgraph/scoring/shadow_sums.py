@@ -16,7 +16,7 @@ from shadowgraph.attacks.sums import Shadow, ShadowSums, is_part_of_a_round, num
 from shadowgraph.errors import InputError
 from shadowgraph.parallel import Starmap
 from shadowgraph.progress import Progress
-from shadowgraph.records import Predictions
+from shadowgraph.records import Flags, Predictions
 from shadowgraph.scoring.aligning import Aligned, Mark, signals_of
 from shadowgraph.tasks import Task
 
@@ -26,13 +26,29 @@ _SMALLEST_BATCH, _MOST_BATCHES = 16, 64  # Fixed, so that sums are added alike w
 
 
 @dataclass(frozen=True)
+class Kept:
+    """A shadow that will be held out. It waits as its outputs, or as every task's signals, whichever is smaller."""
+
+    members: Flags
+    waiting: Aligned | dict[str, Shadow]
+
+    @classmethod
+    def of(cls, tasks: Sequence[Task], read: Aligned) -> Self:
+        if read.model.size < len(tasks) * read.model.outputs_NC.size:
+            return cls(read.members, read)
+        return cls(read.members, {task.outputs: _as_shadow(read, task) for task in tasks})
+
+    def for_task(self, task: Task) -> Shadow:
+        return _as_shadow(self.waiting, task) if isinstance(self.waiting, Aligned) else self.waiting[task.outputs]
+
+
+@dataclass(frozen=True)
 class Shadows:
     """Some shadows on one list of records."""
 
     records: Predictions
     """With no outputs."""
-    kept: list[Aligned]
-    """Their signals are made when a variant needs them. Those of all the variants are several times as large."""
+    kept: list[Kept]
     sums: dict[str, ShadowSums]
     """Of the others, by each task's outputs."""
 
@@ -40,8 +56,8 @@ class Shadows:
     def of(cls, tasks: Sequence[Task], read: Aligned, keep: bool) -> Self:
         records = replace(read.model, outputs_NC=np.zeros((len(read.model), 0)), detail=None)
         if keep:
-            return cls(records, [read], {})
-        return cls(records, [], {task.outputs: ShadowSums.of(as_shadow(read, task)) for task in tasks})
+            return cls(records, [Kept.of(tasks, read)], {})
+        return cls(records, [], {task.outputs: ShadowSums.of(_as_shadow(read, task)) for task in tasks})
 
     def plus(self, other: Self) -> Self:
         both = {name: each.plus(other.sums[name]) for name, each in self.sums.items() if name in other.sums}
@@ -64,11 +80,11 @@ class Gathered:
         return type(self)(self.marks + other.marks, self.on_target.plus(other.on_target), pool)
 
     @property
-    def kept(self) -> list[Aligned]:
+    def kept(self) -> list[Kept]:
         return (self.on_pool or self.on_target).kept
 
 
-def as_shadow(read: Aligned, task: Task) -> Shadow:
+def _as_shadow(read: Aligned, task: Task) -> Shadow:
     return Shadow(signals_of(read.model, task, read.suited), read.members, read.file)
 
 

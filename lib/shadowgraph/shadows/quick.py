@@ -31,17 +31,20 @@ def made_quick(store: Store, whole: ShadowSpec, time_shadows: TimeShadows, read_
     kinds = _that_run(store, whole, shortcuts, read_only)
     chosen, spec = next(kinds)
     if minutes := settings.minutes:
+
+        def left() -> float:
+            return max(minutes - (time.monotonic() - started) / 60, _LEAST_MINUTES)
+
         is_in_reach = True  # Each kind costs more than the last, so after one miss only stored shadows could serve.
         for shortcut, stronger in kinds:
             count = min(shortcut.worth_it_from, len(settings.wanted))
             if count < shortcut.worth_it_from > QUICK_COUNT:
                 continue
             if missing := _missing(store, with_count(stronger, count)):
-                is_in_reach = is_in_reach and _minutes_for(missing, store, stronger, time_shadows) <= minutes
+                is_in_reach = is_in_reach and _minutes_for(missing, store, stronger, time_shadows) <= left()
             if is_in_reach or not missing:
                 chosen, spec, is_in_reach = shortcut, stronger, True
-        left = max(minutes - (time.monotonic() - started) / 60, _LEAST_MINUTES)
-        spec = replace(spec, settings=spec.settings.model_copy(update={"minutes": left}))
+        spec = replace(spec, settings=spec.settings.model_copy(update={"minutes": left()}))
     log.info("Quick shadows: %s.", chosen)
     return spec
 

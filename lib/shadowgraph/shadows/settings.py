@@ -84,9 +84,11 @@ class ShadowSettings(TrainingSettings):
 
     def sized_like(self, member_share: float) -> Self:
         """With the balanced folds that come nearest to that share of the records."""
-        if self.count is not None and self.count < 2 * _MOST_FOLDS:
+        # A budget adds to the shadows that `quick` alone gives. It might end before a round of other folds did.
+        count = QUICK_COUNT if self.quick and self.count is None else self.count
+        if count is not None and count < 2 * _MOST_FOLDS:
             # One round of them all. Holding a shadow out takes a reference from each side, so each needs two.
-            folds, least = max(self.count, 2), 2 if self.count >= 4 else 1
+            folds, least = max(count, 2), 2 if count >= 4 else 1
             designs = [(folds, left_out) for left_out in range(least, folds - least + 1)]
         else:
             designs = [(folds, left_out) for folds in range(2, _MOST_FOLDS + 1) for left_out in range(1, folds)]

@@ -28,10 +28,12 @@ def shortcuts(recipe: Recipe, settings: TrainingSettings, members: int, side: in
     if settings.stop_after_epochs or enough_epochs(recipe.batch_size) >= recipe.epochs:
         return []
     slower, found = _SLOWER_IF_AUGMENTED if recipe.augment else 1, list[Shortcut]()
+    whole = Shortcut({}, _WHOLE_FROM // slower)
     can_shrink = side is not None and side >= _SMALLEST_TO_SHRINK and not recipe.frozen
     for size, length, count in _STAGES:
         epochs = min(max(round(slower * length * recipe.epochs), enough_epochs(recipe.batch_size)), recipe.epochs)
-        if not (can_shrink if size < 1 else epochs < recipe.epochs):
+        is_cheaper = count * epochs < whole.worth_it_from * recipe.epochs if found else epochs < recipe.epochs
+        if not (can_shrink if size < 1 else is_cheaper):
             continue
         update: dict[str, Any] = {"epochs": epochs} | ({"image_size": round(size * side)} if side and size < 1 else {})
         changes = {name: value for name, value in settings.changes.items() if name != "epochs"}
@@ -43,4 +45,4 @@ def shortcuts(recipe: Recipe, settings: TrainingSettings, members: int, side: in
         update |= {"changes": changes} if changes != settings.changes else {}
         if all(each.settings != update for each in found):
             found.append(Shortcut(update, count))
-    return [*found, Shortcut({}, _WHOLE_FROM // slower)]
+    return [*found, whole]

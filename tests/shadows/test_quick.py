@@ -100,6 +100,7 @@ def test_the_cheapest_kind_suits_the_recipe(store, changed, expected, batch_size
     spec = quick(store, replace(LONG, **changed))
     payload = spec.training.payload
     assert (spec.settings.count, kind(spec)) == (4, expected)
+    assert spec.is_brief == (expected != (None, 75))
     assert (payload["batch_size"], "average_weights" in payload) == (batch_size, averages)
 
 

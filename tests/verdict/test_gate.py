@@ -14,7 +14,7 @@ from shadowgraph.metrics.resemblance import Resemblance
 from shadowgraph.metrics.roc import OperatingPoint, TopPrecision
 from shadowgraph.report.text import markdown
 from shadowgraph.verdict.change import compare
-from shadowgraph.verdict.exposure import ClassExposure
+from shadowgraph.verdict.exposure import ClassExposure, GroupLeakage
 from shadowgraph.verdict.gate import GateSettings, judge_gate
 from shadowgraph.verdict.rules import RULES
 from shadowgraph.verdict.summary import RunSummary, Verdict
@@ -60,6 +60,11 @@ def run(learned=None, loss=None, **changes):
         (run(leakage((0.025, 0.02, 0.04)), better_than_chance=["learned"]), "passed", "leak"),
         (run(leakage((0.04, 0.035, 0.045)), better_than_chance=["learned"]), "undecided", "leak"),
         (run(leakage((0.04, 0.035, 0.045)), better_than_chance=["learned"], shadows=16), "passed", "leak"),
+        (
+            run(leakage((0.025, 0.02, 0.04)), better_than_chance=["learned"], attacks_run=["lira_student"]),
+            "undecided",
+            "leak",
+        ),
         (run(flags_true_fpr=Estimate(0.03, 0.02, 0.04)), "undecided", "inconclusive"),
         (run(leakage((0.12, 0.0, 0.36)), better_than_chance=["learned"]), "undecided", "leak"),
         (run(leakage((0.15, 0.11, 0.2)), better_than_chance=["learned"]), "crossed", "serious"),
@@ -68,6 +73,26 @@ def run(learned=None, loss=None, **changes):
 )
 def test_a_ceiling_of_five_percent(given, outcome, level):
     assert (judge_gate(GateSettings(max_tpr=0.05), given).outcome, given.verdict.level) == (outcome, level)
+
+
+@pytest.mark.parametrize(("shadows", "outcome"), [(4, "undecided"), (16, "passed")])
+def test_few_shadows_of_a_regression_leave_room_for_half_as_many_again(shadows, outcome):
+    found = run(leakage((0.175, 0.117, 0.216)), better_than_chance=["learned"], shadows=shadows)
+    assert judge_gate(GateSettings(max_tpr=0.27), found).outcome == "passed"
+    assert judge_gate(GateSettings(max_tpr=0.27), replace(found, attacks_run=["lira_student"])).outcome == outcome
+
+
+@pytest.mark.parametrize(("own_fpr", "level"), [(0.02, "serious"), (0.7, "none_found")])
+def test_a_group_whose_members_stand_out_from_its_other_records_is_a_serious_leak(own_fpr, level):
+    verdict = run(by_group=[GroupLeakage("region", "Isles", 60, Estimate(0.78, 0.6, 0.9), own_fpr, "more")]).verdict
+    assert verdict.level == level
+    assert ("of one group" in verdict.headline and "Where region is Isles, 78%" in verdict.detail) == (own_fpr < 0.1)
+
+
+def test_brief_shadows_are_blamed_on_quick_and_not_on_the_recipe():
+    found = run(resemblance=replace(ALIKE, resembles=False), shadows_are_brief=True)
+    assert "--quick shortened" in found.verdict.detail
+    assert "own recipe" not in found.verdict.detail
 
 
 def test_a_shifted_test_file_crosses_a_ceiling_only_if_the_shadows_do_too():

@@ -228,7 +228,7 @@ def _context(config: AuditConfig, reference: Reference, spec: ShadowSpec | None,
         reproduce=reproduce,
         scrape=asdict(observed.scraped.facts) if observed.scraped else None,
         match=observed.match_counts,
-        shadow_recipe=spec.settings.recipe if spec else None,
+        shadow_recipe=spec.settings.recipe + ", shortened" * spec.is_brief if spec else None,
         shadows_use_views=bool(spec and spec.training.trains_on_views),
         records_in_both=max(observed.subject.copies, reference.in_both),  # The latter counts near copies too.
         advice=FAMILIES[family].advice if family else None,

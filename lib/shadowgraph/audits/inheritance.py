@@ -30,7 +30,7 @@ _SHARE_OF_A_FOLD = 0.8
 
 def with_inheritance(scored: RunScores, spec: ShadowSpec, shadows: Sequence[Artifact], are_clones: bool) -> RunScores:
     training = spec.training
-    findings = replace(scored.findings, shadows_are_networks=training.can_use_gpu)
+    findings = replace(scored.findings, shadows_are_networks=training.can_use_gpu, shadows_are_brief=spec.is_brief)
     if inherited := training.inherited or _shared_by(shadows):
         findings = replace(findings, inheritance=_tested(inherited, scored))
     elif training.can_use_gpu or not are_clones:  # An estimator's clone has been looked through, and runs no recipe.

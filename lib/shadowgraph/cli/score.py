@@ -38,7 +38,7 @@ def score(
     *,
     chosen: Chosen,
 ) -> None:
-    """Attack a prediction table, and write a run's files. Starts no cluster."""
+    """Attack a prediction table, and write a run's files. Starts no cluster, but uses one that it runs in."""
     from shadowgraph.audits.run_files import PEOPLE, SUBMISSION, check_run_folder
     from shadowgraph.audits.score_options import score_as_chosen
     from shadowgraph.shadows.shadow_set import ShadowSet

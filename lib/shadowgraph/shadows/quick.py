@@ -46,7 +46,7 @@ def made_quick(store: Store, whole: ShadowSpec, time_shadows: TimeShadows, read_
                 chosen, spec, is_in_reach = shortcut, stronger, True
         spec = replace(spec, settings=spec.settings.model_copy(update={"minutes": left()}))
     log.info("Quick shadows: %s.", chosen)
-    return spec
+    return replace(spec, is_brief=bool(chosen.settings))
 
 
 def _that_run(

@@ -28,7 +28,9 @@ class ShadowSettings(TrainingSettings):
     count: int | None = option(
         None, "How many shadows. Pairs need an even number. Default: 4 to 40, by the records.", ge=0, le=MOST_SHADOWS
     )
-    minutes: PositiveFloat | None = option(None, "A time budget: train as many pairs as fit, up to the count or 256.")
+    minutes: PositiveFloat | None = option(
+        None, "A time budget: as many as fit, up to the count or 256. `quick` fits their length to it."
+    )
     quick: bool = option(False, "Brief shadows: the most attack for the time, or for `minutes`. At least 4.")
     fraction: float = option(0.5, "The share of the records that each shadow trains on.", gt=0, lt=1)
     folds: int | None = option(

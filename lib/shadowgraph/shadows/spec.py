@@ -33,6 +33,8 @@ class ShadowSpec:
     settings: ShadowSettings
     pool: Reference | None = None
     file_attack: FileAttack | None = field(default=None, kw_only=True)
+    is_brief: bool = field(default=False, kw_only=True)
+    """Whether `quick` shortened its recipe."""
 
     def __post_init__(self) -> None:
         if self.pool and self.pool.form != self.training.reference.form:

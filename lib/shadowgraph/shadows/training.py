@@ -97,7 +97,7 @@ def train_shadows(
     deadline = time.monotonic() + 60 * settings.minutes if settings.minutes else None
     ready = find_shadows(store, spec, verify=verify) if stored is None else dict(stored)
     reused, missing = set(ready), missing_shadows(spec, ready)
-    to_train = f"as many as fit in {settings.minutes:.3g} min" if deadline and missing else len(missing)
+    to_train = f"as many as fit in {duration(60 * settings.minutes)}" if settings.minutes and missing else len(missing)
     log.info("Shadows: %d reused, %s to train.", len(ready), to_train)
     for shadow, artifact in ready.items():
         on_ready(shadow, artifact)

@@ -67,7 +67,7 @@ def _stronger_attack(
     if run.shadows_use_views and run.views == 1 and any(margins.with_views(each, chance) > limit for each in figures):
         how = "asking about more views of each record could cross it. Set `views`, or give a table's view columns."
         return GateResult("undecided", f"{opening} that {how}")
-    if any(margins.with_more_shadows(each, chance, run.shadows) > limit for each in figures):
+    if any(margins.with_more_shadows(each, chance, run) > limit for each in figures):
         how = f"more shadows could cross it. Give {margins.ENOUGH_SHADOWS} shadows, in place of {run.shadows}."
         return GateResult("undecided", f"{opening} that {how}", wants_shadows=True)
     return None

@@ -57,6 +57,8 @@ def worse_than_chance(findings: Findings) -> str | None:
 
 def why_unlike(findings: Findings) -> str:
     """Advice for shadows that don't behave as the target does."""
+    if findings.shadows_are_brief:
+        return "--quick shortened their recipe. Leave it out, or give --minutes enough for the whole recipe."
     if is_exact(findings):
         return (
             "Replicas show that they have its recipe, so the cause is their size or chance. Train them on about as "

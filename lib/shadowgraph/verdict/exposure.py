@@ -25,6 +25,11 @@ class GroupLeakage:
     """Whether it is exposed more, or less, than the other members, beyond chance."""
 
     @property
+    def least_lead(self) -> float:
+        """Of its members over its own non-members. A shared threshold may name many of both."""
+        return 0.0 if self.fpr is None else self.tpr.low - self.fpr
+
+    @property
     def is_of_rare_values(self) -> bool:
         return self.value in (POOLED, WORST_POOLED)
 

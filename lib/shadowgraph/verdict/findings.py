@@ -150,6 +150,8 @@ class Findings:
     """If the members are known, but held-out shadows' non-members stand in for the target's."""
     shadows_are_clones: bool = False
     shadows_are_networks: bool = False
+    shadows_are_brief: bool = False
+    """Whether `quick` shortened their recipe."""
     inheritance: Inheritance | None = None
     """If every shadow starts with fitted state, such as frozen layers."""
     foresight: Foresight | None = None
@@ -198,6 +200,12 @@ class Findings:
         lows = {place: each.tpr.found.low for place, each in enumerate(self.class_exposure) if each.tpr}
         worst = max(lows, key=lows.__getitem__, default=None)
         return None if worst is None or lows[worst] <= self.fpr else self.class_exposure[worst]
+
+    @property
+    def worst_group(self) -> GroupLeakage | None:
+        """Of those that are more exposed than the rest, the one that is most clearly so."""
+        more = (each for each in self.by_group if each.differs == "more")
+        return max(more, key=lambda each: each.least_lead, default=None)
 
     @property
     def headline_attack(self) -> str:

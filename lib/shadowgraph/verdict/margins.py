@@ -7,6 +7,7 @@ from shadowgraph.metrics.intervals import Estimate
 from shadowgraph.verdict.findings import Findings
 
 ENOUGH_SHADOWS, _GAIN_FROM_MORE_SHADOWS = 16, 0.1
+_GAIN_FOR_SIGNED_ERRORS = 0.3  # Their attacks need each record's own spread, which few shadows don't give.
 _GAIN_FROM_VIEWS = 0.5
 _MOST_FROM_RUN_TO_RUN = 0.02
 _FAR_MORE_RECORDS = 5
@@ -24,9 +25,13 @@ def class_is_under(figure: ClassFigure | None, chance: float, ceiling: float, re
     return found.high <= ceiling or (well_under and found.value <= ceiling and (replicated or found.low <= chance))
 
 
-def with_more_shadows(figure: Estimate, chance: float, shadows: int) -> float:
+def with_more_shadows(figure: Estimate, chance: float, findings: Findings) -> float:
     """How high the upper limit could go with plenty of shadows. docs/methods.md has the gains that were measured."""
-    gain = _GAIN_FROM_MORE_SHADOWS * max(ENOUGH_SHADOWS / shadows - 1, 0)
+    is_steep = (
+        "lira_student" in findings.attacks_run and chance == findings.fpr
+    )  # Only in the tail, and so not the AUC.
+    gain = _GAIN_FOR_SIGNED_ERRORS if is_steep else _GAIN_FROM_MORE_SHADOWS
+    gain *= max(ENOUGH_SHADOWS / findings.shadows - 1, 0)
     return min(figure.high + gain * max(figure.value - chance, 0) * (1 - figure.value), 1)
 
 

@@ -19,7 +19,7 @@ _SHARE_THAT_IS_NO_MEMBERS = 0.15
 
 def reach_verdict(findings: Findings) -> Verdict:
     """Whatever the level, the detail names each check that failed."""
-    leaks = findings.better_than_chance or findings.worst_class
+    leaks = findings.better_than_chance or findings.worst_class or _exposed_group(findings)
     verdict = _reason_to_doubt(findings) or (_leak(findings) if leaks else _no_leak(findings))
     withheld = findings.flags_withheld and f"The flags are withheld: {findings.flags_withheld}."
     unlike = checks.unlike_shadows(findings)
@@ -51,14 +51,15 @@ def _leak(findings: Findings) -> Verdict:
     serious = many_named or leakage.auc.low >= _SERIOUS_AUC
     # At a higher rate, an attacker gets to 1% by keeping that share of the names.
     in_worst = worst.tpr.found.low * min(_RATE_OF_THE_LEVELS / findings.fpr, 1) if worst and worst.tpr else 0
-    only_a_class = not serious and (in_worst >= _SERIOUS_TPR or not findings.better_than_chance)
-    detail = " ".join(
-        filter(None, [_what_an_attacker_can(findings, serious and not many_named), exposed_class(findings)])
-    )
+    group, only = _exposed_group(findings), ""
+    if not serious and (group or in_worst >= _SERIOUS_TPR or not findings.better_than_chance):
+        only = " of one group" if group and in_worst < _SERIOUS_TPR else " of one class"
+    overall = _what_an_attacker_can(findings, serious and not many_named)
+    detail = " ".join(filter(None, [overall, exposed_class(findings), only and group]))
     weak = next((each.message for each in faults(findings, "no_rise")), None)
     if weak:
         detail += f" The leak may be larger. {weak}"
-    serious |= in_worst >= _SERIOUS_TPR
+    serious |= in_worst >= _SERIOUS_TPR or bool(group)
     if not (serious or weak or checks.missing_truth(findings)):
         if _is_slight(findings):
             return Verdict("leak", "These attacks found only a slight leak.", detail, tolerable=True)
@@ -71,7 +72,7 @@ def _leak(findings: Findings) -> Verdict:
     return Verdict(
         "serious" if serious else "leak",
         f"This model {'probably ' if findings.basis == 'held_out_shadows' else ''}leaks which {findings.unit}"
-        f"{' of one class' if only_a_class else ''} it was trained on{', and the leak is serious' if serious else ''}.",
+        f"{only} it was trained on{', and the leak is serious' if serious else ''}.",
         detail,
     )
 
@@ -111,6 +112,15 @@ def exposed_class(findings: Findings) -> str | None:
         f"The most exposed are the {worst.members:,} members of {worst}: {value} of them can be named ({low} to "
         f"{high}), while wrongly naming {percent(findings.fpr)} of the others like them."
     )
+
+
+def _exposed_group(findings: Findings) -> str | None:
+    """The worst group, if its leak is serious."""
+    worst = findings.worst_group
+    if worst is None or worst.least_lead * min(_RATE_OF_THE_LEVELS / findings.fpr, 1) < _SERIOUS_TPR:
+        return None
+    value, low, high = map(percent, astuple(worst.tpr))
+    return f"Where {worst}, {value} of the members can be named ({low} to {high})."
 
 
 def _is_slight(findings: Findings) -> bool:

@@ -84,7 +84,9 @@ def test_few_shadows_of_a_regression_leave_room_for_half_as_many_again(shadows, 
 
 @pytest.mark.parametrize(("own_fpr", "level"), [(0.02, "serious"), (0.7, "none_found")])
 def test_a_group_whose_members_stand_out_from_its_other_records_is_a_serious_leak(own_fpr, level):
-    verdict = run(by_group=[GroupLeakage("region", "Isles", 60, Estimate(0.78, 0.6, 0.9), own_fpr, "more")]).verdict
+    found = run(by_group=[GroupLeakage("region", "Isles", 60, Estimate(0.78, 0.6, 0.9), own_fpr, "more")])
+    assert "does not hold where region is Isles" in judge_gate(GateSettings(max_tpr=0.05), found).reason
+    verdict = found.verdict
     assert verdict.level == level
     assert ("of one group" in verdict.headline and "Where region is Isles, 78%" in verdict.detail) == (own_fpr < 0.1)
 

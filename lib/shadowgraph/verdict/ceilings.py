@@ -103,6 +103,8 @@ def judge_ceiling(ceiling: Ceiling, named: str | None, run: RunSummary) -> GateR
     if unsettled := _unsettled_class(ceiling, run) or near:
         return unsettled
     covers = " It holds for every class too." if run.class_exposure else ""
+    if ceiling.chance == run.fpr and (group := run.worst_group) and group.tpr.low > limit:
+        covers += f" It does not hold where {group}, which only --max-group-tpr would judge."
     passed = f"{own}, and every attack's upper limit is under {ceiling}.{covers}"
     return GateResult("passed", " ".join(filter(None, [passed, checks.unseen_near_copies(run)])))
 

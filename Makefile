@@ -64,6 +64,7 @@ bench-check: install
 
 bench-attacks: install
 	$(BIN)/python -m tests.benchmarks.time_to_power $(DATA)
+	$(BIN)/python -m tests.benchmarks.quick_curve $(DATA) build/quick-curve
 	$(BIN)/python -m tests.benchmarks.views $(DATA)/cifar100
 	$(BIN)/python -m tests.benchmarks.attacks $(DATA)/cifar100
 	$(BIN)/python -m tests.benchmarks.attacks $(DATA)/mnist

@@ -262,7 +262,8 @@ def train_shadows(
     with temporary_folder() as scratch, Workers() as workers:
         store = open_store(scratch)
         reference = keep(store, Key("datasets", {}), examples, label_kind=label_kind)
-        spec = made_quick(store, specify_shadows(store, reference, settings, None, live), workers.time_shadows)
+        whole = specify_shadows(store, reference, settings, None, live)
+        spec = made_quick(store, whole, workers.time_shadows, workers.train)
         trained = shadows.train_shadows(store, spec, workers.train)
         return [shadows.read_shadow(each, examples.class_names) for each in trained.artifacts]
 

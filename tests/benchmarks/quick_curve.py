@@ -3,7 +3,7 @@
     python -m tests.benchmarks.quick_curve DATA KEPT [--train-only] [KIND:COUNT ...]
 
 DATA holds cifar100/ and outputs/. A KIND is a number from 0, the cheapest. The shadows stay in KEPT, as they take
-about two and a half hours of one core. They attack the target in outputs/, and then each of its four shadows.
+about two hours of one core. They attack the target in outputs/, and then each of its four shadows.
 """
 
 import argparse
@@ -26,7 +26,7 @@ from shadowgraph.shadows.worker import TABLE
 from shadowgraph.storage.locations import open_store
 
 MEMBERS = 30_000
-POINTS = "0:4", "1:4", "1:8", "1:12", "2:8", "2:12", "3:8", "4:8"
+POINTS = "0:4", "1:4", "1:8", "1:12", "2:4", "2:8", "3:4", "3:8", "4:4"
 
 
 def kind_of_shadow(data, store, kind, count):

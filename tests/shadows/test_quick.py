@@ -19,6 +19,7 @@ from shadowgraph.models.recipe import Recipe
 from shadowgraph.models.recipes import two_layer
 from shadowgraph.provenance.source import LiveRecipe
 from shadowgraph.shadows.quick import made_quick
+from shadowgraph.shadows.replicas import WithReplicas
 from shadowgraph.shadows.settings import ShadowSettings
 from shadowgraph.shadows.spec import specify_shadows
 from shadowgraph.shadows.timing import Pace
@@ -34,15 +35,22 @@ def linear(shape, classes):
 LONG = Recipe(linear, batch_size=1, epochs=600)
 
 
-def quick(store, given=LONG, trainers=1, **settings):
-    """A whole shadow is said to take a minute."""
+def quick(store, given=LONG, trainers=1, on_members=0.5, **settings):
+    """A whole shadow is said to take a minute, and any to be right on 40% of its non-members."""
 
     def pace(store, spec):
         chosen = spec.settings
         return Pace(60 * (chosen.epochs or 600) / 600 * ((chosen.image_size or 32) / 32) ** 2, trainers, "a test")
 
+    def train(order):
+        for shadow in order.shadows:
+            facts = {"member_accuracy": on_members, "non_member_accuracy": 0.4, "learned": True}
+            facts |= {"seconds": 1, "device": "a test"}
+            artifacts.commit(store, order.spec.key(shadow).folder, {TABLE: b""}, {}, facts)
+            yield shadow
+
     asked, live = ShadowSettings(quick=True, **settings), None if given is None else LiveRecipe(given)
-    return made_quick(store, specify_shadows(store, reference_of(store, 40, 32), asked, None, live), pace)
+    return made_quick(store, specify_shadows(store, reference_of(store, 40, 32), asked, None, live), pace, train)
 
 
 def kind(spec):
@@ -53,6 +61,15 @@ def test_more_time_buys_a_costlier_kind(store):
     found = [kind(quick(store, minutes=minutes)) for minutes in (None, 0.01, 0.7, 1, 3, 4.5, 9)]
     assert found == [(20, 200), (20, 200), (20, 200), (24, 200), (None, 200), (None, 300), (None, 600)]
     assert kind(quick(store, trainers=8, minutes=1.1)) == (None, 600)
+
+
+def test_shadows_that_already_remember_stay_brief_until_twelve_whole_ones_fit(store):
+    found = [kind(quick(store, minutes=minutes, on_members=0.8)) for minutes in (3, 4.5, 9, 12.5)]
+    assert found == [(None, 200), (None, 200), (None, 200), (None, 600)]
+
+
+def test_shadows_that_remember_everything_have_nothing_to_lose_by_longer_training(store):
+    assert kind(quick(store, minutes=4.5, on_members=0.99)) == (None, 300)
 
 
 def test_a_recipe_that_augments_is_whole_once_four_fit(store):
@@ -100,7 +117,7 @@ def test_the_cheapest_kind_suits_the_recipe(store, changed, expected, batch_size
     spec = quick(store, replace(LONG, **changed))
     payload = spec.training.payload
     assert (spec.settings.count, kind(spec)) == (4, expected)
-    assert spec.is_brief == (expected != (None, 75))
+    assert WithReplicas.of(spec, np.ones(40, bool)).is_brief == (expected != (None, 75))
     assert (payload["batch_size"], "average_weights" in payload) == (batch_size, averages)
 
 

@@ -97,7 +97,7 @@ class Examination:
         if to_retrain and spec:
             to_retrain(spec)
         whole = spec  # What is found of a briefer recipe would not hold for the target's.
-        spec = made_quick(store, spec, workers.time_shadows) if spec and not to_retrain else spec
+        spec = made_quick(store, spec, workers.time_shadows, workers.train) if spec and not to_retrain else spec
 
         observe = partial(_observe, target, reference, truth)
         (observed, task), self._early = _observe_and_train(observe, target.is_remote, store, spec, workers)

@@ -67,7 +67,7 @@ def forecast(config: AuditConfig) -> Iterator[str]:
             training = 0.0
             yield "Shadows: none."
         elif spec := choice.in_advance(model, InMemory()):
-            training = yield from _shadows(store, made_quick(store, spec, _pace_here, read_only=True))
+            training = yield from _shadows(store, made_quick(store, spec, _pace_here, train=None))
         else:
             yield "Shadows: of the stock learner that proves most like the target, once its answers are in."
     if config.score.sensitive:

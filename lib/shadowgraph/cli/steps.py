@@ -128,7 +128,7 @@ def train(dataset: Dataset, out: OutFolder, store: OwnStore = None, *, chosen: C
     check_writable(kept)
     spec = specify_shadows(kept, ingested(kept, reading), settings, reading)
     with Workers() as ray:
-        spec = made_quick(kept, spec, ray.time_shadows)
+        spec = made_quick(kept, spec, ray.time_shadows, ray.train)
         tables = ShadowFolder(folder, spec, inputs)
         done = train_shadows(kept, spec, ray.train, on_ready=tables.add)
     tables.finish()

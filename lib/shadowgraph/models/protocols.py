@@ -78,6 +78,8 @@ class Shortcut:
     """Those that it changes."""
     worth_it_from: int
     """How many such shadows it takes to beat the cheaper kinds that would fit in the same time."""
+    if_briefer_remember: float = 0
+    """How many it takes instead, if those already remember much of their records. 0 if that makes no difference."""
 
     def __str__(self) -> str:
         named = {name: value for name, value in self.settings.items() if name != "changes"}

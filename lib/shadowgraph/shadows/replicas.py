@@ -23,6 +23,10 @@ class WithReplicas(ShadowSpec):
     members: Flags = field(default_factory=lambda: np.zeros(0, dtype=bool))
     """The target's, among the reference's records."""
 
+    @classmethod
+    def of(cls, spec: ShadowSpec, members: Flags) -> "WithReplicas":
+        return cls(spec.training, spec.settings, None, members, file_attack=spec.file_attack, is_brief=spec.is_brief)
+
     def key(self, shadow: int) -> Key:
         if shadow >= 0:
             return super().key(shadow)
@@ -47,7 +51,7 @@ def with_replicas(spec: ShadowSpec, subject: Subject) -> ShadowSpec:
     reference, truth = spec.training.reference, subject.truth
     known = reference.membership()
     if known and reference.trainable is not None:  # It has a whole training file.
-        return WithReplicas(spec.training, spec.settings, None, known.member, file_attack=spec.file_attack)
+        return WithReplicas.of(spec, known.member)
     if spec.pool or truth is None or not has_both_sides(truth.member[truth.known]):
         return spec
     if known is not None:
@@ -57,4 +61,4 @@ def with_replicas(spec: ShadowSpec, subject: Subject) -> ShadowSpec:
         members, unknown = truth.member[rows], int(((rows < 0) | ~truth.known[rows]).sum()) - subject.copies
     if unknown > 0:
         return spec
-    return WithReplicas(spec.training, spec.settings, None, members, file_attack=spec.file_attack)
+    return WithReplicas.of(spec, members)

@@ -11,9 +11,11 @@ from shadowgraph.models.protocols import Shortcut
 from shadowgraph.models.recipe import Recipe
 from shadowgraph.models.settings import TrainingSettings
 
+_BRIEF = 1 / 3
 # Shares of the image's side and of the epochs, and how many must fit. At half the side, as much time gave less.
-_STAGES = ((5 / 8, 1 / 3, 4), (3 / 4, 1 / 3, 4), (1, 1 / 3, 8), (1, 1 / 2, 8))
-_WHOLE_FROM = 8  # So many whole ones match any number of briefer ones.
+_STAGES = ((5 / 8, _BRIEF, 4), (3 / 4, _BRIEF, 4), (1, _BRIEF, 8), (1, 1 / 2, 8))
+# So many whole ones match any number of briefer ones: of those that remember little, and of those that remember much.
+_WHOLE_FROM, _WHOLE_FROM_AT_MOST = 8, 12
 _SLOWER_IF_AUGMENTED = 2  # Such a recipe remembers late, so all its stages are that much longer, and come sooner.
 _FEWEST_STEPS, _SMALLEST_TO_SHRINK = 1500, 28
 _SMALL_BATCH = 32  # Up to this size the optimiser is much of a step, and twice the batch learns as much in an epoch.
@@ -28,7 +30,7 @@ def shortcuts(recipe: Recipe, settings: TrainingSettings, members: int, side: in
     if settings.stop_after_epochs or enough_epochs(recipe.batch_size) >= recipe.epochs:
         return []
     slower, found = _SLOWER_IF_AUGMENTED if recipe.augment else 1, list[Shortcut]()
-    whole = Shortcut({}, _WHOLE_FROM // slower)
+    whole = Shortcut({}, _WHOLE_FROM // slower, 0 if recipe.augment else _WHOLE_FROM_AT_MOST)
     can_shrink = side is not None and side >= _SMALLEST_TO_SHRINK and not recipe.frozen
     for size, length, count in _STAGES:
         epochs = min(max(round(slower * length * recipe.epochs), enough_epochs(recipe.batch_size)), recipe.epochs)
@@ -44,5 +46,5 @@ def shortcuts(recipe: Recipe, settings: TrainingSettings, members: int, side: in
                 update["average_weights"] = True
         update |= {"changes": changes} if changes != settings.changes else {}
         if all(each.settings != update for each in found):
-            found.append(Shortcut(update, count))
+            found.append(Shortcut(update, count, math.inf if length > _BRIEF else 0))
     return [*found, whole]

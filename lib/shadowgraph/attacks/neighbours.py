@@ -22,7 +22,7 @@ _KERNEL_SHARPNESS, _CLASS_WIDE_VARIANCE, _NOISE_VARIANCE = 4.0, 0.3, 1.0
 _MOST_CLASSES_TO_REGRESS_ON = 256  # The cost grows with the square of this too.
 _FEWEST_CLASSES_TO_COMPARE = 20
 _RIDGE, _INTERCEPT = 0.75, 10.0
-_MOST_FOR_LAPACK = 128
+_MOST_FOR_LAPACK = 128  # Records. Halving fewer would cost more calls than it saves.
 
 
 class Neighbours:

@@ -10,7 +10,6 @@ import argparse
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.parquet as pq
 
 import shadowgraph
@@ -23,6 +22,7 @@ from shadowgraph.shadows.spec import specify_shadows
 from shadowgraph.shadows.timing import pace_here
 from shadowgraph.shadows.training import train_shadows
 from shadowgraph.shadows.worker import TABLE
+from shadowgraph.storage import parquet
 from shadowgraph.storage.locations import open_store
 
 MEMBERS = 30_000
@@ -62,7 +62,7 @@ def main():
             done = train_shadows(store, spec, workers.train)
         if given.train_only:
             continue
-        shadows = [pq.read_table(pa.BufferReader(each.read(TABLE))) for each in done.artifacts]
+        shadows = [parquet.from_bytes(each.read(TABLE), each.folder) for each in done.artifacts]
         cost, found = count * pace_here(spec, 1, 1).seconds_each / whole, [tpr(each, shadows) for each in targets]
         print(
             f"{count} of ({shortcut}): the time of {cost:.1f} whole shadows. "

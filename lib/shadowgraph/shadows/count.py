@@ -5,9 +5,13 @@ from dataclasses import replace
 from shadowgraph.shadows.spec import ShadowSpec
 
 
+def with_limits(spec: ShadowSpec, **limits: float | None) -> ShadowSpec:
+    """Another `count`, or other `minutes`. The splits stay as they are, so every stored shadow still counts."""
+    return replace(spec, settings=spec.settings.model_copy(update=limits))
+
+
 def with_count(spec: ShadowSpec, count: int) -> ShadowSpec:
-    """The splits stay as they are, so every stored shadow still counts."""
-    return replace(spec, settings=spec.settings.model_copy(update={"count": count}))
+    return with_limits(spec, count=count)
 
 
 def with_usual_count(spec: ShadowSpec) -> ShadowSpec:

@@ -10,7 +10,7 @@ from functools import cache, partial
 from shadowgraph.errors import InputError
 from shadowgraph.models.protocols import Shortcut
 from shadowgraph.progress import log
-from shadowgraph.shadows.count import with_count
+from shadowgraph.shadows.count import with_count, with_limits
 from shadowgraph.shadows.settings import QUICK_COUNT
 from shadowgraph.shadows.spec import ShadowSpec
 from shadowgraph.shadows.timing import Pace, TimeShadows
@@ -39,7 +39,7 @@ def made_quick(store: Store, whole: ShadowSpec, time_shadows: TimeShadows, train
         for shortcut, stronger in kinds:
             if budget.is_worth(shortcut, stronger, spec):
                 chosen, spec = shortcut, stronger
-        spec = _with_settings(spec, minutes=budget.minutes)
+        spec = with_limits(spec, minutes=budget.minutes)
     log.info("Quick shadows: %s.", chosen)
     return replace(spec, is_brief=bool(chosen.settings))
 
@@ -73,7 +73,7 @@ class _Budget:
         if not (shortcut.if_briefer_remember and _missing(self.store, with_count(spec, shortcut.worth_it_from))):
             return True
         if self._briefer_remember is None:
-            self._briefer_remember = self._remember(_with_settings(cheaper, count=2, minutes=None))
+            self._briefer_remember = self._remember(with_limits(cheaper, count=2, minutes=None))
         return fit(shortcut.if_briefer_remember if self._briefer_remember else shortcut.worth_it_from)
 
     def _remember(self, spec: ShadowSpec) -> bool:
@@ -93,10 +93,6 @@ def _that_run(
     for each in shortcuts:
         with suppress(InputError):  # A network may take only one size of image.
             yield each, whole.trained_otherwise(store, each.settings, read_only) if each.settings else whole
-
-
-def _with_settings(spec: ShadowSpec, **update: float | None) -> ShadowSpec:
-    return replace(spec, settings=spec.settings.model_copy(update=update))
 
 
 def _missing(store: Store, spec: ShadowSpec) -> int:

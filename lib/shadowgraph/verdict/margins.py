@@ -27,9 +27,8 @@ def class_is_under(figure: ClassFigure | None, chance: float, ceiling: float, re
 
 def with_more_shadows(figure: Estimate, chance: float, findings: Findings) -> float:
     """How high the upper limit could go with plenty of shadows. docs/methods.md has the gains that were measured."""
-    is_steep = (
-        "lira_student" in findings.attacks_run and chance == findings.fpr
-    )  # Only in the tail, and so not the AUC.
+    # Only in the tail, and so not the AUC.
+    is_steep = "lira_student" in findings.attacks_run and chance == findings.fpr
     gain = _GAIN_FOR_SIGNED_ERRORS if is_steep else _GAIN_FROM_MORE_SHADOWS
     gain *= max(ENOUGH_SHADOWS / findings.shadows - 1, 0)
     return min(figure.high + gain * max(figure.value - chance, 0) * (1 - figure.value), 1)

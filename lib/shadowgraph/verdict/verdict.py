@@ -43,14 +43,18 @@ def _inconclusive(why: str, detail: str) -> Verdict:
     return Verdict("inconclusive", f"Inconclusive: {why}.", detail)
 
 
+def _at_one_percent(named: float, fpr: float) -> float:
+    """At a higher rate, an attacker gets to 1% by keeping that share of the names."""
+    return named * min(_RATE_OF_THE_LEVELS / fpr, 1)
+
+
 def _leak(findings: Findings) -> Verdict:
     leakage, worst = findings.leading, findings.worst_class
     assert leakage
     at_one_percent = leakage.at(_RATE_OF_THE_LEVELS).figure
     many_named = at_one_percent is not None and at_one_percent.low >= _SERIOUS_TPR
     serious = many_named or leakage.auc.low >= _SERIOUS_AUC
-    # At a higher rate, an attacker gets to 1% by keeping that share of the names.
-    in_worst = worst.tpr.found.low * min(_RATE_OF_THE_LEVELS / findings.fpr, 1) if worst and worst.tpr else 0
+    in_worst = _at_one_percent(worst.tpr.found.low, findings.fpr) if worst and worst.tpr else 0
     group, only = _exposed_group(findings), ""
     if not serious and (group or in_worst >= _SERIOUS_TPR or not findings.better_than_chance):
         only = " of one group" if group and in_worst < _SERIOUS_TPR else " of one class"
@@ -117,7 +121,7 @@ def exposed_class(findings: Findings) -> str | None:
 def _exposed_group(findings: Findings) -> str | None:
     """The worst group, if its leak is serious."""
     worst = findings.worst_group
-    if worst is None or worst.least_lead * min(_RATE_OF_THE_LEVELS / findings.fpr, 1) < _SERIOUS_TPR:
+    if worst is None or _at_one_percent(worst.least_lead, findings.fpr) < _SERIOUS_TPR:
         return None
     value, low, high = map(percent, astuple(worst.tpr))
     return f"Where {worst}, {value} of the members can be named ({low} to {high})."
